@@ -1,0 +1,34 @@
+package protocol
+
+import "slices"
+
+// A Permission is something that a caller may do.
+type Permission string
+
+// The permissions.
+const (
+	PermissionExecute Permission = "execute"
+	PermissionApprove Permission = "approve" // answer the approvals that policy asks for
+	PermissionAdmin   Permission = "admin"   // everything, on every user's executions
+)
+
+// A Caller is who a request comes from. The zero value may do nothing.
+type Caller struct {
+	User        string       `json:"user"`
+	Permissions []Permission `json:"permissions"`
+	Sources     []string     `json:"sources,omitempty"` // empty allows all
+	Session     string       `json:"session,omitempty"`
+}
+
+// Can reports whether the caller has permission p.
+func (c Caller) Can(p Permission) bool {
+	return slices.Contains(c.Permissions, p) || slices.Contains(c.Permissions, PermissionAdmin)
+}
+
+// CanUse reports whether the caller may see and call a source's tools.
+func (c Caller) CanUse(source string) bool {
+	return len(c.Sources) == 0 || slices.Contains(c.Sources, source)
+}
+
+// CanSee reports whether the caller may reach what belongs to user.
+func (c Caller) CanSee(user string) bool { return c.User == user || c.Can(PermissionAdmin) }

@@ -1,0 +1,108 @@
+package protocol
+
+import "encoding/json"
+
+// InitializeParams declare once what would otherwise go in every [ExecutionConfig].
+type InitializeParams struct {
+	ClientInfo json.RawMessage  `json:"clientInfo,omitzero"`
+	Services   *ClientServices  `json:"services,omitzero"`
+	Tools      []ToolDefinition `json:"tools,omitempty"`
+	APIKey     string           `json:"apiKey,omitempty"` // in place of a header
+}
+
+// A Session is the result of initialize. Its token authenticates later requests.
+type Session struct {
+	ID        string `json:"sessionId"`
+	Token     string `json:"token"`
+	ExpiresAt int64  `json:"expiresAt"`
+}
+
+// ClientServices are the callbacks that a client answers.
+type ClientServices struct {
+	HasLLM       bool     `json:"hasLLM,omitzero"`
+	HasApproval  bool     `json:"hasApproval,omitzero"`
+	HasEmbedding bool     `json:"hasEmbedding,omitzero"`
+	HasTools     bool     `json:"hasTools,omitzero"`   // implied by declaring tools
+	ToolNames    []string `json:"toolNames,omitempty"` // informative
+}
+
+// Has reports whether the client answers callbacks of type t.
+func (s ClientServices) Has(t CallbackType) bool {
+	return t == CallbackLLM && s.HasLLM || t == CallbackApproval && s.HasApproval ||
+		t == CallbackEmbedding && s.HasEmbedding || t == CallbackTool && s.HasTools
+}
+
+// An ExecutionConfig asks for a script to be run. Only Code is required.
+type ExecutionConfig struct {
+	Code string `json:"code"`
+	// Timeout bounds compute, sleep and tool time. Waiting for callbacks is free.
+	Timeout int64 `json:"timeout,omitzero"`
+	// Pausable is true unless set. If false, a callback that nobody takes live throws.
+	Pausable  *bool            `json:"pausable,omitzero"`
+	Context   json.RawMessage  `json:"context,omitzero"` // an object; the script's `context`
+	Services  *ClientServices  `json:"services,omitzero"`
+	Tools     []ToolDefinition `json:"tools,omitempty"`
+	ToolRules *ToolRules       `json:"toolRules,omitzero"`
+	// APIKey authenticates in place of a header. It is never stored.
+	APIKey string `json:"apiKey,omitempty"`
+	// IdempotencyKey makes a repeat of this request return the first one's execution.
+	IdempotencyKey  string       `json:"idempotencyKey,omitempty"`
+	ResumeFromState *ResumeState `json:"resumeFromState,omitzero"`
+	// Wait, if set, is how long the reply may take; the status may then be running.
+	Wait *int64 `json:"wait,omitzero"`
+	// Tag comes back in the started event, to tell a connection's executions apart.
+	Tag string `json:"tag,omitempty"`
+}
+
+// A ResumeState names an ended execution whose completed calls a new script reuses.
+type ResumeState struct {
+	ExecutionID string `json:"executionId"`
+}
+
+// ToolRules tighten the server's policy for one execution. They never loosen it.
+// A tool is named "refund" or "shop.refund"; a group is a source.
+type ToolRules struct {
+	AllowOnlyAPIGroups                  []string           `json:"allowOnlyApiGroups,omitempty"`
+	BlockAPIGroups                      []string           `json:"blockApiGroups,omitempty"`
+	AllowOnlyTools                      []string           `json:"allowOnlyTools,omitempty"`
+	BlockTools                          []string           `json:"blockTools,omitempty"`
+	BlockOperationTypes                 []OperationType    `json:"blockOperationTypes,omitempty"`
+	BlockSensitivityLevels              []SensitivityLevel `json:"blockSensitivityLevels,omitempty"`
+	RequireApprovalForOperationTypes    []OperationType    `json:"requireApprovalForOperationTypes,omitempty"`
+	RequireApprovalForSensitivityLevels []SensitivityLevel `json:"requireApprovalForSensitivityLevels,omitempty"`
+}
+
+// ResumeParams answer any of an execution's callbacks. With no answers they pick
+// the execution up: its open callbacks come to this client.
+type ResumeParams struct {
+	ExecutionID string   `json:"executionId"`
+	Answers     []Answer `json:"answers,omitempty"`
+	Wait        *int64   `json:"wait,omitzero"`
+	// Services are the callbacks this client takes; by default, those of the execution.
+	Services *ClientServices `json:"services,omitzero"`
+}
+
+// GetParams ask where an execution stands.
+type GetParams struct {
+	ExecutionID string `json:"executionId"`
+	// Wait is how long to wait for the end, or for a pause that is news.
+	Wait int64 `json:"wait,omitzero"`
+	// Services are as in [ResumeParams]. An onlooker sends none: {}.
+	Services *ClientServices `json:"services,omitzero"`
+}
+
+// CancelParams end an execution.
+type CancelParams struct {
+	ExecutionID string `json:"executionId"`
+}
+
+// ListParams select a page of executions.
+type ListParams struct {
+	Status Status `json:"status,omitempty"`
+	User   string `json:"user,omitempty"` // only admins see other users
+	Limit  int    `json:"limit,omitzero"` // default 50, at most [MaxPageSize]
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// MaxPageSize is the most rows that one page holds.
+const MaxPageSize = 1000

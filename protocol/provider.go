@@ -1,0 +1,57 @@
+package protocol
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+)
+
+// A CacheProvider keeps the values of atp.cache. Keys arrive already scoped to their
+// owner. It is safe for concurrent use.
+type CacheProvider interface {
+	Name() string
+	// Get returns nil if the key is absent or has expired.
+	Get(ctx context.Context, key string) (json.RawMessage, error)
+	Set(ctx context.Context, key string, value json.RawMessage, ttl time.Duration) error
+	Delete(ctx context.Context, key string) error
+	Has(ctx context.Context, key string) (bool, error)
+}
+
+// An AuthProvider keeps credentials for upstreams. It is safe for concurrent use.
+type AuthProvider interface {
+	Name() string
+	// GetCredentials returns nil if there are none.
+	GetCredentials(ctx context.Context, key string) (*Credentials, error)
+	SetCredentials(ctx context.Context, key string, credentials Credentials) error
+	DeleteCredentials(ctx context.Context, key string) error
+}
+
+// Credentials let Fermata act for a user at an upstream.
+type Credentials struct {
+	Token        string            `json:"token"`
+	RefreshToken string            `json:"refreshToken,omitempty"`
+	Scopes       []string          `json:"scopes,omitempty"`
+	ExpiresAt    int64             `json:"expiresAt,omitzero"`
+	Metadata     map[string]string `json:"metadata,omitempty"`
+}
+
+// An AuditSink receives the record of what executions did. It is safe for concurrent use.
+type AuditSink interface {
+	Write(ctx context.Context, event AuditEvent) error
+	Flush(ctx context.Context) error
+}
+
+// An AuditEvent is one thing that an execution did, or that was decided about it.
+type AuditEvent struct {
+	// ID is unique, and the same if a crash makes the event arrive twice.
+	ID          string          `json:"eventId"`
+	Time        int64           `json:"timestamp"`
+	ExecutionID string          `json:"executionId"`
+	Type        string          `json:"eventType"`
+	User        string          `json:"user"` // who answered or cancelled; otherwise the owner
+	Call        string          `json:"call,omitempty"`
+	Tool        string          `json:"tool,omitempty"`
+	Status      string          `json:"status,omitempty"`
+	Detail      string          `json:"detail,omitempty"`
+	Arguments   json.RawMessage `json:"arguments,omitzero"` // with secrets redacted
+}

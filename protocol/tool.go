@@ -1,0 +1,132 @@
+package protocol
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+)
+
+// An OperationType is what a tool does to the world.
+type OperationType string
+
+// The operation types.
+const (
+	Read        OperationType = "read"
+	Write       OperationType = "write"
+	Destructive OperationType = "destructive"
+)
+
+// A SensitivityLevel is how private a tool's results are.
+type SensitivityLevel string
+
+// The sensitivity levels.
+const (
+	Public    SensitivityLevel = "public"
+	Internal  SensitivityLevel = "internal"
+	Sensitive SensitivityLevel = "sensitive"
+)
+
+// ToolMetadata is what policy knows about a tool.
+type ToolMetadata struct {
+	OperationType       OperationType    `json:"operationType,omitempty"`
+	SensitivityLevel    SensitivityLevel `json:"sensitivityLevel,omitempty"`
+	RequiresApproval    bool             `json:"requiresApproval,omitzero"`
+	RequiredScopes      []string         `json:"requiredScopes,omitempty"`
+	RequiredPermissions []string         `json:"requiredPermissions,omitempty"`
+	Category            string           `json:"category,omitempty"`
+	Tags                []string         `json:"tags,omitempty"`
+	ImpactDescription   string           `json:"impactDescription,omitempty"`
+}
+
+// Operation is the tool's operation type. A tool that does not say is a write.
+func (m ToolMetadata) Operation() OperationType { return cmp.Or(m.OperationType, Write) }
+
+// ClientNamespace is the source of a client's tool that names no other.
+const ClientNamespace = "client"
+
+// A ToolDefinition describes a tool. A script calls it as api.<Namespace>.<Name>(input).
+type ToolDefinition struct {
+	Namespace    string          `json:"namespace,omitempty"`
+	Name         string          `json:"name"`
+	Description  string          `json:"description,omitempty"`
+	InputSchema  json.RawMessage `json:"inputSchema,omitzero"` // JSON Schema; absent accepts any object
+	OutputSchema json.RawMessage `json:"outputSchema,omitzero"`
+	Metadata     ToolMetadata    `json:"metadata,omitzero"`
+	Keywords     []string        `json:"keywords,omitempty"`
+}
+
+// FullName is the name that policy and the journal use, such as "shop.refund".
+func (d *ToolDefinition) FullName() string {
+	return cmp.Or(d.Namespace, ClientNamespace) + "." + d.Name
+}
+
+// A Tool is a definition with the means to call it.
+type Tool struct {
+	ToolDefinition
+	// Destination is where calls go, with no credentials in it. An approval holds for it alone.
+	Destination string
+	// Idempotent promises that calls with one [Invocation.IdempotencyKey] take effect once,
+	// so a write cut off by a crash may be made again.
+	Idempotent bool
+	// Check, if set, refuses arguments that the schema cannot, before anyone is asked to approve.
+	Check func(args json.RawMessage) error
+	// Handler is nil for a tool that the client runs.
+	Handler Handler
+}
+
+// A Handler runs a tool and returns JSON, or nil for undefined. It must return soon after
+// ctx ends. A write that may have run all the same fails with [CodeOutcomeUnknown].
+type Handler func(ctx context.Context, call *Invocation) (json.RawMessage, error)
+
+// An Invocation is one call of a tool.
+type Invocation struct {
+	Arguments   json.RawMessage // an object that fits the input schema
+	Caller      Caller
+	ExecutionID string
+	// IdempotencyKey is unique to the call, and the same after a restart.
+	IdempotencyKey string
+	Host
+}
+
+// A Host is what the engine offers a running tool. The time that Ask and Run take is
+// not charged to the script. A handler that is run again after a restart, and repeats a
+// request, rejoins it.
+type Host interface {
+	// Emit publishes a log or progress event.
+	Emit(event Event)
+	// Ask makes a callback and waits for its answer.
+	Ask(ctx context.Context, kind CallbackType, operation string, payload json.RawMessage) (json.RawMessage, error)
+	// Run starts a child execution and waits for its result.
+	Run(ctx context.Context, program Program) (json.RawMessage, error)
+}
+
+// A Program is what an execution runs: a script, or a Go loop that the engine knows by name.
+type Program struct {
+	Code    string          `json:"code,omitempty"`
+	Loop    string          `json:"loop,omitempty"`
+	Context json.RawMessage `json:"context,omitzero"`
+}
+
+// An ApprovalMode says which of a source's tools ask before they run.
+type ApprovalMode string
+
+// The approval modes.
+const (
+	// ApproveDeclared asks if a tool's metadata says destructive, sensitive or requiresApproval.
+	ApproveDeclared    ApprovalMode = ""
+	ApproveWrites      ApprovalMode = "writes"
+	ApproveDestructive ApprovalMode = "destructive"
+	ApproveAlways      ApprovalMode = "always"
+	ApproveNever       ApprovalMode = "never"
+)
+
+// A Source is a named set of tools.
+type Source struct {
+	Name string
+	// Destination tells this source from another of the same name. It holds no credentials.
+	Destination string
+	Approval    ApprovalMode
+	Tools       []Tool
+	// Definitions are schemas that the tools' schemas share, as "#/$defs/<name>".
+	Definitions map[string]json.RawMessage
+}

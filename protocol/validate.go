@@ -1,0 +1,179 @@
+package protocol
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const maxKeyBytes = 256
+
+// problems collects everything wrong with a request, so that one retry can fix it all.
+type problems []string
+
+func (p *problems) require(ok bool, format string, args ...any) {
+	if !ok {
+		*p = append(*p, fmt.Sprintf(format, args...))
+	}
+}
+
+func (p problems) err() error {
+	if len(p) == 0 {
+		return nil
+	}
+	return &Error{Code: CodeInvalidParams, Message: strings.Join(p, "; ")}
+}
+
+func oneOf[T ~string](p *problems, field string, allowed []T, values ...T) {
+	for _, v := range values {
+		p.require(v == "" || slices.Contains(allowed, v), "%s is %q, but must be one of %q", field, v, allowed)
+	}
+}
+
+var (
+	statuses          = []Status{StatusRunning, StatusPaused, StatusSuccess, StatusError, StatusTimeout, StatusCancelled}
+	operationTypes    = []OperationType{Read, Write, Destructive}
+	sensitivityLevels = []SensitivityLevel{Public, Internal, Sensitive}
+	approvalModes     = []ApprovalMode{ApproveWrites, ApproveDestructive, ApproveAlways, ApproveNever}
+)
+
+// Validate reports all that is wrong with c.
+func (c *ExecutionConfig) Validate() error {
+	if len(c.Code) > MaxSourceBytes {
+		return Errorf(CodeTooLarge, "code is %d bytes, and the limit is %d", len(c.Code), MaxSourceBytes).
+			WithHint("Pass data in context, not in the script's text.")
+	}
+	var p problems
+	p.require(strings.TrimSpace(c.Code) != "", `code is required: a script such as "return 1"`)
+	p.require(c.Timeout >= 0, "timeout is in milliseconds and cannot be negative")
+	p.wait(c.Wait)
+	p.require(isObjectOrAbsent(c.Context), "context must be an object")
+	p.require(len(c.IdempotencyKey) <= maxKeyBytes, "idempotencyKey is longer than %d bytes", maxKeyBytes)
+	p.require(len(c.Tag) <= maxKeyBytes, "tag is longer than %d bytes", maxKeyBytes)
+	p.require(c.ResumeFromState == nil || c.ResumeFromState.ExecutionID != "", "resumeFromState.executionId is required")
+	p.tools(c.Tools)
+	if r := c.ToolRules; r != nil {
+		oneOf(&p, "an operation type in toolRules", operationTypes, slices.Concat(r.BlockOperationTypes, r.RequireApprovalForOperationTypes)...)
+		oneOf(&p, "a sensitivity level in toolRules", sensitivityLevels, slices.Concat(r.BlockSensitivityLevels, r.RequireApprovalForSensitivityLevels)...)
+	}
+	if err := p.err(); err != nil {
+		return err
+	}
+	return CheckValue("context", c.Context)
+}
+
+// Validate reports all that is wrong with i.
+func (i *InitializeParams) Validate() error {
+	var p problems
+	p.tools(i.Tools)
+	return p.err()
+}
+
+// Validate reports all that is wrong with r.
+func (r *ResumeParams) Validate() error {
+	var p problems
+	p.executionID(r.ExecutionID)
+	p.wait(r.Wait)
+	for i, a := range r.Answers {
+		p.require(a.ID != "", "answers[%d].id is required: the id of the callback", i)
+		p.require(a.Error == nil || isAbsent(a.Result), "answers[%d] has both a result and an error", i)
+	}
+	return p.err()
+}
+
+// Validate reports all that is wrong with g.
+func (g *GetParams) Validate() error {
+	var p problems
+	p.executionID(g.ExecutionID)
+	p.wait(&g.Wait)
+	return p.err()
+}
+
+// Validate reports all that is wrong with c.
+func (c *CancelParams) Validate() error {
+	var p problems
+	p.executionID(c.ExecutionID)
+	return p.err()
+}
+
+// Validate reports all that is wrong with l.
+func (l *ListParams) Validate() error {
+	var p problems
+	oneOf(&p, "status", statuses, l.Status)
+	p.require(l.Limit >= 0 && l.Limit <= MaxPageSize, "limit must be from 1 to %d", MaxPageSize)
+	return p.err()
+}
+
+// Validate reports all that is wrong with d.
+func (d *ToolDefinition) Validate() error {
+	var p problems
+	p.tool("", d)
+	return p.err()
+}
+
+// Validate reports whether m is a known mode.
+func (m ApprovalMode) Validate() error {
+	var p problems
+	oneOf(&p, "approval", approvalModes, m)
+	return p.err()
+}
+
+func (p *problems) executionID(id string) { p.require(id != "", "executionId is required") }
+
+func (p *problems) wait(ms *int64) {
+	const day = 24 * 60 * 60 * 1000
+	p.require(ms == nil || *ms >= 0 && *ms <= day, "wait must be from 0 to %d milliseconds", day)
+}
+
+func (p *problems) tools(tools []ToolDefinition) {
+	seen := make(map[string]bool, len(tools))
+	for i := range tools {
+		p.tool(fmt.Sprintf("tools[%d].", i), &tools[i])
+		name := tools[i].FullName()
+		p.require(!seen[name], "tools[%d] repeats the name %q", i, name)
+		seen[name] = true
+	}
+}
+
+func (p *problems) tool(at string, d *ToolDefinition) {
+	p.require(d.Name != "", "%sname is required", at)
+	p.require(!strings.Contains(d.Namespace, "."), "%snamespace cannot hold a dot", at)
+	p.require(isObjectOrAbsent(d.InputSchema), "%sinputSchema must be a JSON Schema object", at)
+	p.require(isObjectOrAbsent(d.OutputSchema), "%soutputSchema must be a JSON Schema object", at)
+	oneOf(p, at+"metadata.operationType", operationTypes, d.Metadata.OperationType)
+	oneOf(p, at+"metadata.sensitivityLevel", sensitivityLevels, d.Metadata.SensitivityLevel)
+}
+
+func isAbsent(v json.RawMessage) bool { return len(v) == 0 || string(v) == "null" }
+
+func isObjectOrAbsent(v json.RawMessage) bool {
+	return isAbsent(v) || bytes.HasPrefix(bytes.TrimSpace(v), []byte("{"))
+}
+
+// CheckValue refuses JSON that is past [MaxValueBytes] or [MaxDepth].
+// The error calls the value what.
+func CheckValue(what string, value json.RawMessage) error {
+	if len(value) > MaxValueBytes {
+		return Errorf(CodeTooLarge, "%s is %d bytes, and the limit is %d", what, len(value), MaxValueBytes).
+			WithHint("Work with fewer items or fields at a time.")
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(value); i++ {
+		switch c := value[i]; {
+		case c == '"':
+			quoted = !quoted
+		case c == '\\':
+			i++
+		case quoted:
+		case c == '}' || c == ']':
+			depth--
+		case c == '{' || c == '[':
+			if depth++; depth > MaxDepth {
+				return Errorf(CodeTooLarge, "%s is nested more than %d deep", what, MaxDepth).WithHint("Flatten it.")
+			}
+		}
+	}
+	return nil
+}

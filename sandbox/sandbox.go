@@ -1,0 +1,126 @@
+// Package sandbox runs scripts in confined worker processes.
+//
+// Source and results go in; calls, logs and an outcome come out. A script is a pure
+// function of its [Script] and the [Result]s delivered to it, in order, so delivering them
+// again to a fresh [VM] rebuilds it. The package knows no tools, storage or HTTP.
+//
+// A worker is a copy of the running program, which this package's init takes over.
+// Importing the package is all that embedding takes.
+package sandbox
+
+import (
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+// Version changes when a script could tell this sandbox from the last.
+const Version = 1
+
+// A Script is everything that a run depends on, besides its results.
+type Script struct {
+	Source string
+	// Compiled is a [Step.Compiled] of an earlier run of Source. With it, a replay
+	// does not depend on today's compiler.
+	Compiled []byte
+	Context  json.RawMessage // an object, or nil
+	Seed     Seed
+	Clock    int64 // milliseconds since the epoch, until the first result
+	Memory   int64 // bytes; default 512 MiB
+}
+
+// A Seed is the secret source of a script's random values.
+type Seed [32]byte
+
+// An Op is what a call asks for. The comments give its arguments.
+type Op string
+
+// The ops.
+const (
+	OpTool  Op = "tool"  // an object
+	OpTimer Op = "timer" // the clock value at which it fires, as an integer
+
+	// These take the array of the script's arguments.
+	OpLLMCall     Op = "llm.call"
+	OpLLMExtract  Op = "llm.extract"
+	OpLLMClassify Op = "llm.classify"
+	OpApproval    Op = "approval.request"
+	OpCacheGet    Op = "cache.get"
+	OpCacheSet    Op = "cache.set"
+	OpCacheHas    Op = "cache.has"
+	OpCacheDelete Op = "cache.delete"
+	OpCacheClear  Op = "cache.clear"
+
+	// These take a [protocol.EmbeddingRequest] for one text, and give its vector.
+	OpEmbed      Op = "embedding.embed"
+	OpEmbedQuery Op = "embedding.search"
+)
+
+// A Call is something that the script waits for.
+type Call struct {
+	Seq  int // counts from 1, with no gaps
+	Op   Op
+	Tool string          // for OpTool, the [Names.Tool] that a lookup gave
+	Args json.RawMessage // valid, and within [protocol.CheckValue]
+	Line int             // of the source, or 0
+}
+
+// A Result settles a call. One for a call that the script has cleared is ignored.
+type Result struct {
+	Seq   int
+	Value json.RawMessage // nil is undefined
+	Err   *protocol.Error // thrown if set
+	Clock int64           // what the clock reads until the next result
+}
+
+// A Step is what a script did before it had nothing left to do but wait.
+type Step struct {
+	Calls   []Call
+	Cleared []int // timers that the script no longer wants, perhaps among Calls
+
+	// Returned is set in the one step in which the script returns. It can still
+	// take results after that, for calls that it did not await.
+	Returned bool
+	Value    json.RawMessage // nil is undefined
+	// Unhandled is the first rejection that has no handler so far. A later step may add one.
+	Unhandled *protocol.Error
+	// Failure is final: a syntax error, an uncaught exception, or a limit.
+	Failure *protocol.Error
+
+	// Compiled is set by a first step that made calls, if Script.Compiled was not.
+	Compiled []byte
+	// Took leaves out the wait for a worker.
+	Took time.Duration
+}
+
+// A Host serves a script during a step, on the goroutine that asked for the step.
+type Host interface {
+	// Lookup must give one answer to one query for as long as the script can be replayed.
+	Lookup(query Query) Names
+	// Emit receives a log or progress event. A replay emits the same ones again.
+	Emit(event protocol.Event)
+}
+
+// A Query asks about a property of api (Source alone) or of api.<Source> (with Name).
+// With List it asks for all the properties of api (no Source) or of api.<Source>.
+type Query struct {
+	Source string `json:"source,omitempty"`
+	Name   string `json:"name,omitempty"`
+	List   bool   `json:"list,omitzero"`
+}
+
+// Names answers a [Query].
+type Names struct {
+	Found bool   `json:"found,omitzero"`
+	Tool  string `json:"tool,omitempty"` // the tool's full name, if the query had a Name
+	// Names are the listing or, if nothing was found, the nearest names.
+	Names []string `json:"names,omitempty"`
+}
+
+// Errors after which a script can be rebuilt by replay.
+var (
+	ErrEvicted    = errors.New("sandbox: the worker was needed for another script")
+	ErrWorkerLost = errors.New("sandbox: the worker died for no fault of the script")
+)
