@@ -26,13 +26,21 @@ type Script struct {
 	// does not depend on today's compiler.
 	Compiled []byte
 	Context  json.RawMessage // an object, or nil
-	Seed     Seed
-	Clock    int64 // milliseconds since the epoch, until the first result
-	Memory   int64 // bytes; default 512 MiB
+	Clock    int64           // milliseconds since the epoch, until the first result
+	Memory   int64           // bytes; default 512 MiB
+	// Random values come from each of Inherited in turn, and then from Seed.
+	Inherited []Draws
+	Seed      Seed
 }
 
 // A Seed is the secret source of a script's random values.
 type Seed [32]byte
+
+// Draws are the first Count random words of a seed.
+type Draws struct {
+	Seed  Seed   `json:"seed"`
+	Count uint64 `json:"count"`
+}
 
 // An Op is what a call asks for. The comments give its arguments.
 type Op string
@@ -91,6 +99,8 @@ type Step struct {
 
 	// Compiled is set by a first step that made calls, if Script.Compiled was not.
 	Compiled []byte
+	// Drawn counts the random words used since the script began.
+	Drawn uint64
 	// Took leaves out the wait for a worker.
 	Took time.Duration
 }
