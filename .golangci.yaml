@@ -1,0 +1,145 @@
+version: "2"
+
+run:
+  build-tags: [interop]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/fermata/fermata]
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    # Faults.
+    - bidichk
+    - bodyclose
+    - durationcheck
+    - errorlint
+    - gocheckcompilerdirectives
+    - nilnesserr
+    - rowserrcheck
+    - sloglint
+    # Plain, current Go.
+    - copyloopvar
+    - gocritic
+    - intrange
+    - misspell
+    - modernize
+    - nolintlint
+    - revive
+    - unconvert
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+    # Architecture.
+    - depguard
+    - gomoddirectives
+
+  exclusions:
+    presets: [std-error-handling] # Close, Flush, printing and removing files
+
+  settings:
+    misspell:
+      ignore-rules: [cancelled]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T,testing.TB"}]
+        - name: context-keys-type
+        - name: dot-imports
+        - name: error-naming
+        - name: exported
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: var-naming
+
+    # Which of our packages each package may import. Tests may import anything.
+    # A path also covers the packages below it.
+    depguard:
+      rules:
+        protocol: &layer
+          files: ["${config-path}/protocol/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: github.com/fermata/fermata
+              desc: the layers in .golangci.yaml forbid this import
+        helpers:
+          <<: *layer
+          files: ["${config-path}/internal/{codec,gotool,jsonrpc,schema,terminal,textfile}/**", "!$test"]
+          allow:
+            - &protocol github.com/fermata/fermata/protocol
+            - &codec github.com/fermata/fermata/internal/codec
+            - &gotool github.com/fermata/fermata/internal/gotool
+            - &jsonrpc github.com/fermata/fermata/internal/jsonrpc
+            - &schema github.com/fermata/fermata/internal/schema
+            - &terminal github.com/fermata/fermata/internal/terminal
+            - &textfile github.com/fermata/fermata/internal/textfile
+        leaves:
+          <<: *layer
+          files: ["${config-path}/{callbacks,internal/catalog,internal/identity,internal/outbound,internal/policy}/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile]
+        sandbox:
+          <<: *layer
+          files: ["${config-path}/sandbox/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile,
+            &sandbox github.com/fermata/fermata/sandbox]
+        journal:
+          <<: *layer
+          files: ["${config-path}/internal/journal/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile, *sandbox]
+        store:
+          <<: *layer
+          files: ["${config-path}/internal/store/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile,
+            &journal github.com/fermata/fermata/internal/journal]
+        upstreams:
+          <<: *layer
+          files: ["${config-path}/{oauth,internal/model,internal/source}/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile,
+            github.com/fermata/fermata/internal/outbound]
+        engine:
+          <<: *layer
+          files: ["${config-path}/internal/engine/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile, *sandbox, *journal,
+            &callbacks github.com/fermata/fermata/callbacks,
+            &catalog github.com/fermata/fermata/internal/catalog,
+            github.com/fermata/fermata/internal/policy]
+        agent:
+          <<: *layer
+          files: ["${config-path}/internal/agent/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile,
+            &engine github.com/fermata/fermata/internal/engine,
+            &model github.com/fermata/fermata/internal/model]
+        front-doors:
+          <<: *layer
+          files: ["${config-path}/internal/api/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile, *callbacks, *catalog, *engine,
+            github.com/fermata/fermata/internal/agent,
+            github.com/fermata/fermata/internal/identity,
+            github.com/fermata/fermata/oauth]
+        client:
+          <<: *layer
+          files: ["${config-path}/client/**", "!${config-path}/client/provider/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile]
+        provider-client:
+          <<: *layer
+          files: ["${config-path}/client/provider/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile, *model]
+        command-line:
+          <<: *layer
+          files: ["${config-path}/{cmd,internal/cli}/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile,
+            github.com/fermata/fermata/client,
+            github.com/fermata/fermata/internal/cli,
+            github.com/fermata/fermata/server]
