@@ -1,0 +1,61 @@
+// Package spelling finds the names that someone probably meant.
+//
+// It ignores letter case and punctuation, and knows nothing of what the names are for.
+package spelling
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Comparing costs the product of two lengths, and nothing longer is a slip of the pen.
+const maxNameBytes = 200
+
+// Nearest returns up to limit candidates that resemble name, the closest first.
+func Nearest(name string, candidates []string, limit int) []string {
+	want := fold(name)
+	if want == "" || len(want) > maxNameBytes {
+		return nil
+	}
+	var near []string
+	distances := map[string]int{}
+	for _, candidate := range candidates {
+		if distance, ok := compare(want, fold(candidate)); ok {
+			near = append(near, candidate)
+			distances[candidate] = distance
+		}
+	}
+	slices.SortFunc(near, func(a, b string) int {
+		return cmp.Or(cmp.Compare(distances[a], distances[b]), cmp.Compare(a, b))
+	})
+	return near[:min(len(near), limit)]
+}
+
+// compare accepts a few slips, or a name that is part of the other.
+func compare(a, b string) (distance int, alike bool) {
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	slips, extra := (len(b)+2)/3, len(b)-len(a)
+	if len(a) >= 3 && strings.Contains(b, a) {
+		return extra, true
+	}
+	if extra > slips {
+		return 0, false
+	}
+	distance = levenshtein.ComputeDistance(a, b)
+	return distance, distance <= slips && distance < len(b)
+}
+
+func fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, name)
+}
