@@ -4,6 +4,7 @@
 GOLANGCI_LINT_VERSION := 2.15.0
 PLATFORMS ?= darwin/arm64 windows/amd64 linux/arm64
 FUZZTIME ?= 10s
+PEERS := bench/peers/atp bench/peers/cloudflare
 
 # The linter on PATH if it is the pinned version, or else a copy built into bin/.
 ifeq ($(shell golangci-lint version --short 2>/dev/null),$(GOLANGCI_LINT_VERSION))
@@ -26,7 +27,7 @@ test: ## Run the tests, which need only Go
 race: ## Run the tests under the race detector
 	CGO_ENABLED=1 go test -race ./...
 
-lint: $(GOLANGCI_LINT) interop-install ## Check the Go code, and the types of the JavaScript
+lint: $(GOLANGCI_LINT) $(addsuffix /node_modules/.package-lock.json,interop $(PEERS)) ## Check the Go code, and the types of the JavaScript
 	go vet -tags interop ./...
 	$(GOLANGCI_LINT) run --allow-parallel-runners
 	git ls-files '*tsconfig.json' | xargs -r -t -n 1 interop/node_modules/.bin/tsc --noEmit -p
@@ -38,10 +39,15 @@ cross: ## Check that the binary builds for the other platforms
 		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -gcflags 'all=-N -l' -o /dev/null ./cmd/fermata; \
 	done
 
-interop-install: interop/node_modules/.package-lock.json ## Install the npm packages that interop and lint use
+interop-install: interop/node_modules/.built ## Install the npm packages that interop uses
 
+# Checking types needs only the files. Running may need a native addon, which is slow to build.
 %/node_modules/.package-lock.json: %/package-lock.json
-	cd $* && npm ci
+	cd $* && npm ci --ignore-scripts
+
+%/node_modules/.built: %/node_modules/.package-lock.json
+	cd $* && npm rebuild
+	@touch $@
 
 interop: interop-install ## Run the tests against real peers: those in files tagged interop
 	@set -e; files=$$(git grep --untracked -l '^//go:build.*interop' -- '*_test.go'); \

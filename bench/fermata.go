@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/protocol"
+)
+
+var (
+	fermataHTTP      = &contender{name: "http", title: "Fermata, HTTP", pauses: true, openAPI: true, start: served(httpRunner)}
+	fermataWebSocket = &contender{name: "websocket", title: "WebSocket", pauses: true, start: served(webSocketRunner)}
+	fermataStdio     = &contender{name: "stdio", title: "stdio", pauses: true, start: startStdio}
+	fermataRemoteCLI = &contender{name: "cli-server", title: "`run --server`", start: served(remoteCLIRunner)}
+	fermataCLI       = &contender{name: "cli", title: "`run`", start: startCLI}
+)
+
+// secret is the API key or signing key of this run's servers.
+var secret = rand.Text() + rand.Text()
+
+// prepareFermata builds the binary if there is none yet, and returns the flags for a
+// new data folder and a config that names the sources and nothing else.
+func (l *lab) prepareFermata(documents map[string]string) ([]string, error) {
+	if l.binary == "" {
+		l.binary = filepath.Join(l.scratch, "fermata")
+		fmt.Fprintln(l.progress, "building fermata")
+		build := l.command("go", "build", "-o", l.binary, "./cmd/fermata")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if _, err := output(build); err != nil {
+			return nil, err
+		}
+	}
+	if err := l.noteVersion("", l.binary, "version"); err != nil {
+		return nil, err
+	}
+	folder, err := os.MkdirTemp(l.scratch, "fermata-")
+	if err != nil {
+		return nil, err
+	}
+	sources := map[string]any{}
+	for name, document := range documents {
+		sources[name] = map[string]string{"openapi": document, "baseUrl": "http://" + l.shopAddr}
+	}
+	config := filepath.Join(folder, "fermata.json")
+	err = os.WriteFile(config, codec.MustMarshal(map[string]any{"sources": sources}), 0o600)
+	return []string{"--config", config, "--data", filepath.Join(folder, "data")}, err
+}
+
+func (l *lab) fermata(flags []string, args ...string) *exec.Cmd {
+	cmd := l.command(l.binary, append(args, flags...)...)
+	cmd.Env = append(os.Environ(), "FERMATA_API_KEY="+secret)
+	return cmd
+}
+
+// served starts a contender that is `fermata serve`, reached through connect.
+func served(connect func(l *lab, url string) (runner, error)) func(*lab, map[string]string) (runner, error) {
+	return func(l *lab, documents map[string]string) (runner, error) {
+		flags, err := l.prepareFermata(documents)
+		if err != nil {
+			return nil, err
+		}
+		url, err := l.serve(l.fermata(flags, "serve", "--listen", "127.0.0.1:0"), regexp.MustCompile(`listening on http://[\d.]+:(\d+)`))
+		if err != nil {
+			return nil, err
+		}
+		return connect(l, url)
+	}
+}
+
+// startCLI has no server: each script pays for a whole start and stop of Fermata.
+func startCLI(l *lab, documents map[string]string) (runner, error) {
+	flags, err := l.prepareFermata(documents)
+	return cliRunner(l, flags), err
+}
+
+func remoteCLIRunner(l *lab, url string) (runner, error) {
+	return cliRunner(l, []string{"--server", url}), nil
+}
+
+func cliRunner(l *lab, flags []string) runner {
+	return func(_ context.Context, code string) (json.RawMessage, error) {
+		cmd := l.fermata(flags, "run", "-", "--json")
+		cmd.Stdin = strings.NewReader(code)
+		out, err := output(cmd)
+		if err != nil {
+			return nil, err
+		}
+		var x protocol.Execution
+		return resultOf(&x, codec.Unmarshal([]byte(out), &x))
+	}
+}
+
+// resultOf returns the result of an execution that succeeded.
+func resultOf(x *protocol.Execution, err error) (json.RawMessage, error) {
+	if err != nil {
+		return nil, err
+	}
+	if x.Status != protocol.StatusSuccess {
+		return nil, fmt.Errorf("status %s: %s", x.Status, x.Error)
+	}
+	return x.Result, nil
+}

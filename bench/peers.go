@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/evanw/esbuild/pkg/api"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/protocol"
+)
+
+var (
+	atp        = &contender{name: "atp", title: "ATP", peer: true, pauses: true, openAPI: true, start: startATP}
+	cloudflare = &contender{name: "cloudflare", title: "Cloudflare", peer: true, start: startCloudflare}
+)
+
+// installPeer installs a peer's folder and notes the version of its main package.
+func (l *lab) installPeer(folder, pkg string) error {
+	if err := l.install(folder); err != nil {
+		return err
+	}
+	return l.noteVersion(pkg, "node", "--print", fmt.Sprintf("require('./%s/node_modules/%s/package.json').version", folder, pkg))
+}
+
+func startATP(l *lab, documents map[string]string) (runner, error) {
+	const folder = "bench/peers/atp"
+	if err := l.installPeer(folder, "@mondaydotcomorg/atp-server"); err != nil {
+		return nil, err
+	}
+	if err := l.noteVersion("Node.js", "node", "--version"); err != nil {
+		return nil, err
+	}
+	cmd := l.command("node", "--no-node-snapshot", folder+"/server.js", "http://"+l.shopAddr, string(codec.MustMarshal(documents)))
+	cmd.Env = append(os.Environ(), "NODE_ENV=production", "ATP_JWT_SECRET="+secret)
+	url, err := l.serve(cmd, regexp.MustCompile(`listening on port (\d+)`))
+	if err != nil {
+		return nil, err
+	}
+	var session struct {
+		ClientID string `json:"clientId"`
+		Token    string `json:"token"`
+	}
+	if err := post(l.ctx, url+"/api/init", nil, map[string]any{"services": services}, &session); err != nil {
+		return nil, err
+	}
+	return atpRunner(url, map[string]string{"X-Client-ID": session.ClientID, "Authorization": "Bearer " + session.Token}), nil
+}
+
+func atpRunner(url string, header map[string]string) runner {
+	return func(ctx context.Context, code string) (json.RawMessage, error) {
+		route, body := "/api/execute", map[string]any{"code": code, "config": map[string]any{"clientServices": services}}
+		for {
+			var reply struct {
+				ID       string            `json:"executionId"`
+				Status   string            `json:"status"`
+				Result   json.RawMessage   `json:"result"`
+				Error    json.RawMessage   `json:"error"`
+				Callback protocol.Callback `json:"needsCallback"`
+			}
+			if err := post(ctx, url+route, header, body, &reply); err != nil {
+				return nil, err
+			}
+			if reply.Status == "completed" {
+				return reply.Result, nil
+			}
+			if reply.Status != "paused" {
+				return nil, fmt.Errorf("status %s: %s", reply.Status, reply.Error)
+			}
+			result, err := answer(reply.Callback)
+			if err != nil {
+				return nil, err
+			}
+			route, body = "/api/resume/"+reply.ID, map[string]any{"result": result}
+		}
+	}
+}
+
+func startCloudflare(l *lab, _ map[string]string) (runner, error) {
+	const folder = "bench/peers/cloudflare"
+	workerd := l.path(folder + "/node_modules/.bin/workerd")
+	if err := l.installPeer(folder, "@cloudflare/codemode"); err != nil {
+		return nil, err
+	}
+	if err := l.noteVersion("", workerd, "--version"); err != nil {
+		return nil, err
+	}
+	bundle := api.Build(api.BuildOptions{
+		EntryPoints: []string{l.path(folder + "/worker.js")},
+		Outfile:     filepath.Join(l.scratch, "worker.js"),
+		External:    []string{"cloudflare:*"},
+		Format:      api.FormatESModule,
+		Bundle:      true,
+		Write:       true,
+	})
+	if len(bundle.Errors) > 0 {
+		return nil, fmt.Errorf("bundling worker.js: %s", bundle.Errors[0].Text)
+	}
+	url, err := l.serve(l.command(workerd, "serve", folder+"/config.capnp", "--experimental", "--multithreaded",
+		"--import-path", l.scratch, "--external-addr", "shop="+l.shopAddr, "--control-fd", "1",
+	), regexp.MustCompile(`"port":(\d+)`))
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context, code string) (json.RawMessage, error) {
+		var reply struct {
+			Result json.RawMessage `json:"result"`
+			Error  string          `json:"error"`
+		}
+		if err := post(ctx, url, nil, map[string]string{"code": code}, &reply); err != nil {
+			return nil, err
+		}
+		if reply.Error != "" {
+			return nil, errors.New(reply.Error)
+		}
+		return reply.Result, nil
+	}, nil
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// command prepares a process that runs in the repository and ends with the lab.
+func (l *lab) command(name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(l.ctx, name, args...)
+	cmd.Dir = l.root
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 3 * time.Second
+	return cmd
+}
+
+// spawn starts a process that the lab waits for when it closes.
+func (l *lab) spawn(cmd *exec.Cmd) error {
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	l.running.Go(func() { _ = cmd.Wait() }) // if it ends early, its scripts fail
+	return nil
+}
+
+// serve starts a server and returns its URL, once it prints a line in which ready
+// captures its port. Whatever else it prints is passed on.
+func (l *lab) serve(cmd *exec.Cmd, ready *regexp.Regexp) (string, error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return "", err
+	}
+	l.onClose(r)
+	cmd.Stdout, cmd.Stderr = w, w
+	err = l.spawn(cmd)
+	w.Close()
+	if err != nil {
+		return "", err
+	}
+	lines := bufio.NewReader(r)
+	for {
+		line, err := lines.ReadString('\n')
+		if match := ready.FindStringSubmatch(line); match != nil {
+			l.running.Go(func() { _, _ = io.Copy(l.progress, lines) })
+			return "http://127.0.0.1:" + match[1], nil
+		}
+		fmt.Fprint(l.progress, line)
+		if err != nil {
+			return "", fmt.Errorf("%s ended before it was listening", cmd)
+		}
+	}
+}
+
+// noteVersion adds what a command prints to the report's versions.
+func (l *lab) noteVersion(label, name string, args ...string) error {
+	text, err := output(l.command(name, args...))
+	version, _, _ := strings.Cut(text, "\n")
+	if version = strings.TrimSpace(label + " " + version); err == nil && !slices.Contains(l.versions, version) {
+		l.versions = append(l.versions, version)
+	}
+	return err
+}
+
+// output runs a command to its end and returns what it printed.
+func output(cmd *exec.Cmd) (string, error) {
+	out, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%s: %w\n%s%s", cmd, err, out, exit.Stderr)
+	}
+	return strings.TrimSpace(string(out)), err
+}

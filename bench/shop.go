@@ -1,0 +1,124 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fermata/fermata/internal/codec"
+)
+
+const maxOrders = 100_000 // as in shop.json
+
+// A shop is the API that every contender's scripts call. shop.json describes it.
+// It encodes each list of orders once, so it takes little of the machine.
+type shop struct {
+	requests atomic.Int64
+	lists    sync.Map // from a limit to that many orders, as JSON
+}
+
+type order struct {
+	ID         int    `json:"id"`
+	CustomerID int    `json:"customerId"`
+	Status     string `json:"status"`
+	Total      int    `json:"total"`
+	Currency   string `json:"currency"`
+	CreatedAt  string `json:"createdAt"`
+	Items      []item `json:"items"`
+}
+
+type item struct {
+	SKU      string `json:"sku"`
+	Quantity int    `json:"quantity"`
+	Price    int    `json:"price"`
+}
+
+type customer struct {
+	ID     int    `json:"id"`
+	Name   string `json:"name"`
+	Email  string `json:"email"`
+	Points int    `json:"points"`
+}
+
+func (s *shop) handler() http.Handler {
+	mux := http.NewServeMux()
+	get := func(path string, body func(*http.Request) []byte) {
+		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
+			s.requests.Add(1)
+			data := body(r)
+			if data == nil {
+				http.Error(w, "bad parameter", http.StatusBadRequest)
+				return
+			}
+			w.Header().Set("Content-Type", "application/json")
+			w.Header().Set("Content-Length", strconv.Itoa(len(data)))
+			_, _ = w.Write(data) // a broken reply fails the script
+		})
+	}
+	get("/orders", s.listOrders)
+	get("/customers/{id}", getCustomer)
+	get("/meta", func(*http.Request) []byte { return []byte(githubProbeResult) })
+	return mux
+}
+
+func (s *shop) listOrders(r *http.Request) []byte {
+	limit, err := strconv.Atoi(r.URL.Query().Get("limit"))
+	if err != nil || limit < 1 || limit > maxOrders {
+		return nil
+	}
+	if list, ok := s.lists.Load(limit); ok {
+		return list.([]byte)
+	}
+	orders := make([]order, limit)
+	for i := range orders {
+		orders[i] = orderByID(i + 1)
+	}
+	list := codec.MustMarshal(orders)
+	s.lists.Store(limit, list)
+	return list
+}
+
+func getCustomer(r *http.Request) []byte {
+	id, err := strconv.Atoi(r.PathValue("id"))
+	if err != nil {
+		return nil
+	}
+	return codec.MustMarshal(customerByID(id))
+}
+
+func customerByID(id int) customer {
+	return customer{ID: id, Name: fmt.Sprint("Customer ", id), Email: fmt.Sprintf("customer%d@shop.example", id), Points: id * 37 % 1000}
+}
+
+func orderByID(id int) order {
+	random := rand.New(rand.NewPCG(uint64(id), 0))
+	statuses := []string{"paid", "shipped", "delivered", "cancelled"}
+	opened := time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
+	o := order{
+		ID:         id,
+		CustomerID: 1 + random.IntN(100),
+		Status:     statuses[random.IntN(len(statuses))],
+		Currency:   "EUR",
+		CreatedAt:  opened.Add(time.Duration(id) * 7 * time.Minute).Format(time.RFC3339),
+	}
+	for range 1 + random.IntN(3) {
+		line := item{SKU: fmt.Sprintf("SKU-%04d", random.IntN(5000)), Quantity: 1 + random.IntN(4), Price: 100 + random.IntN(9900)}
+		o.Items = append(o.Items, line)
+		o.Total += line.Quantity * line.Price
+	}
+	return o
+}
+
+// ordersIn is how many orders it takes to fill size bytes of JSON.
+func ordersIn(size int) int {
+	count := 0
+	for size > 0 {
+		count++
+		size -= len(codec.MustMarshal(orderByID(count))) + len(",")
+	}
+	return count
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A table times some workloads on some contenders.
+type table struct {
+	title   string
+	rows    []workload
+	columns []*contender
+	compare bool                   // adds the ratio to the faster peer, and its target
+	cells   []map[*contender]*cell // by row; a contender that cannot run it is absent
+}
+
+func (t *table) fill(ctx context.Context, l *lab, s schedule) error {
+	for _, w := range t.rows {
+		row := map[*contender]*cell{}
+		var cells []*cell
+		for _, c := range t.columns {
+			if !c.canRun(w) {
+				continue
+			}
+			run, err := l.runner(c, w.github)
+			if err != nil {
+				return fmt.Errorf("starting %s: %w", c, err)
+			}
+			row[c] = &cell{contender: c.name, run: run}
+			cells = append(cells, row[c])
+		}
+		fmt.Fprintln(l.progress, "timing", w.title)
+		if err := l.referee.measure(ctx, w, cells, s); err != nil {
+			return err
+		}
+		t.cells = append(t.cells, row)
+	}
+	return nil
+}
+
+// render writes the table as Markdown.
+func (t *table) render(out io.Writer) {
+	line := func(fields []string) { fmt.Fprintf(out, "| %s |\n", strings.Join(fields, " | ")) }
+
+	header := []string{"Workload"}
+	for _, c := range t.columns {
+		header = append(header, c.title)
+	}
+	if t.compare {
+		header = append(header, "Ratio", "Target")
+	}
+	fmt.Fprintf(out, "### %s\n\nMilliseconds, p50 / p99.\n\n", t.title)
+	line(header)
+	line(append([]string{"---"}, slices.Repeat([]string{"--:"}, len(header)-1)...))
+
+	for i, w := range t.rows {
+		fields := []string{w.title}
+		for _, c := range t.columns {
+			fields = append(fields, figures(w, t.cells[i][c]))
+		}
+		if t.compare {
+			fields = append(fields, verdict(w, t.cells[i])...)
+		}
+		line(fields)
+	}
+	fmt.Fprintln(out)
+}
+
+func figures(w workload, c *cell) string {
+	if c == nil {
+		return "not run"
+	}
+	text := milliseconds(c.percentile(50)) + " / " + milliseconds(c.percentile(99))
+	if len(c.latencies) < 100 {
+		text += "†"
+	}
+	if w.clients > 1 {
+		text = fmt.Sprintf("%s a script (%s)", milliseconds(c.cost(w)), text)
+	}
+	return text
+}
+
+// verdict gives the faster peer's cost over ours, and how that stands to the target.
+func verdict(w workload, row map[*contender]*cell) []string {
+	var peers []time.Duration
+	for contender, c := range row {
+		if contender.peer {
+			peers = append(peers, c.cost(w))
+		}
+	}
+	ours := row[fermataHTTP]
+	if ours == nil || len(peers) == 0 {
+		return []string{"", ""}
+	}
+	ratio := float64(slices.Min(peers)) / float64(ours.cost(w))
+	target := fmt.Sprintf("%gx, met", w.target)
+	switch {
+	case w.target == 0:
+		target = "none"
+	case ratio < w.target:
+		target = fmt.Sprintf("%gx, **missed**", w.target)
+	}
+	return []string{threeDigits(ratio) + "x", target}
+}
+
+func milliseconds(d time.Duration) string { return threeDigits(d.Seconds() * 1000) }
+
+// threeDigits formats x with three significant digits, or all of its whole part.
+func threeDigits(x float64) string {
+	decimals := 2 - math.Floor(math.Log10(x))
+	return strconv.FormatFloat(x, 'f', int(min(max(decimals, 0), 3)), 64)
+}

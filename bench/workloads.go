@@ -1,0 +1,167 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A workload is a kind of script, with the result that it must give.
+type workload struct {
+	name  string // for -workloads
+	title string
+	// source holds $N, the number of the run, which makes each script new.
+	// Its /* comments */ hold what TypeScript adds.
+	source   string
+	want     func(n int) string // as compact JSON
+	requests int                // that one script makes of the shop
+	target   float64            // the faster peer's time over ours; zero if there is none
+
+	clients    int  // at once; default 1
+	pauses     bool // needs a client that answers callbacks
+	github     bool // needs GitHub's description loaded
+	small      bool // is timed through every interface
+	typeScript bool
+}
+
+func workloads() []workload {
+	trivial := workload{name: "return", title: "`return 1`", source: "return $N/* as number*/;", want: strconv.Itoa, target: 10, small: true}
+
+	github := trivial
+	github.name, github.title = "github", "`return 1` with GitHub's 1,234 operations loaded"
+	github.github, github.small, github.target = true, false, 100
+
+	usual := report("report", "Fetch 200 orders, group, sort, 3 parallel lookups", 200, 3)
+	crowd := usual
+	crowd.name, crowd.title = "throughput", "The same from 16 clients"
+	crowd.clients, crowd.target = 16, 4
+	usual.small = true
+
+	chat := conversation(20, 10)
+	chat.small = true
+
+	return []workload{
+		trivial,
+		usual,
+		crowd,
+		{
+			name: "sequential", title: "50 calls one after another", target: 2, small: true,
+			source: `let points/*: number*/ = $N;
+for (let id = 1; id <= 50; id++) {
+  const customer = await api.shop.getCustomer({ id });
+  points += customer.points;
+}
+return points;`,
+			want: plusPoints(50), requests: 50,
+		},
+		{
+			name: "parallel", title: "100 calls in `Promise.all`", target: 3, small: true,
+			source: `const ids/*: number[]*/ = Array.from({ length: 100 }, (_, i) => i + 1);
+const customers = await Promise.all(ids.map((id) => api.shop.getCustomer({ id })));
+return customers.reduce((points, customer) => points + customer.points, $N);`,
+			want: plusPoints(100), requests: 100,
+		},
+		{
+			name: "approval", title: "One approval: pause and resume", target: 8, small: true, pauses: true,
+			source: `const answer/*: { approved: boolean }*/ = await atp.approval.request("Ship order $N?");
+return answer.approved ? $N : "denied";`,
+			want: strconv.Itoa,
+		},
+		chat,
+		conversation(200, 20),
+		github,
+		report("1mb", "The report over a 1 MB tool result", ordersIn(1e6), 2),
+		report("10mb", "The report over 10 MB", ordersIn(10e6), 1.5),
+		{
+			name: "loop", title: "A loop of a million additions",
+			source: `let sum = $N;
+for (let i = 0; i < 1000000; i++) sum += i;
+return sum;`,
+			want: func(n int) string { return fmt.Sprint(int64(n) + 999_999*1_000_000/2) },
+		},
+	}
+}
+
+// report finds the three best customers in the shop's first orders.
+func report(name, title string, orders int, target float64) workload {
+	spent := map[int]int{}
+	for id := 1; id <= orders; id++ {
+		if o := orderByID(id); o.Status != "cancelled" {
+			spent[o.CustomerID] += o.Total
+		}
+	}
+	ranking := slices.SortedFunc(maps.Keys(spent), func(a, b int) int { return cmp.Or(spent[b]-spent[a], a-b) })
+	var top []string
+	for _, id := range ranking[:3] {
+		top = append(top, fmt.Sprintf(`{"name":%q,"spent":%d}`, customerByID(id).Name, spent[id]))
+	}
+	return workload{
+		name: name, title: title, target: target, requests: 4,
+		source: `const orders = await api.shop.listOrders({ limit: ` + strconv.Itoa(orders) + ` });
+const spent = new Map/*<number, number>*/();
+for (const order of orders) {
+  if (order.status === "cancelled") continue;
+  spent.set(order.customerId, (spent.get(order.customerId) ?? 0) + order.total);
+}
+const top/*: [number, number][]*/ = [...spent].sort((a, b) => b[1] - a[1] || a[0] - b[0]).slice(0, 3);
+const customers = await Promise.all(top.map(([id]) => api.shop.getCustomer({ id })));
+return { run: $N, top: customers.map((customer, i) => ({ name: customer.name, spent: top[i][1] })) };`,
+		want: func(n int) string { return fmt.Sprintf(`{"run":%d,"top":[%s]}`, n, strings.Join(top, ",")) },
+	}
+}
+
+// conversation makes each answer the next prompt, so no turn can be skipped or batched.
+func conversation(turns int, target float64) workload {
+	return workload{
+		name: fmt.Sprint("llm", turns), title: fmt.Sprint(turns, " LLM callbacks in a row"), target: target, pauses: true,
+		source: `let text/*: string*/ = "$N";
+for (let turn = 0; turn < ` + strconv.Itoa(turns) + `; turn++) {
+  text = await atp.llm.call({ prompt: text });
+}
+return text;`,
+		want: func(n int) string {
+			text := strconv.Itoa(n)
+			for range turns {
+				text = complete(text)
+			}
+			return strconv.Quote(text)
+		},
+	}
+}
+
+// complete stands in for a model, so that only the server is timed.
+func complete(prompt string) string {
+	return fmt.Sprintf("Reply %08x", crc32.ChecksumIEEE([]byte(prompt)))
+}
+
+// plusPoints gives n plus the points of the first customers.
+func plusPoints(customers int) func(n int) string {
+	points := 0
+	for id := 1; id <= customers; id++ {
+		points += customerByID(id).Points
+	}
+	return func(n int) string { return strconv.Itoa(n + points) }
+}
+
+func (w workload) String() string { return w.name }
+
+func (w workload) inTypeScript() workload {
+	w.title += " (TypeScript)"
+	w.typeScript = true
+	return w
+}
+
+var annotation = regexp.MustCompile(`/\*(.*?)\*/`)
+
+// template is the source in the workload's language.
+func (w workload) template() string {
+	if w.typeScript {
+		return annotation.ReplaceAllString(w.source, "$1")
+	}
+	return annotation.ReplaceAllString(w.source, "")
+}
