@@ -1,0 +1,124 @@
+package identity
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	sessionLife     = 24 * time.Hour
+	maxSessionBytes = 4 << 20
+	cachedSessions  = 256
+	tokenIssuer     = "fermata"
+)
+
+// A SessionStore keeps sessions across restarts. It is safe for concurrent use.
+type SessionStore interface {
+	SaveSession(ctx context.Context, id string, data []byte, expires time.Time) error
+	// LoadSession returns nil if the session is absent or has expired.
+	LoadSession(ctx context.Context, id string) ([]byte, error)
+}
+
+// A Session is what initialize declared, under an id of its own.
+type Session struct {
+	Principal Principal `json:"principal"`
+	KeyID     string    `json:"keyId"` // of the key that made it, which it does not outlive
+
+	record []byte // until it is saved
+}
+
+// NewSession makes a session for parent. Its principal can be used at once; [Authority.Issue]
+// makes it last.
+func (a *Authority) NewSession(parent *Principal, params *protocol.InitializeParams) (*Session, error) {
+	if err := params.Validate(); err != nil {
+		return nil, err
+	}
+	principal := Principal{Caller: parent.Caller, Services: params.Services, Tools: params.Tools, Expires: parent.Expires}
+	principal.Caller.Session = "ses_" + rand.Text()
+	if len(params.Tools) > 0 {
+		var services protocol.ClientServices
+		if params.Services != nil {
+			services = *params.Services
+		}
+		services.HasTools = true
+		principal.Services = &services
+	}
+	session := &Session{Principal: principal, KeyID: a.adminKeyID}
+	var err error
+	if session.record, err = codec.Marshal(session); err != nil {
+		return nil, err
+	}
+	if len(session.record) > maxSessionBytes {
+		return nil, protocol.Errorf(protocol.CodeTooLarge, "the session's tools are larger than the limit of %d bytes", maxSessionBytes).
+			WithHint("Pass each execution the tools that it needs.")
+	}
+	return session, nil
+}
+
+// Issue stores a new session and returns its token. A session that was made with a token
+// ends when that token does, so a token cannot renew itself.
+func (a *Authority) Issue(ctx context.Context, session *Session) (*protocol.Session, error) {
+	caller, expires := session.Principal.Caller, session.Principal.Expires
+	if expires.IsZero() {
+		expires = time.Now().Add(sessionLife).Truncate(jwt.TimePrecision)
+	}
+	if err := a.store.SaveSession(ctx, caller.Session, session.record, expires); err != nil {
+		return nil, storeUnavailable()
+	}
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.RegisteredClaims{
+		Issuer:    tokenIssuer,
+		Subject:   caller.User,
+		ID:        caller.Session,
+		IssuedAt:  jwt.NewNumericDate(time.Now()),
+		ExpiresAt: jwt.NewNumericDate(expires),
+	}).SignedString(a.signingKey)
+	if err != nil {
+		return nil, err
+	}
+	return &protocol.Session{ID: caller.Session, Token: token, ExpiresAt: expires.UnixMilli()}, nil
+}
+
+func (a *Authority) fromToken(ctx context.Context, token string) (*Principal, error) {
+	var claims jwt.RegisteredClaims
+	_, err := jwt.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return a.signingKey, nil },
+		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithIssuer(tokenIssuer), jwt.WithExpirationRequired())
+	switch {
+	case errors.Is(err, jwt.ErrTokenExpired):
+		return nil, sessionOver("has expired")
+	case err != nil:
+		return nil, sessionOver("token was not issued by this server")
+	}
+	if session, ok := a.recent.Get(claims.ID); ok {
+		return &session.Principal, nil
+	}
+	record, err := a.store.LoadSession(ctx, claims.ID)
+	if err != nil {
+		return nil, storeUnavailable()
+	}
+	var session Session
+	switch {
+	case codec.Unmarshal(record, &session) != nil:
+		return nil, sessionOver("is not known")
+	case session.KeyID != a.adminKeyID:
+		return nil, sessionOver("ended when its API key was changed")
+	}
+	session.Principal.Expires = claims.ExpiresAt.Time
+	a.recent.Add(claims.ID, &session)
+	return &session.Principal, nil
+}
+
+func sessionOver(why string) error {
+	return protocol.Errorf(protocol.CodeUnauthenticated, "the session %s", why).
+		WithHint("Call initialize with an API key for a new one; your executions are kept.")
+}
+
+func storeUnavailable() error {
+	return protocol.Errorf(protocol.CodeStoreUnavailable, "the store of sessions cannot be reached").WithHint("Try again shortly.")
+}

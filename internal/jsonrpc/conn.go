@@ -1,0 +1,261 @@
+package jsonrpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	defaultMaxRequests = 4096
+	requestBytes       = 64 << 10 // each further such amount of params counts as another request
+	maxQueuedBytes     = 256 << 20
+	writeTimeout       = 30 * time.Second // for one message, plus its time at slowestLink
+	slowestLink        = 128 << 10        // bytes a second
+	closeTimeout       = 2 * time.Second
+)
+
+// The ways that a call fails for want of a connection.
+var (
+	ErrUnsent = errors.New("the connection is closed")
+	ErrLost   = errors.New("the connection was lost before the reply")
+)
+
+var (
+	errStalled  = errors.New("the peer has stopped reading")
+	errFinished = errors.New("the connection ended in good order")
+)
+
+// A Transport carries whole messages. One goroutine reads and another writes.
+type Transport interface {
+	// Read returns io.EOF once the peer has no more to say but may still be listening.
+	// For a message past the size limit it returns the start of it and a [protocol.Error],
+	// and can be called again.
+	Read() ([]byte, error)
+	// Write may hold a message back if more are about to follow.
+	Write(message []byte, more bool) error
+	// Finish tells the peer, after the last Write, that the end is deliberate.
+	Finish()
+	// Close lets go of the peer at once.
+	Close()
+}
+
+// A Conn is a live connection, on which either side may call the other.
+// It is safe for concurrent use.
+type Conn struct {
+	transport   Transport
+	dispatcher  Dispatcher
+	maxRequests int
+	calls       *matcher
+	ctx         context.Context // of the peer's requests; it ends with the connection
+	drop        context.CancelCauseFunc
+	wake        chan struct{} // tells the writer to look again
+
+	mu       sync.Mutex
+	queue    [][]byte
+	queued   int  // bytes not yet written
+	requests int  // at work, weighted by size
+	unsent   int  // exchanges whose replies are still to be queued
+	ending   bool // no more requests are taken or made
+}
+
+// NewConn returns a connection that is idle until [Conn.Serve]. It refuses requests while
+// maxRequests are at work; 0 means the default.
+func NewConn(transport Transport, dispatcher Dispatcher, maxRequests int) *Conn {
+	c := &Conn{
+		transport:   transport,
+		dispatcher:  Dispatcher{Logger: dispatcher.Logger},
+		maxRequests: cmp.Or(maxRequests, defaultMaxRequests),
+		calls:       newMatcher(),
+		wake:        make(chan struct{}, 1),
+	}
+	c.dispatcher.Handler = c.bounded(dispatcher.Handler)
+	c.ctx, c.drop = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Serve runs the connection to its end, and returns nil if that was orderly.
+// When the peer's input ends, its requests at work still get their replies.
+func (c *Conn) Serve() error {
+	// Neither goroutine is waited for: closing does not interrupt one that is blocked on stdio.
+	go c.read()
+	go c.write()
+	<-c.ctx.Done()
+	c.end()
+	c.transport.Close()
+	if err := context.Cause(c.ctx); !errors.Is(err, errFinished) {
+		return err
+	}
+	return nil
+}
+
+// Close gives the requests at work a moment to reply, flushes, and ends the connection.
+func (c *Conn) Close() {
+	c.end()
+	defer time.AfterFunc(closeTimeout, func() { c.drop(errFinished) }).Stop()
+	<-c.ctx.Done()
+}
+
+// Done is closed once nothing more can reach the peer.
+func (c *Conn) Done() <-chan struct{} { return c.ctx.Done() }
+
+// Call sends a request with params, which are JSON, and stores its result. The error is
+// the peer's [protocol.Error], [ErrUnsent], [ErrLost] or that of ctx.
+func (c *Conn) Call(ctx context.Context, method string, params []byte, result any) error {
+	reply, err := c.calls.call(ctx, func(id uint64) bool { return c.Open() && c.send(EncodeRequest(id, method, params)) })
+	if err != nil {
+		return err
+	}
+	return reply.decodeOutcome(result)
+}
+
+// Notify queues a notification behind all that was sent before. It never blocks.
+func (c *Conn) Notify(method string, params []byte) { c.send(EncodeRequest(0, method, params)) }
+
+// Open reports whether a call made now could still be answered.
+func (c *Conn) Open() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.ending && c.ctx.Err() == nil
+}
+
+// end fails our calls, and lets the writer finish once the peer's requests are answered.
+func (c *Conn) end() {
+	c.update(func() { c.ending = true })
+	c.calls.end()
+}
+
+// update changes what the writer waits on.
+func (c *Conn) update(change func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change()
+	if len(c.queue) > 0 || c.ending {
+		select {
+		case c.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// read never waits for a request's work, so replies to our calls always get through.
+func (c *Conn) read() {
+	for c.ctx.Err() == nil {
+		data, err := c.transport.Read()
+		refusal, refused := errors.AsType[*protocol.Error](err)
+		switch {
+		case err == nil:
+			c.receive(data)
+		case refused:
+			c.send(EncodeError(requestID(data), refusal))
+		case err == io.EOF: //nolint:errorlint // a wrapped EOF is a broken connection
+			c.end()
+			return
+		default:
+			c.drop(err)
+		}
+	}
+}
+
+func (c *Conn) receive(data []byte) {
+	c.update(func() { c.unsent++ })
+	x := c.dispatcher.begin(data, c.calls.take)
+	finish := func() {
+		if reply := x.finish(c.ctx); reply != nil {
+			c.send(reply)
+		}
+		c.update(func() { c.unsent-- })
+	}
+	if x.hasWork() {
+		go finish()
+	} else {
+		finish()
+	}
+}
+
+// bounded refuses the requests that are too many, where waiting would stop the reading.
+func (c *Conn) bounded(handler Handler) Handler {
+	return func(request Request) (Work, error) {
+		weight := 1 + len(request.Params)/requestBytes
+		if err := c.hasRoom(weight); err != nil {
+			return nil, err
+		}
+		work, err := handler(request)
+		if work == nil {
+			return nil, err
+		}
+		c.update(func() { c.requests += weight })
+		return func(ctx context.Context) (any, error) {
+			defer c.update(func() { c.requests -= weight })
+			return work(ctx)
+		}, nil
+	}
+}
+
+func (c *Conn) hasRoom(weight int) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.ending:
+		return protocol.Errorf(protocol.CodeBusy, "the connection is closing").WithHint("Send the request on a new one.")
+	case c.requests+weight > c.maxRequests:
+		return protocol.Errorf(protocol.CodeBusy, "this connection has too many requests at work").WithHint("Wait for a reply, then send it again.")
+	}
+	return nil
+}
+
+// send queues a message and reports whether it could. A peer that is too far behind is dropped.
+func (c *Conn) send(message []byte) (queued bool) {
+	c.update(func() {
+		if c.queued > maxQueuedBytes {
+			c.drop(errStalled)
+		}
+		if queued = c.ctx.Err() == nil; queued {
+			c.queue = append(c.queue, message)
+			c.queued += len(message)
+		}
+	})
+	return queued
+}
+
+func (c *Conn) write() {
+	for {
+		select {
+		case <-c.wake:
+		case <-c.ctx.Done():
+			return
+		}
+		messages, last := c.dequeue()
+		for i, message := range messages {
+			if err := c.writeInTime(message, i < len(messages)-1); err != nil {
+				c.drop(err)
+				return
+			}
+			messages[i] = nil
+			c.update(func() { c.queued -= len(message) })
+		}
+		if last {
+			c.transport.Finish()
+			c.drop(errFinished)
+			return
+		}
+	}
+}
+
+func (c *Conn) dequeue() (messages [][]byte, last bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	messages, c.queue = c.queue, nil
+	return messages, c.ending && c.unsent == 0
+}
+
+func (c *Conn) writeInTime(message []byte, more bool) error {
+	timeout := writeTimeout + time.Duration(len(message)/slowestLink)*time.Second
+	defer time.AfterFunc(timeout, func() { c.drop(errStalled) }).Stop()
+	return c.transport.Write(message, more)
+}

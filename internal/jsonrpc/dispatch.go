@@ -1,0 +1,160 @@
+package jsonrpc
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	batchConcurrency   = 64
+	maxBatchReplyBytes = 256 << 20
+)
+
+// A Request is a call or a notification from the peer.
+type Request struct {
+	Method string
+	Params json.RawMessage
+}
+
+// A Handler takes a peer's requests one at a time, in the order they arrive, so it must not
+// block. It returns the rest of the work, or nil if there is none, or an error that refuses
+// the request. Only the text of a [protocol.Error] ever reaches the peer.
+type Handler func(Request) (Work, error)
+
+// Work gives a request's result. It runs alongside the work of other requests.
+type Work func(ctx context.Context) (any, error)
+
+// A Dispatcher answers messages, whichever transport brought them.
+type Dispatcher struct {
+	Handler Handler
+	Logger  *slog.Logger // of errors that are hidden from the peer; default slog.Default
+}
+
+// Reply answers a request or a batch. It returns nil if there were only notifications.
+func (d Dispatcher) Reply(ctx context.Context, data []byte) []byte {
+	return d.begin(data, nil).finish(ctx)
+}
+
+// An exchange is one incoming message or batch, on its way to a reply.
+type exchange struct {
+	logger *slog.Logger
+	jobs   []job
+	batch  bool
+}
+
+// A job is one request, with either its work or the reason it was refused.
+type job struct {
+	method string
+	id     json.RawMessage
+	silent bool // a notification
+	work   Work
+	err    error
+}
+
+// begin does the part that keeps its order. A live connection passes takeReply, which
+// reports whether a message is the reply to a call of ours.
+func (d Dispatcher) begin(data []byte, takeReply func(*message) bool) *exchange {
+	messages, batch, err := parse(data)
+	x := &exchange{logger: cmp.Or(d.Logger, slog.Default()), batch: batch}
+	if err != nil {
+		x.jobs = []job{{err: err}}
+	}
+	for i := range messages {
+		m := &messages[i]
+		if takeReply != nil && takeReply(m) {
+			continue
+		}
+		request, invalid := m.request()
+		if invalid != nil {
+			x.jobs = append(x.jobs, job{id: m.replyID(), err: invalid})
+			continue
+		}
+		j := job{method: request.Method, id: m.id, silent: m.id == nil}
+		j.work, j.err = contain(func() (Work, error) { return d.Handler(request) })
+		x.jobs = append(x.jobs, j)
+	}
+	return x
+}
+
+func (x *exchange) hasWork() bool {
+	return slices.ContainsFunc(x.jobs, func(j job) bool { return j.work != nil })
+}
+
+// finish does the work and returns the reply, or nil if none is due.
+func (x *exchange) finish(ctx context.Context) []byte {
+	switch {
+	case len(x.jobs) == 0:
+		return nil
+	case !x.batch:
+		return x.reply(ctx, x.jobs[0])
+	}
+	replies := make([][]byte, len(x.jobs))
+	var size atomic.Int64
+	var group errgroup.Group
+	group.SetLimit(batchConcurrency)
+	for i, j := range x.jobs {
+		group.Go(func() error {
+			replies[i] = x.reply(ctx, j)
+			if size.Add(int64(len(replies[i]))) > maxBatchReplyBytes && !j.silent {
+				replies[i] = EncodeError(j.id, protocol.Errorf(protocol.CodeTooLarge,
+					"the request was carried out, but the batch's replies are past %d bytes", maxBatchReplyBytes).WithHint("Use smaller batches."))
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // failures are in the replies
+	if replies = slices.DeleteFunc(replies, func(r []byte) bool { return r == nil }); len(replies) == 0 {
+		return nil
+	}
+	return slices.Concat([]byte("["), bytes.Join(replies, []byte(",")), []byte("]"))
+}
+
+func (x *exchange) reply(ctx context.Context, j job) []byte {
+	result, err := []byte("null"), j.err
+	if j.work != nil {
+		result, err = contain(func() ([]byte, error) {
+			value, err := j.work(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return codec.Marshal(value)
+		})
+	}
+	refusal, known := errors.AsType[*protocol.Error](err)
+	if err != nil && !known {
+		refusal = protocol.Errorf(protocol.CodeInternal, "%s failed unexpectedly", clip(j.method)).WithHint("The log of the side that failed has the cause.")
+		if ctx.Err() == nil {
+			x.logger.Error("request failed", "method", clip(j.method), "error", err)
+		}
+	}
+	switch {
+	case j.silent:
+		return nil
+	case err != nil:
+		return EncodeError(j.id, refusal)
+	}
+	return encodeReply(j.id, "result", result)
+}
+
+// contain turns a panic in f into an error.
+func contain[T any](f func() (T, error)) (value T, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return f()
+}

@@ -1,0 +1,242 @@
+// Package jsonrpc speaks JSON-RPC 2.0 for the server and the client, over any transport.
+//
+// Ids, params and results stay raw bytes, so their digits and key order survive. A bad
+// message is answered and never ends a connection, and no sender waits for a slow peer.
+// The package knows no methods and no credentials.
+package jsonrpc
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	maxBatchLength = 1000
+	maxParamsDepth = protocol.MaxDepth + 16 // room for what surrounds a value
+)
+
+var byteOrderMark = []byte("\uFEFF")
+
+// A message is a request, a notification or a reply. A member is nil if it was absent.
+type message struct {
+	version, id, method, params, result, failure json.RawMessage
+
+	flaw string // why it is not an envelope at all
+}
+
+// parse splits data into its messages, whose members point into data.
+func parse(data []byte) (messages []message, batch bool, err *protocol.Error) {
+	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+		return nil, false, protocol.Errorf(protocol.CodeParseError, "the message is not UTF-8 text").
+			WithHint("Send JSON as UTF-8, not UTF-16 or a code page.")
+	}
+	s := newScanner(data)
+	if s.PeekKind() == '[' {
+		messages, batch = s.batch(), true
+	} else {
+		messages = []message{s.message()}
+	}
+	switch {
+	case len(messages) > maxBatchLength:
+		return nil, false, protocol.Errorf(protocol.CodeTooLarge, "a batch holds at most %d requests", maxBatchLength).
+			WithHint("Split it.")
+	case s.err != nil:
+		return nil, false, syntaxError(s.err)
+	case len(bytes.Trim(s.data[s.InputOffset():], " \t\r\n")) > 0:
+		return nil, false, protocol.Errorf(protocol.CodeParseError, "text follows the JSON value, after byte %d", s.InputOffset()).
+			WithHint("Send several requests as an array.")
+	case len(messages) == 0:
+		return nil, false, protocol.Errorf(protocol.CodeInvalidRequest, "the batch is empty")
+	}
+	return messages, batch, nil
+}
+
+func syntaxError(err error) *protocol.Error {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return protocol.Errorf(protocol.CodeParseError, "the message is not JSON: %v, at byte %d", syntax.Err, syntax.ByteOffset)
+	}
+	return protocol.Errorf(protocol.CodeParseError, "the message ends before its JSON is complete")
+}
+
+// A scanner reads envelopes without copying them. It stops at its first error.
+type scanner struct {
+	*jsontext.Decoder
+	data []byte
+	err  error
+}
+
+// newScanner lets repeated names and half surrogates pass. Whoever decodes a member
+// judges those, and by then there is an id to answer to.
+func newScanner(data []byte) *scanner {
+	data = bytes.TrimPrefix(data, byteOrderMark)
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	return &scanner{Decoder: decoder, data: data}
+}
+
+func (s *scanner) token() (token jsontext.Token) {
+	if s.err == nil {
+		token, s.err = s.ReadToken()
+	}
+	return token
+}
+
+func (s *scanner) value() json.RawMessage {
+	if s.err != nil {
+		return nil
+	}
+	var value jsontext.Value
+	if value, s.err = s.ReadValue(); s.err != nil {
+		return nil
+	}
+	end := int(s.InputOffset())
+	return s.data[end-len(value) : end : end]
+}
+
+func (s *scanner) before(closer jsontext.Kind) bool { return s.err == nil && s.PeekKind() != closer }
+
+func (s *scanner) batch() (messages []message) {
+	s.token()
+	for s.before(']') && len(messages) <= maxBatchLength {
+		messages = append(messages, s.message())
+	}
+	s.token()
+	return messages
+}
+
+func (s *scanner) message() (m message) {
+	if s.PeekKind() != '{' {
+		s.value()
+		return message{flaw: "a request must be an object"}
+	}
+	s.token()
+	for s.before('}') {
+		name := s.token().String()
+		member, value := m.member(name), s.value()
+		switch {
+		case member == nil:
+		case *member != nil:
+			m.flaw = name + " appears twice"
+		default:
+			*member = value
+		}
+	}
+	s.token()
+	return m
+}
+
+func (m *message) member(name string) *json.RawMessage {
+	switch name {
+	case "jsonrpc":
+		return &m.version
+	case "id":
+		return &m.id
+	case "method":
+		return &m.method
+	case "params":
+		return &m.params
+	case "result":
+		return &m.result
+	case "error":
+		return &m.failure
+	}
+	return nil
+}
+
+// request checks that m is a request or a notification.
+func (m *message) request() (Request, *protocol.Error) {
+	flaw := m.flaw
+	switch {
+	case flaw != "":
+	case m.id != nil && m.replyID() == nil:
+		flaw = "id must be a string, a number or null"
+	case text(m.version) != "2.0":
+		flaw = `jsonrpc must be "2.0"`
+	case kind(m.method) != '"':
+		flaw = "method must be a string"
+	case !isAbsent(m.params) && kind(m.params) != '{' && kind(m.params) != '[':
+		flaw = "params must be an object"
+	case isTooDeep(m.params):
+		return Request{}, protocol.Errorf(protocol.CodeTooLarge, "params hold a value nested more than %d deep", protocol.MaxDepth).
+			WithHint("Flatten it.")
+	default:
+		return Request{Method: text(m.method), Params: m.params}, nil
+	}
+	return Request{}, protocol.Errorf(protocol.CodeInvalidRequest, "%s", flaw).
+		WithHint(`A request looks like {"jsonrpc":"2.0","id":1,"method":"execute","params":{"code":"return 1"}}.`)
+}
+
+// replyID returns the id to echo, or nil if m has none that is valid.
+func (m *message) replyID() json.RawMessage {
+	if k := kind(m.id); k == '"' || k == '0' || k == 'n' {
+		return m.id
+	}
+	return nil
+}
+
+// requestID returns the id of the request that starts with prefix, if it can be told.
+func requestID(prefix []byte) json.RawMessage {
+	if m := newScanner(prefix).message(); m.method != nil {
+		return m.replyID()
+	}
+	return nil
+}
+
+func kind(value json.RawMessage) jsontext.Kind { return jsontext.Value(value).Kind() }
+
+func isAbsent(value json.RawMessage) bool { return len(value) == 0 || kind(value) == 'n' }
+
+// text returns the string that value holds, or "".
+func text(value json.RawMessage) string {
+	if kind(value) != '"' {
+		return ""
+	}
+	unquoted, _ := jsontext.AppendUnquote(nil, value) // half a surrogate pair is replaced
+	return string(unquoted)
+}
+
+func isTooDeep(value json.RawMessage) bool {
+	if bytes.Count(value, []byte("["))+bytes.Count(value, []byte("{")) <= maxParamsDepth {
+		return false
+	}
+	s := newScanner(value)
+	for s.err == nil && s.StackDepth() <= maxParamsDepth {
+		s.token()
+	}
+	return s.err == nil
+}
+
+// EncodeRequest returns a request with params, which are JSON. An id of 0 makes a notification.
+func EncodeRequest(id uint64, method string, params []byte) []byte {
+	head := []byte(`{"jsonrpc":"2.0"`)
+	if id != 0 {
+		head = strconv.AppendUint(append(head, `,"id":`...), id, 10)
+	}
+	return seal(head, []byte(`,"method":`), codec.MustMarshal(method), []byte(`,"params":`), params, []byte("}"))
+}
+
+func encodeReply(id json.RawMessage, member string, value []byte) []byte {
+	if id == nil {
+		id = json.RawMessage("null")
+	}
+	return seal([]byte(`{"jsonrpc":"2.0","id":`), id, []byte(`,"`+member+`":`), value, []byte("}"))
+}
+
+// seal joins the parts of a message. A raw value may hold stray bytes from an upstream,
+// and a WebSocket peer hangs up on those.
+func seal(parts ...[]byte) []byte {
+	data := slices.Concat(parts...)
+	if !utf8.Valid(data) {
+		return bytes.ToValidUTF8(data, []byte("\uFFFD"))
+	}
+	return data
+}
