@@ -1,0 +1,147 @@
+// Package outbound is the one HTTP client for upstreams.
+//
+// A write is sent at most once, and its error says whether it may have run. A read is
+// tried again when that may help. Replies are bounded in size. Credentials go to the
+// origin that they were meant for, and come back in no error and no result.
+// The package knows nothing of tools, policy or API descriptions.
+package outbound
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+)
+
+const (
+	maxReadAttempts = 3
+	firstBackoff    = 100 * time.Millisecond
+	maxRetryAfter   = 30 * time.Second
+	connectTimeout  = 10 * time.Second
+	idlePerHost     = 256
+)
+
+// Options configure a [Client]. The zero value is ready to use.
+type Options struct {
+	// Dial opens connections; by default, over the network.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// TLS is nil to trust the system's roots.
+	TLS *tls.Config
+}
+
+// A Client sends requests and keeps their connections. It is safe for concurrent use.
+type Client struct {
+	reads, writes *http.Transport
+}
+
+// New returns a client. It honours HTTP_PROXY, HTTPS_PROXY and NO_PROXY.
+func New(options Options) *Client {
+	if options.Dial == nil {
+		options.Dial = (&net.Dialer{Timeout: connectTimeout}).DialContext
+	}
+	// Writes keep to HTTP/1.1. Go's HTTP/2 client sends a request again after some stream
+	// resets, and one lost connection would leave every write on it in doubt.
+	return &Client{reads: newTransport(options, true), writes: newTransport(options, false)}
+}
+
+func newTransport(options Options, http2 bool) *http.Transport {
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(http2)
+	return &http.Transport{
+		Protocols:              protocols,
+		Proxy:                  http.ProxyFromEnvironment,
+		DialContext:            options.Dial,
+		TLSClientConfig:        options.TLS.Clone(),
+		TLSHandshakeTimeout:    connectTimeout,
+		MaxIdleConns:           4 * idlePerHost,
+		MaxIdleConnsPerHost:    idlePerHost,
+		IdleConnTimeout:        50 * time.Second, // many load balancers hang up at 60
+		MaxResponseHeaderBytes: 1 << 20,
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
+	}
+}
+
+// Close closes the connections that are not in use.
+func (c *Client) Close() {
+	c.reads.CloseIdleConnections()
+	c.writes.CloseIdleConnections()
+}
+
+// A Request is what to send. The client does not change it.
+type Request struct {
+	Method string
+	URL    *url.URL
+	Header http.Header
+	Body   []byte
+	// Read promises that the request changes nothing, whatever its method, and so may be repeated.
+	Read bool
+	// Credentials may be nil.
+	Credentials Credentials
+	// MaxBytes bounds the reply's body once decompressed; default [protocol.MaxValueBytes].
+	MaxBytes int64
+}
+
+// String names the request in errors. It leaves out the query, where a key may be.
+func (r *Request) String() string {
+	return r.Method + " " + r.URL.Scheme + "://" + r.URL.Host + r.URL.EscapedPath()
+}
+
+// Do sends a request and returns its successful reply. Any other outcome is a
+// [*protocol.Error]: TOOL_UNREACHABLE if nothing was sent, OUTCOME_UNKNOWN for a write that
+// may have run, and otherwise TOOL_FAILED or TOO_LARGE.
+func (c *Client) Do(ctx context.Context, request *Request) (*Response, error) {
+	for attempt := 1; ; attempt++ {
+		x := exchange{client: c, request: request}
+		x.run(ctx)
+		delay, worthRetrying := x.retryDelay(attempt)
+		if !worthRetrying || !sleep(ctx, delay) {
+			return x.outcome()
+		}
+	}
+}
+
+func (x *exchange) retryDelay(attempt int) (delay time.Duration, worthRetrying bool) {
+	if !x.request.Read || attempt == maxReadAttempts {
+		return 0, false
+	}
+	backoff := firstBackoff << (attempt - 1)
+	backoff += rand.N(backoff) //nolint:gosec // Jitter keeps parallel calls from returning together.
+	if x.status == http.StatusTooManyRequests || x.status == http.StatusServiceUnavailable {
+		delay = cmp.Or(retryAfter(x.header), backoff)
+		return delay, delay <= maxRetryAfter
+	}
+	broken := x.err != nil && x.sent.Load() && !errors.Is(x.err, errTooLarge) && !errors.Is(x.err, errRedirect)
+	return backoff, broken
+}
+
+// retryAfter returns the wait that a reply asks for, or zero.
+func retryAfter(header http.Header) time.Duration {
+	value := header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if at, err := http.ParseTime(value); err == nil {
+		return max(time.Until(at), 0)
+	}
+	return 0
+}
+
+// sleep waits for delay, or reports false as soon as it is clear that ctx will end first.
+func sleep(ctx context.Context, delay time.Duration) bool {
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= delay {
+		return false
+	}
+	select {
+	case <-time.After(delay):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

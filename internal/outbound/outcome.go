@@ -1,0 +1,111 @@
+package outbound
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	maxExcerptBytes = 300
+	hintMayHaveRun  = "It may have taken effect. Check with a read before calling it again."
+)
+
+// outcome turns a finished exchange into a reply or an error, with no secret in either.
+func (x *exchange) outcome() (*Response, error) {
+	if x.err == nil && succeeded(x.status) {
+		body := x.secrets.distinctive().scrub(x.body)
+		return &Response{Status: x.status, Header: x.header, Body: body, request: x.request}, nil
+	}
+	failure := *x.failure()
+	failure.Message = string(x.secrets.scrub([]byte(failure.Message)))
+	failure.Hint = string(x.secrets.scrub([]byte(failure.Hint)))
+	return nil, &failure
+}
+
+func (x *exchange) failure() *protocol.Error {
+	switch {
+	case x.err == nil:
+		return x.refusal()
+	case errors.Is(x.err, errTooLarge):
+		return unusable(x.request, x.status, protocol.Errorf(protocol.CodeTooLarge, "the reply is larger than the limit of %d bytes", x.request.maxBytes()).
+			WithHint("Ask for fewer items or fields at a time."))
+	case x.status != 0:
+		return unusable(x.request, x.status, protocol.Errorf(protocol.CodeToolFailed, "the reply is incomplete: %v", x.err))
+	case protocol.CodeOf(x.err) != "": // from the credentials
+		return protocol.AsError(x.err, "")
+	case !x.sent.Load():
+		return protocol.Errorf(protocol.CodeToolUnreachable, "%s was not sent: %v", x.request, x.err).
+			WithHint("Nothing happened upstream. Check that the service is up and that its address is right.")
+	case x.request.Read:
+		return protocol.Errorf(protocol.CodeToolFailed, "%s got no reply: %v", x.request, x.err).
+			WithHint("It only reads, so it is safe to call again.")
+	default:
+		return protocol.Errorf(protocol.CodeOutcomeUnknown, "%s was sent, but no reply arrived: %v", x.request, x.err).
+			WithHint(hintMayHaveRun)
+	}
+}
+
+// unusable reports a reply whose body cannot be handed on. For a write that is no plain
+// failure, which would invite a second one.
+func unusable(request *Request, status int, why *protocol.Error) *protocol.Error {
+	failure := protocol.Errorf(why.Code, "%s answered %d, but %s", request, status, why.Message)
+	failure.Status, failure.Hint = status, why.Hint
+	if !request.Read {
+		failure.Code, failure.Hint = protocol.CodeOutcomeUnknown, "The upstream accepted it. Do not call it again; read the result instead."
+	}
+	return failure
+}
+
+// refusal reports a status other than 2xx.
+func (x *exchange) refusal() *protocol.Error {
+	status := strings.TrimSpace(fmt.Sprintf("%d %s", x.status, http.StatusText(x.status)))
+	failure := protocol.Errorf(protocol.CodeToolFailed, "%s answered %s", x.request, status)
+	failure.Status = x.status
+	// Scrubbing follows decoding, to see through UTF-16, and comes before cutting, which could split a secret.
+	if text, ok := decodeText(x.header, x.body); ok && len(text) > 0 {
+		text = x.secrets.scrub(text)
+		if len(x.body) == maxErrorBytes {
+			text = cut(text, maxErrorBytes/2)
+		}
+		if failure.Data, ok = asJSON(text); !ok || protocol.CheckValue("", failure.Data) != nil {
+			failure.Data = quote(text)
+		}
+		failure.Message += ": " + strings.Join(strings.Fields(string(cut(text, maxExcerptBytes))), " ")
+	}
+	switch wait := retryAfter(x.header); {
+	case !x.request.Read && leavesDoubt(x.status):
+		failure.Code, failure.Hint = protocol.CodeOutcomeUnknown, hintMayHaveRun
+	case isRedirect(x.status) && !x.request.Read:
+		location, _, _ := strings.Cut(x.header.Get("Location"), "?")
+		failure.Hint = fmt.Sprintf("A write does not follow a redirect. This one leads to %q.", location)
+	case x.status == http.StatusUnauthorized:
+		failure.Hint = "The source's credentials are missing, wrong or expired."
+	case wait > 0:
+		failure.Hint = fmt.Sprintf("Try again in %v.", wait.Round(time.Second))
+	}
+	return failure
+}
+
+// leavesDoubt reports whether a write may have run in spite of the status. Gateways answer
+// 502, 504, 520 and 524 when they lose the origin's reply, and 302 may mean "done, see
+// there" as well as "log in first".
+func leavesDoubt(status int) bool {
+	switch status {
+	case http.StatusFound, http.StatusBadGateway, http.StatusGatewayTimeout, 520, 524:
+		return true
+	default:
+		return false
+	}
+}
+
+func cut(text []byte, limit int) []byte {
+	if len(text) <= limit {
+		return text
+	}
+	return []byte(strings.ToValidUTF8(string(text[:limit]), "") + "…")
+}

@@ -1,0 +1,127 @@
+package outbound
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"mime"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/textfile"
+	"github.com/fermata/fermata/protocol"
+)
+
+// A Response is a complete reply with a 2xx status.
+type Response struct {
+	Status int
+	Header http.Header // as it arrived, so not free of secrets
+	Body   []byte
+
+	request *Request
+}
+
+// Value returns the body as a script sees it: JSON as it arrived, text as a string,
+// nothing as null, and other bytes as {"mimeType", "base64"}.
+func (r *Response) Value() (json.RawMessage, error) {
+	value, err := r.value()
+	if err == nil {
+		err = protocol.CheckValue("the reply", value)
+	}
+	if err != nil {
+		return nil, unusable(r.request, r.Status, protocol.AsError(err, ""))
+	}
+	return value, nil
+}
+
+func (r *Response) value() (json.RawMessage, error) {
+	if len(r.Body) == 0 {
+		return json.RawMessage("null"), nil
+	}
+	mediaType := MediaType(r.Header.Get("Content-Type"))
+	var text []byte
+	isText := mediaType == "" || IsJSON(mediaType) || IsText(mediaType)
+	if isText {
+		text, isText = decodeText(r.Header, r.Body)
+	}
+	switch {
+	case !isText:
+		return codec.Marshal(struct {
+			MimeType string `json:"mimeType"`
+			Base64   []byte `json:"base64"`
+		}{cmp.Or(mediaType, "application/octet-stream"), r.Body})
+	case IsText(mediaType):
+		return quote(text), nil
+	case len(bytes.TrimSpace(text)) == 0:
+		return json.RawMessage("null"), nil
+	}
+	if value, ok := asJSON(text); ok {
+		return value, nil
+	}
+	if mediaType != "" && r.request.Read {
+		return nil, protocol.Errorf(protocol.CodeToolFailed, "the reply is not valid JSON: %q", cut(text, maxExcerptBytes))
+	}
+	return quote(text), nil // a write succeeded, whatever it says
+}
+
+// MediaType returns a Content-Type in lower case and without its parameters.
+func MediaType(contentType string) string {
+	mediaType, _, _ := strings.Cut(contentType, ";")
+	return strings.ToLower(strings.TrimSpace(mediaType))
+}
+
+// IsJSON reports whether a media type is a kind of JSON.
+func IsJSON(mediaType string) bool {
+	return strings.HasSuffix(mediaType, "/json") || strings.HasSuffix(mediaType, "+json")
+}
+
+// IsText reports whether a media type is text other than JSON.
+func IsText(mediaType string) bool {
+	kind, subtype, _ := strings.Cut(mediaType, "/")
+	switch subtype[strings.LastIndexAny(subtype, "+.")+1:] {
+	case "xml", "yaml", "x-yaml", "x-ndjson", "jsonl", "javascript", "graphql", "sql", "toml", "x-www-form-urlencoded", "html", "diff", "patch":
+		return true
+	default:
+		return kind == "text" && !IsJSON(mediaType)
+	}
+}
+
+// decodeText returns a body as UTF-8, or false if it is not in the charset that it claims.
+func decodeText(header http.Header, body []byte) ([]byte, bool) {
+	_, parameters, _ := mime.ParseMediaType(header.Get("Content-Type"))
+	if charset := parameters["charset"]; charset != "" && !strings.EqualFold(charset, "utf-8") {
+		if encoding, err := htmlindex.Get(charset); err == nil {
+			body, _ = encoding.NewDecoder().Bytes(body) // replaces what it cannot read
+		}
+	}
+	text, err := textfile.Decode(body)
+	return text, err == nil
+}
+
+func asJSON(text []byte) (json.RawMessage, bool) {
+	text = bytes.TrimSpace(text)
+	if jsontext.Value(text).IsValid(jsontext.AllowInvalidUTF8(true)) {
+		return text, true
+	}
+	if !json.Valid(text) {
+		return nil, false
+	}
+	// A key is repeated, which the rest of Fermata refuses. As in JSON.parse, the last one wins.
+	var value any
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if decoder.Decode(&value) != nil {
+		return nil, false
+	}
+	text, err := json.Marshal(value)
+	return text, err == nil
+}
+
+func quote(text []byte) json.RawMessage {
+	quoted, _ := jsontext.AppendQuote(nil, text) // fails only to say that it replaced invalid UTF-8
+	return quoted
+}
