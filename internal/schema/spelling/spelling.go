@@ -35,6 +35,21 @@ func Nearest(name string, candidates []string, limit int) []string {
 	return near[:min(len(near), limit)]
 }
 
+// IsSlip reports whether name is almost surely a misspelling of meant: it differs only in
+// case or punctuation or, if it is long enough to tell, by one letter or one swap.
+func IsSlip(name, meant string) bool {
+	if len(name) > maxNameBytes {
+		return false
+	}
+	a, b := fold(name), fold(meant)
+	if min(len(a), len(b)) < 4 || strings.ContainsFunc(a, unicode.IsDigit) { // line2 is no slip for line1
+		return a == b && a != ""
+	}
+	distance := levenshtein.ComputeDistance(a, b)
+	swapped := distance == 2 && slices.Equal(slices.Sorted(slices.Values([]rune(a))), slices.Sorted(slices.Values([]rune(b))))
+	return distance == 0 || max(len(a), len(b)) >= 5 && (distance == 1 || swapped)
+}
+
 // compare accepts a few slips, or a name that is part of the other.
 func compare(a, b string) (distance int, alike bool) {
 	if len(a) > len(b) {

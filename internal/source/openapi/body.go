@@ -1,0 +1,201 @@
+package openapi
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/fermata/fermata/internal/outbound"
+)
+
+const (
+	mediaJSON      = "application/json"
+	mediaForm      = "application/x-www-form-urlencoded"
+	mediaMultipart = "multipart/form-data"
+	mediaBytes     = "application/octet-stream"
+)
+
+// A format is a way to write a body. Of those that an operation offers, the lowest is used.
+type format int
+
+const (
+	formatJSON format = iota
+	formatForm
+	formatMultipart
+	formatText
+	formatBytes
+)
+
+// A body is the plan for a request's body.
+type body struct {
+	format      format
+	contentType string
+	// key is the argument that holds the body, or "" if its fields are arguments themselves.
+	key string
+	// always sends a body even when no field is given.
+	always bool
+	// declared lists the arguments if the schema does not say whether other fields are welcome.
+	declared []string
+	fields   map[string]field // of a form or multipart body
+}
+
+// A field says how a member of a form or multipart body is written.
+type field struct {
+	style       style
+	styled      bool // the document gives a style, so objects are not written as JSON
+	contentType string
+	file        bool
+}
+
+// addBody adds an operation's request body to its plan and its input schema.
+func (l *loader) addBody(op *operation, input, requestBody *node) {
+	b, media := l.chooseMedia(requestBody.get("content"))
+	if b == nil {
+		return
+	}
+	op.body = b
+	shape := l.schemas.shapeOf(media.get("schema"))
+	properties := l.fieldSchemas(b, shape, media.get("encoding"))
+	taken := func(name string) bool { return input.get("properties").get(name) != nil }
+	if b.format <= formatMultipart && shape.object && !shape.other && !slices.ContainsFunc(slices.Concat(properties.keys, shape.required), taken) {
+		l.spread(op, input, shape, properties, requestBody.flag("required"))
+		return
+	}
+	for b.key = "body"; taken(b.key); {
+		b.key = "request_" + b.key
+	}
+	var whole *node
+	switch b.format {
+	case formatJSON:
+		whole = l.schemas.translate(media.get("schema"))
+	case formatForm, formatMultipart:
+		whole = newObject().set("type", newString("object")).set("properties", properties).
+			set("required", newStrings(l.requiredFields(shape, shape.required)...))
+	case formatText:
+		whole = newObject().set("type", newString("string")).set("contentMediaType", newString(b.contentType))
+	case formatBytes:
+		whole = bytesSchema()
+	}
+	addProperty(input, b.key, described(whole, requestBody), requestBody.flag("required"))
+}
+
+func (l *loader) chooseMedia(content *node) (best *body, media *node) {
+	for contentType, offered := range content.members() {
+		b := &body{format: formatBytes, contentType: contentType}
+		declared, _ := l.resolve(offered.get("schema")) // translating it reports a broken reference
+		switch mediaType := outbound.MediaType(contentType); {
+		case outbound.IsJSON(mediaType), strings.HasSuffix(mediaType, "/*") && declared != nil && !isBytes(declared) && mediaType != "text/*":
+			b.format = formatJSON
+		case mediaType == mediaForm:
+			b.format = formatForm
+		case mediaType == mediaMultipart:
+			b.format = formatMultipart
+		case outbound.IsText(mediaType):
+			b.format = formatText
+		}
+		if strings.Contains(contentType, "*") {
+			b.contentType = map[format]string{formatJSON: mediaJSON, formatText: "text/plain", formatBytes: mediaBytes}[b.format]
+		}
+		if best == nil || b.format < best.format || contentType == mediaJSON {
+			best, media = b, offered
+		}
+	}
+	return best, media
+}
+
+// fieldSchemas translates a body's properties, and notes how a form or multipart body writes them.
+func (l *loader) fieldSchemas(b *body, shape shape, encodings *node) *node {
+	properties := newObject()
+	for name, property := range shape.properties.members() {
+		properties.set(name, l.schemas.translate(property))
+		if b.format != formatForm && b.format != formatMultipart {
+			continue
+		}
+		encoding := encodings.get(name)
+		f := field{style: styleOf(name, inQuery, encoding), styled: cmp.Or(encoding.get("style"), encoding.get("explode")) != nil}
+		if contentType := encoding.str("contentType"); !strings.ContainsAny(contentType, "*,\r\n") {
+			f.contentType = contentType
+		}
+		target, _ := l.resolve(property)
+		items, _ := l.resolve(target.get("items"))
+		switch {
+		case b.format == formatMultipart && isBytes(target):
+			f.file = true
+			properties.set(name, described(fileSchema(), target))
+		case b.format == formatMultipart && isBytes(items):
+			f.file = true
+			properties.set(name, described(newObject().set("type", newString("array")).set("items", fileSchema()), target))
+		}
+		if b.fields == nil {
+			b.fields = map[string]field{}
+		}
+		b.fields[name] = f
+	}
+	return properties
+}
+
+// spread makes each field of the body an argument.
+func (l *loader) spread(op *operation, input *node, shape shape, properties *node, required bool) {
+	parameters := newStrings(input.get("properties").keys...)
+	for name, property := range properties.members() {
+		addProperty(input, name, property, false)
+	}
+	additional := trueNode
+	if shape.additional == nil {
+		op.body.declared = input.get("properties").keys
+	} else {
+		additional = cmp.Or(l.schemas.keyword("additionalProperties", shape.additional), trueNode)
+	}
+	input.set("additionalProperties", additional)
+
+	// What an optional body requires counts only once an argument is not a parameter.
+	demands, needed := input, l.requiredFields(shape, shape.required)
+	demanding := needed != nil || shape.choices != nil
+	if !required && demanding {
+		demands = newObject()
+		onlyParameters := newObject().set("maxProperties", &node{kind: kindNumber, text: "0"})
+		if len(parameters.items) > 0 {
+			onlyParameters = newObject().set("propertyNames", newObject().set("enum", parameters))
+		}
+		input.set("if", onlyParameters).set("else", demands)
+	}
+	if needed != nil {
+		demands.set("required", newStrings(append(demands.get("required").strings(), needed...)...))
+	}
+	for _, choice := range shape.choices {
+		alternative := newObject().set("required", newStrings(l.requiredFields(shape, choice)...))
+		demands.set("anyOf", newArray(append(demands.get("anyOf").list(), alternative)...))
+	}
+	op.body.always = required || !demanding && slices.Contains([]string{"POST", "PUT", "PATCH"}, op.method)
+}
+
+// requiredFields returns the distinct names that a request must have: all but the read-only.
+func (l *loader) requiredFields(shape shape, names []string) []string {
+	var needed []string
+	for _, name := range names {
+		if !l.schemas.marked(shape.properties.get(name), "readOnly") && !slices.Contains(needed, name) {
+			needed = append(needed, name)
+		}
+	}
+	return needed
+}
+
+func isBytes(declared *node) bool {
+	if mediaType := declared.str("contentMediaType"); mediaType != "" && declared.get("contentEncoding") == nil {
+		return !outbound.IsJSON(mediaType) && !outbound.IsText(mediaType)
+	}
+	return declared.str("format") == "binary" || declared.str("type") == "file"
+}
+
+func bytesSchema() *node {
+	return newObject().set("type", newString("string")).set("contentEncoding", newString("base64"))
+}
+
+// fileSchema accepts bytes, alone or with a name and a type.
+func fileSchema() *node {
+	text := newObject().set("type", newString("string"))
+	named := newObject().set("type", newString("object")).
+		set("properties", newObject().set("base64", bytesSchema()).set("filename", text).set("mimeType", text)).
+		set("required", newStrings("base64")).set("additionalProperties", falseNode)
+	return newObject().set("anyOf", newArray(bytesSchema(), named))
+}

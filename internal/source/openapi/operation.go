@@ -1,0 +1,198 @@
+package openapi
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/protocol"
+)
+
+// An operation is the plan for turning a tool's arguments into a request. It never changes once loaded.
+type operation struct {
+	client     *outbound.Client
+	auth       outbound.Auth
+	header     http.Header // shared by the source
+	method     string
+	read       bool
+	idempotent bool
+	accept     string
+	origin     url.URL  // with any fixed query
+	path       []string // escaped text, and between each two the name of a variable
+	parameters []parameter
+	body       *body // nil if there is none
+}
+
+// An argument is a member of the object that a tool is called with.
+type argument struct {
+	key   string
+	value json.RawMessage
+}
+
+func (op *operation) setAddress(base *url.URL, template string) {
+	template, _, _ = strings.Cut(template, "#") // some documents tell operations apart this way
+	template, query, _ := strings.Cut(template, "?")
+	op.origin = url.URL{Scheme: base.Scheme, Host: base.Host, RawQuery: strings.Trim(base.RawQuery+"&"+escape(query, "%&=+,:/"), "&")}
+	rest := strings.TrimSuffix(base.EscapedPath(), "/") + "/" + strings.TrimPrefix(template, "/")
+	for {
+		text, after, _ := strings.Cut(rest, "{")
+		op.path = append(op.path, escape(text, "/%!$&'()*+,;=:@"))
+		if after == "" {
+			return
+		}
+		var name string
+		name, rest, _ = strings.Cut(after, "}")
+		op.path = append(op.path, name)
+	}
+}
+
+func (op *operation) pathVariables() []string {
+	var names []string
+	for i := 1; i < len(op.path); i += 2 {
+		names = append(names, op.path[i])
+	}
+	return names
+}
+
+// check builds the request and drops it, so that whatever passes can be sent.
+func (op *operation) check(args json.RawMessage) error {
+	_, err := op.request(args)
+	return err
+}
+
+func (op *operation) call(ctx context.Context, call *protocol.Invocation) (json.RawMessage, error) {
+	request, err := op.request(call.Arguments)
+	if err != nil {
+		return nil, protocol.AsError(err, protocol.CodeInvalidArguments)
+	}
+	if op.idempotent && call.IdempotencyKey != "" {
+		request.Header.Set(idempotencyHeader, call.IdempotencyKey)
+	}
+	response, err := op.client.Do(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return response.Value()
+}
+
+// A draft is a request while its parameters are being placed.
+type draft struct {
+	path    []string
+	query   []string
+	cookies []string
+	header  http.Header
+}
+
+func (op *operation) request(args json.RawMessage) (*outbound.Request, error) {
+	arguments, err := split(args)
+	if err != nil {
+		return nil, err
+	}
+	d := draft{path: slices.Clone(op.path), header: http.Header{"Accept": {op.accept}}}
+	for _, p := range op.parameters {
+		value := nullNode
+		if i := slices.IndexFunc(arguments, func(a argument) bool { return a.key == p.key }); i >= 0 {
+			if value, err = parseJSON(arguments[i].value, nil); err != nil {
+				return nil, err
+			}
+			arguments = slices.Delete(arguments, i, i+1)
+		}
+		if err := op.place(&d, p, value); err != nil {
+			return nil, err
+		}
+	}
+	request := &outbound.Request{Method: op.method, Header: d.header, Read: op.read, Credentials: &op.auth}
+	maps.Copy(d.header, op.header)
+	if d.cookies != nil {
+		d.header.Set("Cookie", strings.Join(slices.Concat(d.header["Cookie"], d.cookies), "; "))
+	}
+	if op.body != nil {
+		if err := op.body.write(request, arguments); err != nil {
+			return nil, err
+		}
+	}
+	request.URL, err = op.address(&d)
+	return request, err
+}
+
+func (op *operation) place(d *draft, p parameter, value *node) error {
+	switch {
+	case p.in == inPath:
+		if err := checkPathValue(p.key, value); err != nil {
+			return err
+		}
+		for i := 1; i < len(op.path); i += 2 {
+			if op.path[i] == p.name {
+				d.path[i] = p.text(value)
+			}
+		}
+	case value.is(kindNull):
+	case p.in == inQuery:
+		d.query = append(d.query, p.pairs(value)...)
+	case p.in == inCookie:
+		d.cookies = append(d.cookies, p.pairs(value)...)
+	default:
+		text := p.text(value)
+		if !httpguts.ValidHeaderFieldValue(text) {
+			return fmt.Errorf("%q goes in a header, so it cannot hold a line break or a control character", p.key)
+		}
+		d.header.Set(p.name, text)
+	}
+	return nil
+}
+
+// checkPathValue refuses a value that would reach another resource than the operation's.
+// Slashes are escaped, but some servers decode them before they resolve dots.
+func checkPathValue(key string, value *node) error {
+	text := strings.Join(style{plain: true}.parts(value), "/")
+	segments := strings.FieldsFunc(text, func(r rune) bool { return r == '/' || r == '\\' })
+	if value.is(kindNull) || len(segments) == 0 || strings.TrimSpace(text) == "" {
+		return fmt.Errorf("%q is part of the path, so it cannot be empty", key)
+	}
+	if slices.ContainsFunc(segments, isDotSegment) {
+		return fmt.Errorf(`%q is part of the path, so it cannot be "." or "..", nor hold them between slashes`, key)
+	}
+	return nil
+}
+
+func isDotSegment(segment string) bool { return segment == "." || segment == ".." }
+
+func (op *operation) address(d *draft) (*url.URL, error) {
+	address := op.origin
+	address.RawPath = strings.Join(d.path, "")
+	address.RawQuery = strings.Trim(address.RawQuery+"&"+strings.Join(d.query, "&"), "&")
+	var err error
+	address.Path, err = url.PathUnescape(address.RawPath)
+	return &address, err
+}
+
+// split returns an object's members in order, with their values as they were written.
+func split(object json.RawMessage) ([]argument, error) {
+	decoder := newDecoder(object)
+	if _, err := decoder.ReadToken(); err != nil {
+		return nil, err
+	}
+	var arguments []argument
+	for decoder.PeekKind() == kindString {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return nil, err
+		}
+		key := token.String()
+		value, err := decoder.ReadValue()
+		if err != nil {
+			return nil, err
+		}
+		end := decoder.InputOffset()
+		arguments = append(arguments, argument{key, object[end-int64(len(value)) : end]})
+	}
+	return arguments, nil
+}

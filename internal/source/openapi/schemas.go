@@ -1,0 +1,205 @@
+package openapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"log/slog"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fermata/fermata/internal/schema"
+)
+
+// schemas translates a document's schemas to JSON Schema 2020-12. Whatever a $ref points at
+// becomes a shared definition, so recursion costs nothing and no schema is copied.
+//
+// The result errs towards accepting, since the upstream has the last word and a wrong
+// refusal has no way round: a malformed keyword is dropped, and oneOf becomes anyOf.
+type schemas struct {
+	*document
+	log         *slog.Logger
+	names       map[*node]string
+	definitions map[string]json.RawMessage
+	warned      map[string]bool
+}
+
+func newSchemas(d *document, log *slog.Logger) *schemas {
+	return &schemas{document: d, log: log, names: map[*node]string{}, definitions: map[string]json.RawMessage{}, warned: map[string]bool{}}
+}
+
+// translate returns a new node. A missing schema accepts anything.
+func (s *schemas) translate(from *node) *node {
+	to := newObject()
+	if from.is(kindFalse) {
+		return to.set("not", newObject())
+	}
+	for keyword, value := range from.members() {
+		to.set(keyword, s.keyword(keyword, value))
+	}
+	if from.get("$ref").is(kindString) {
+		to.set("$ref", s.reference(from))
+	}
+	if from.get("oneOf") != nil && from.get("anyOf") == nil {
+		to.set("anyOf", s.keyword("anyOf", from.get("oneOf")))
+	}
+	if from.get("required").is(kindArray) {
+		to.set("required", s.required(from))
+	}
+	for exclusive, inclusive := range boundKeywords {
+		if from.flag(exclusive) {
+			to = to.without(inclusive).set(exclusive, to.get(inclusive))
+		}
+	}
+	if from.str("format") == "binary" || from.str("type") == "file" {
+		to.set("type", newString("string")).set("contentEncoding", newString("base64"))
+	}
+	if from.flag("nullable") || from.flag("x-nullable") {
+		return orNull(to)
+	}
+	return to
+}
+
+// Before 3.1, an exclusive bound is a flag on the inclusive one.
+func boundKeywords(yield func(exclusive, inclusive string) bool) {
+	_ = yield("exclusiveMinimum", "minimum") && yield("exclusiveMaximum", "maximum")
+}
+
+// keyword translates the value of one keyword, or returns nil to drop it.
+func (s *schemas) keyword(keyword string, value *node) *node {
+	keep := false
+	switch keyword {
+	case "type":
+		return knownTypes(value)
+	case "properties", "patternProperties":
+		translated := newObject()
+		for name, property := range value.members() {
+			translated.set(name, s.translate(property))
+		}
+		return translated
+	case "allOf", "anyOf", "prefixItems":
+		var translated []*node
+		for _, item := range value.list() {
+			translated = append(translated, s.translate(item))
+		}
+		if translated != nil {
+			return newArray(translated...)
+		}
+	case "items", "additionalProperties", "unevaluatedProperties", "propertyNames", "contains", "not", "if", "then", "else":
+		if value.is(kindObject) {
+			return s.translate(value)
+		}
+		keep = value.is(kindTrue) || value.is(kindFalse)
+	case "description", "title", "format", "pattern", "contentEncoding", "contentMediaType":
+		keep = value.is(kindString)
+	case "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum":
+		keep = value.is(kindNumber)
+	case "multipleOf":
+		number, _ := strconv.ParseFloat(value.text, 64)
+		keep = value.is(kindNumber) && number > 0
+	case "minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties":
+		_, err := strconv.ParseUint(value.text, 10, 31)
+		keep = value.is(kindNumber) && err == nil
+	case "uniqueItems", "deprecated", "readOnly", "writeOnly":
+		keep = value.is(kindTrue)
+	case "enum":
+		keep = len(value.list()) > 0
+	case "const", "default":
+		keep = true
+	}
+	if !keep {
+		return nil
+	}
+	return value
+}
+
+var jsonTypes = []string{"object", "array", "string", "integer", "number", "boolean", "null"}
+
+func knownTypes(value *node) *node {
+	types := typeNames(value)
+	switch {
+	case len(types) == 0 || slices.ContainsFunc(types, func(name string) bool { return !slices.Contains(jsonTypes, name) }):
+		return nil
+	case len(types) == 1:
+		return newString(types[0])
+	default:
+		return newStrings(types...)
+	}
+}
+
+// typeNames reads the keyword type, where YAML makes a null of an unquoted "null".
+func typeNames(value *node) []string {
+	var names []string
+	for _, item := range append([]*node{value}, value.list()...) {
+		if item != nil && item.text != "" && !slices.Contains(names, item.text) {
+			names = append(names, item.text)
+		}
+	}
+	return names
+}
+
+// required leaves out the properties that go only one way, since requests and replies share
+// their definitions.
+func (s *schemas) required(from *node) *node {
+	properties := s.shapeOf(from).properties
+	return newStrings(slices.DeleteFunc(from.get("required").strings(), func(name string) bool {
+		return s.marked(properties.get(name), "readOnly") || s.marked(properties.get(name), "writeOnly")
+	})...)
+}
+
+// marked reports whether a schema, or the one that it refers to, has a flag.
+func (s *schemas) marked(from *node, flag string) bool {
+	target, _ := s.resolve(from) // translating it reports a broken reference
+	return from.flag(flag) || target.flag(flag)
+}
+
+func orNull(to *node) *node {
+	if to.get("$ref") != nil || to.get("allOf") != nil || to.get("anyOf") != nil {
+		either := newArray(to.without("description"), newObject().set("type", newString("null")))
+		return newObject().set("description", to.get("description")).set("anyOf", either)
+	}
+	if types := typeNames(to.get("type")); types != nil && !slices.Contains(types, "null") {
+		to.set("type", newStrings(append(types, "null")...))
+	}
+	if choices := to.get("enum").list(); choices != nil && !slices.ContainsFunc(choices, func(n *node) bool { return n.is(kindNull) }) {
+		to.set("enum", newArray(append(slices.Clip(choices), nullNode)...))
+	}
+	return to
+}
+
+// reference defines what from refers to, and returns the new $ref, or nil if it is broken.
+func (s *schemas) reference(from *node) *node {
+	target, err := s.target(from)
+	if err == nil {
+		_, err = s.resolve(target)
+	}
+	if err != nil {
+		if !s.warned[err.Error()] {
+			s.warned[err.Error()] = true
+			s.log.Warn("a schema is unknown, so it accepts anything", "error", err)
+		}
+		return nil
+	}
+	name, ok := s.names[target]
+	if !ok {
+		name = s.freeName(from.str("$ref"))
+		s.names[target], s.definitions[name] = name, nil // first, in case it refers to itself
+		s.definitions[name] = s.translate(target).encode()
+	}
+	return newString(schema.DefinitionPrefix + name)
+}
+
+// freeName names a definition after the end of its reference, in characters that need no escape.
+func (s *schemas) freeName(ref string) string {
+	file, pointer, _ := strings.Cut(ref, "#")
+	stem := escape(path.Base(cmp.Or(pointer, strings.TrimSuffix(file, path.Ext(file)))), "")
+	stem = strings.NewReplacer("%", "_", "~", "_").Replace(stem)
+	name := stem
+	for i := 2; ; i++ {
+		if _, taken := s.definitions[name]; !taken {
+			return name
+		}
+		name = stem + strconv.Itoa(i)
+	}
+}

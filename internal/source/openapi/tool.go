@@ -1,0 +1,133 @@
+package openapi
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/protocol"
+)
+
+// tool reads one operation into a definition and the plan for its requests.
+func (l *loader) tool(e endpoint) (protocol.Tool, error) {
+	base, err := l.server(append(e.scopes(), l.root)...)
+	if err != nil {
+		return protocol.Tool{}, err
+	}
+	auth, err := l.auth(e.operation)
+	if err != nil {
+		return protocol.Tool{}, err
+	}
+	parameters, requestBody, err := l.input(e)
+	if err != nil {
+		return protocol.Tool{}, err
+	}
+	metadata := metadataOf(e)
+	op := &operation{client: l.options.Client, method: e.method, read: metadata.OperationType == protocol.Read, header: l.header, auth: auth}
+	op.setAddress(base, e.path)
+	input := newObject().set("type", newString("object")).set("properties", newObject()).set("additionalProperties", falseNode)
+	if err := l.addParameters(op, input, parameters); err != nil {
+		return protocol.Tool{}, err
+	}
+	l.addBody(op, input, requestBody)
+	var output []byte
+	op.accept, output = l.output(e.operation)
+	return protocol.Tool{
+		ToolDefinition: protocol.ToolDefinition{
+			Name:         e.name,
+			Description:  description(e),
+			InputSchema:  input.encode(),
+			OutputSchema: output,
+			Metadata:     metadata,
+		},
+		Destination: display(base),
+		Idempotent:  op.idempotent,
+		Check:       op.check,
+		Handler:     op.call,
+	}, nil
+}
+
+// input returns an operation's parameters, with those of its path that it does not
+// override, and its request body, all as version 3 has them.
+func (l *loader) input(e endpoint) (parameters []*node, body *node, err error) {
+	for _, p := range slices.Concat(e.operation.get("parameters").list(), e.pathItem.get("parameters").list()) {
+		if p, err = l.resolve(p); err != nil {
+			return nil, nil, err
+		}
+		same := func(q *node) bool { return q.str("name") == p.str("name") && q.str("in") == p.str("in") }
+		if p.is(kindObject) && !slices.ContainsFunc(parameters, same) {
+			parameters = append(parameters, p)
+		}
+	}
+	if l.isSwagger() {
+		upgraded, err := l.upgradeInput(e.operation, parameters)
+		return upgraded.get("parameters").list(), upgraded.get("requestBody"), err
+	}
+	body, err = l.resolve(e.operation.get("requestBody"))
+	return parameters, body, err
+}
+
+// addProperty adds an argument to an input schema.
+func addProperty(input *node, key string, property *node, required bool) {
+	input.get("properties").set(key, property)
+	if required {
+		input.set("required", newArray(append(input.get("required").list(), newString(key))...))
+	}
+}
+
+// output returns the media type to ask for and the schema of the first success that is JSON.
+func (l *loader) output(operation *node) (accept string, output []byte) {
+	for status, response := range operation.get("responses").members() {
+		if !strings.HasPrefix(status, "2") {
+			continue
+		}
+		response, _ = l.resolve(response) // a call works without it
+		if declared := response.get("schema"); declared != nil && declared.str("type") != "file" {
+			return mediaJSON + ", */*;q=0.5", l.schemas.translate(declared).encode()
+		}
+		for contentType, media := range response.get("content").members() {
+			if mediaType := outbound.MediaType(contentType); outbound.IsJSON(mediaType) {
+				return contentType, l.schemas.translate(media.get("schema")).encode()
+			}
+		}
+	}
+	return mediaJSON + ", */*;q=0.5", nil
+}
+
+func description(e endpoint) string {
+	summary, detail := strings.TrimSpace(e.operation.str("summary")), strings.TrimSpace(e.operation.str("description"))
+	text := cmp.Or(detail, summary, e.pathItem.str("summary"), e.method+" "+e.path)
+	if !strings.HasPrefix(text, summary) {
+		text = summary + "\n\n" + detail
+	}
+	if e.operation.flag("deprecated") {
+		text += "\n\nDeprecated."
+	}
+	return text
+}
+
+func metadataOf(e endpoint) protocol.ToolMetadata {
+	metadata := protocol.ToolMetadata{
+		OperationType:    protocol.Write,
+		RequiresApproval: e.cautions("x-requires-approval"),
+		Tags:             e.operation.get("tags").strings(),
+	}
+	switch {
+	case e.method == "DELETE" || e.cautions("x-destructive"):
+		metadata.OperationType = protocol.Destructive
+	case e.method == "GET" || e.method == "HEAD" || e.method == "OPTIONS":
+		metadata.OperationType = protocol.Read
+	}
+	if e.cautions("x-sensitive") {
+		metadata.SensitivityLevel = protocol.Sensitive
+	}
+	return metadata
+}
+
+// cautions reports whether an operation or its path has an extension that does not plainly
+// say no. Reading "yes" or "True" as false would let a call through unapproved.
+func (e endpoint) cautions(extension string) bool {
+	value := cmp.Or(e.operation.get(extension), e.pathItem.get(extension))
+	return value != nil && !slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(value.text))
+}
