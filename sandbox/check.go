@@ -1,0 +1,119 @@
+package sandbox
+
+import (
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox/internal/wire"
+)
+
+// maxStepArgsBytes bounds what one step can make the server hold.
+const maxStepArgsBytes = 256 << 20
+
+var logLevels = []string{"trace", "debug", "log", "info", "warn", "error", "fatal"}
+
+// check returns a failure for any message that a sound worker would not send now, and
+// otherwise counts it. A script that broke out of its VM could send anything.
+func (c *conversation) check(message wire.Message) *protocol.Error {
+	var what string
+	var ok bool
+	switch m := message.(type) {
+	case *wire.Query:
+		c.queries++
+		what, ok = "lookup", c.queries <= wire.MaxQueries && isText(m.Source, wire.MaxNameBytes) && isText(m.Name, wire.MaxNameBytes)
+	case *wire.Log:
+		what, ok = "log", slices.Contains(logLevels, m.Level) && c.events.add(m.Message)
+	case *wire.Progress:
+		what, ok = "progress report", (m.Fraction == nil || *m.Fraction >= 0 && *m.Fraction <= 1) && c.events.add(m.Message)
+	case *wire.Call:
+		if c.argsBytes += len(m.Args) + callOverhead; c.argsBytes > maxStepArgsBytes {
+			return protocol.Errorf(protocol.CodeJournalLimit, "the script's calls hold more than %d MiB", maxStepArgsBytes>>20).
+				WithHint("Make fewer calls, or pass them less.")
+		}
+		what, ok = "call", c.checkCall(m)
+	case *wire.Returned:
+		what, ok = "result", !c.returned && (m.Value == nil || isValue(m.Value))
+		c.returned = true
+	case *wire.Done:
+		what, ok = "outcome", c.checkDone(m)
+	default:
+		return nil
+	}
+	if !ok {
+		return wire.Crash("the worker sent an invalid " + what)
+	}
+	return nil
+}
+
+// callOverhead is about what the server spends on a call, besides its arguments.
+const callOverhead = 256
+
+func (c *conversation) checkCall(call *wire.Call) bool {
+	c.calls++
+	if call.Seq != c.calls || call.Line < 0 || !isValue(call.Args) || (call.Tool != "") != (Op(call.Op) == OpTool) {
+		return false
+	}
+	switch Op(call.Op) {
+	case OpTool:
+		return call.Args[0] == '{' && c.tools[call.Tool]
+	case OpTimer:
+		if c.timers == nil {
+			c.timers = map[int]bool{}
+		}
+		c.timers[call.Seq] = true
+		_, err := strconv.ParseInt(string(call.Args), 10, 64)
+		return err == nil
+	case OpEmbed, OpEmbedQuery:
+		return call.Args[0] == '{'
+	case OpLLMCall, OpLLMExtract, OpLLMClassify, OpApproval, OpCacheGet, OpCacheSet, OpCacheHas, OpCacheDelete, OpCacheClear:
+		return call.Args[0] == '['
+	}
+	return false
+}
+
+func (c *conversation) checkDone(done *wire.Done) bool {
+	for _, seq := range done.Cleared {
+		if !c.timers[seq] {
+			return false
+		}
+		delete(c.timers, seq)
+	}
+	return done.Drawn >= c.drawn && (!done.Over || c.returned || done.Failure != nil) &&
+		checkProblem(done.Unhandled) && checkProblem(done.Failure)
+}
+
+// checkProblem drops data that is not a value, since a sound worker passes on whatever a tool gave.
+func checkProblem(e *protocol.Error) bool {
+	if e == nil {
+		return true
+	}
+	if !isValue(e.Data) {
+		e.Data = nil
+	}
+	return e.Line >= 0 && e.Column >= 0 &&
+		!slices.ContainsFunc([]string{string(e.Code), e.Name, e.Message, e.Hint, e.Excerpt}, func(s string) bool {
+			return !isText(s, wire.MaxTextBytes)
+		})
+}
+
+// A tally counts a script's events against what its logs and its reports may come to together.
+type tally struct{ events, bytes int }
+
+func (t *tally) add(message string) bool {
+	const noticeBytes = 256
+	t.events++
+	t.bytes += len(message)
+	return t.events <= 2*wire.MaxEvents+1 && t.bytes <= 2*wire.MaxEventBytes+noticeBytes && isText(message, wire.MaxTextBytes)
+}
+
+func isText(s string, limit int) bool { return len(s) <= limit && utf8.ValidString(s) }
+
+// isValue refuses duplicate keys too, which an approver and a tool might read differently.
+// The option lets through an escaped half of a surrogate pair.
+func isValue(data []byte) bool {
+	return protocol.CheckValue("", data) == nil && utf8.Valid(data) && jsontext.Value(data).IsValid(jsontext.AllowInvalidUTF8(true))
+}

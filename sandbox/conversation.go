@@ -1,0 +1,113 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox/internal/wire"
+)
+
+// batchBytes keeps a long replay from sitting in the worker's memory all at once.
+const batchBytes = 1 << 20
+
+// A conversation is the server's side of all that one script's worker says.
+// It believes none of it: see check.go.
+type conversation struct {
+	host  Host
+	heard bool
+
+	calls     int
+	returned  bool
+	drawn     uint64
+	queries   int
+	events    tally
+	tools     map[string]bool // that lookups have given
+	timers    map[int]bool    // that are neither fired nor cleared
+	argsBytes int             // in this step
+}
+
+// step runs one step. A [protocol.Error] is the script's failure, and any other error a broken
+// pipe. After either, the process is of no more use.
+func (c *conversation) step(p *process, script *wire.Script, results []Result, deadline time.Time) (step Step, over bool, err error) {
+	c.argsBytes = 0
+	for first := true; err == nil && !over && (first || len(results) > 0); first = false {
+		run := wire.Run{Script: script, Budget: int64(time.Until(deadline))}
+		if run.Budget <= 0 {
+			step.Failure, over = wire.Timeout(), true
+			break
+		}
+		run.Results, results = nextBatch(results)
+		if err = p.out.Send(&run); err == nil {
+			over, err = c.listen(p, &step)
+		}
+		for _, result := range run.Results {
+			delete(c.timers, result.Seq)
+		}
+		script = nil
+	}
+	step.Drawn = c.drawn
+	return step, over, err
+}
+
+func nextBatch(results []Result) (batch []wire.Result, rest []Result) {
+	const overhead = 64
+	for size := 0; len(results) > 0 && size < batchBytes; results = results[1:] {
+		r := results[0]
+		batch = append(batch, wire.Result{Seq: r.Seq, Value: r.Value, Err: r.Err, Clock: r.Clock})
+		if size += overhead + len(r.Value); r.Err != nil {
+			size += len(r.Err.Message) + len(r.Err.Data)
+		}
+	}
+	return batch, results
+}
+
+// listen adds to step what the worker says, until it is done.
+func (c *conversation) listen(p *process, step *Step) (over bool, err error) {
+	for {
+		message, err := p.in.Read()
+		if errors.Is(err, wire.ErrMalformed) {
+			return false, wire.Crash(err)
+		} else if err != nil {
+			return false, err
+		}
+		c.heard = true
+		if problem := c.check(message); problem != nil {
+			return false, problem
+		}
+		switch m := message.(type) {
+		case *wire.Query:
+			if err := p.out.Send(c.lookup(m)); err != nil {
+				return false, err
+			}
+		case *wire.Log:
+			c.host.Emit(protocol.Event{Type: protocol.EventLog, Log: (*protocol.LogEntry)(m)})
+		case *wire.Progress:
+			c.host.Emit(protocol.Event{Type: protocol.EventProgress, Progress: (*protocol.Progress)(m)})
+		case *wire.Call:
+			step.Calls = append(step.Calls, Call{Seq: m.Seq, Op: Op(m.Op), Tool: m.Tool, Args: m.Args, Line: m.Line})
+		case *wire.Compiled:
+			step.Compiled = m.Data
+		case *wire.Returned:
+			step.Returned, step.Value = true, m.Value
+		case *wire.Done:
+			step.Cleared = append(step.Cleared, m.Cleared...)
+			step.Unhandled, step.Failure, c.drawn = m.Unhandled, m.Failure, m.Drawn
+			return m.Over || m.Failure != nil, nil
+		default:
+			return false, wire.Crash(fmt.Sprintf("the worker sent a %T out of turn", m))
+		}
+	}
+}
+
+func (c *conversation) lookup(query *wire.Query) *wire.Names {
+	names := c.host.Lookup(Query(*query))
+	if names.Found && names.Tool != "" {
+		if c.tools == nil {
+			c.tools = map[string]bool{}
+		}
+		c.tools[names.Tool] = true
+	}
+	return (*wire.Names)(&names)
+}

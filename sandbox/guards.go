@@ -1,0 +1,28 @@
+package sandbox
+
+// A Guard is one layer of what contains a script.
+type Guard struct {
+	Name   string `json:"name"`
+	Active bool   `json:"active"`
+	Detail string `json:"detail"` // what it does, or why it is not in force
+}
+
+// Guards starts a worker, and reports which guards are in force on this machine.
+func Guards() ([]Guard, error) {
+	p, err := startProcess(defaultMemory)
+	if err != nil {
+		return nil, err
+	}
+	defer p.end()
+	guards := []Guard{
+		{"process", true, "scripts run in a killable process with no environment"},
+		{"memory watch", true, "the server measures each worker, and all of them together"},
+	}
+	if p.gauge.read() == 0 {
+		guards[1] = Guard{"memory watch", false, "the server cannot measure its workers here, so no total budget applies"}
+	}
+	for _, g := range p.guards {
+		guards = append(guards, Guard(g))
+	}
+	return guards, nil
+}

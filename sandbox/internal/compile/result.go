@@ -1,0 +1,113 @@
+package compile
+
+import (
+	"github.com/dop251/goja/ast"
+)
+
+// returnResult makes body return its entry or, without one, its last expression.
+func returnResult(body *ast.BlockStatement, entry string) {
+	body.List = withoutEmpty(body.List)
+	if v, ok := findVariable(body.List, entry); ok {
+		name := *v.name
+		body.List = append(body.List, &ast.ReturnStatement{Return: name.Idx, Argument: called(&name, v.value)})
+		return
+	}
+	if len(body.List) == 0 {
+		return
+	}
+	last := &body.List[len(body.List)-1]
+	switch s := (*last).(type) {
+	case *ast.ExpressionStatement:
+		s.Expression = called(s.Expression, s.Expression)
+	case *ast.BlockStatement:
+		if object := asObject(s); object != nil {
+			*last = &ast.ExpressionStatement{Expression: object}
+		}
+	}
+	*last = returning(*last)
+}
+
+// called returns a call of e if value is a function literal, and otherwise e.
+func called(e, value ast.Expression) ast.Expression {
+	list := parameters(value)
+	if list == nil {
+		return e
+	}
+	return &ast.CallExpression{Callee: e, ArgumentList: arguments(list), LeftParenthesis: e.Idx0(), RightParenthesis: e.Idx0()}
+}
+
+// arguments supplies the leading parameters that stand for globals, as in (api) or ({api}).
+func arguments(list *ast.ParameterList) []ast.Expression {
+	var args []ast.Expression
+	for _, parameter := range list.List {
+		global := &ast.ThisExpression{Idx: list.Opening}
+		id, named := parameter.Target.(*ast.Identifier)
+		_, destructured := parameter.Target.(*ast.ObjectPattern)
+		switch {
+		case parameter.Initializer != nil:
+			args = append(args, &ast.Identifier{Name: "undefined", Idx: list.Opening})
+		case destructured:
+			args = append(args, global)
+		case named && (id.Name == "api" || id.Name == "atp" || id.Name == "context"):
+			args = append(args, &ast.DotExpression{Left: global, Identifier: *id})
+		default:
+			return args
+		}
+	}
+	return args
+}
+
+// returning makes s return the expression that it ends with, on each of its branches.
+func returning(s ast.Statement) ast.Statement {
+	switch s := s.(type) {
+	case *ast.ExpressionStatement:
+		return &ast.ReturnStatement{Return: s.Idx0(), Argument: s.Expression}
+	case *ast.BlockStatement:
+		if list := withoutEmpty(s.List); len(list) > 0 {
+			list[len(list)-1] = returning(list[len(list)-1])
+		}
+	case *ast.IfStatement:
+		s.Consequent, s.Alternate = returning(s.Consequent), returning(s.Alternate)
+	case *ast.TryStatement:
+		// Returning a promise from here is safe: the catch would not have seen it fail anyway.
+		returning(s.Body)
+		if s.Catch != nil {
+			returning(s.Catch.Body)
+		}
+	}
+	return s
+}
+
+// asObject reads a block such as {a, b} or {a: 1} as the object that its author meant.
+func asObject(block *ast.BlockStatement) ast.Expression {
+	if len(block.List) != 1 {
+		return nil
+	}
+	object := &ast.ObjectLiteral{LeftBrace: block.LeftBrace, RightBrace: block.RightBrace}
+	statement := block.List[0]
+	labelled, isLabelled := statement.(*ast.LabelledStatement)
+	if isLabelled {
+		statement = labelled.Statement
+	}
+	content, ok := statement.(*ast.ExpressionStatement)
+	if !ok {
+		return nil
+	}
+	items := []ast.Expression{content.Expression}
+	if sequence, ok := content.Expression.(*ast.SequenceExpression); ok {
+		items = sequence.Sequence
+	}
+	if isLabelled {
+		key := &ast.StringLiteral{Idx: labelled.Label.Idx, Value: labelled.Label.Name}
+		object.Value = append(object.Value, &ast.PropertyKeyed{Key: key, Kind: ast.PropertyKindValue, Value: items[0]})
+		items = items[1:]
+	}
+	for _, item := range items {
+		name, ok := item.(*ast.Identifier)
+		if !ok {
+			return nil
+		}
+		object.Value = append(object.Value, &ast.PropertyShort{Name: *name})
+	}
+	return object
+}

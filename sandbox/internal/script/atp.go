@@ -1,0 +1,72 @@
+package script
+
+import (
+	"math"
+
+	"github.com/dop251/goja"
+
+	"github.com/fermata/fermata/sandbox/internal/values"
+	"github.com/fermata/fermata/sandbox/internal/wire"
+)
+
+func (r *Runtime) newATP() goja.Value {
+	atp := r.vm.NewObject()
+	set(atp, "llm", r.service("llm", "call", "extract", "classify"))
+	set(atp, "approval", r.service("approval", "request"))
+	set(atp, "cache", r.service("cache", "get", "set", "has", "delete", "clear"))
+	set(atp, "embedding", r.newEmbedding())
+
+	log := r.vm.NewObject()
+	for _, level := range [...]string{"trace", "debug", "info", "warn", "error", "fatal"} {
+		r.procedure(log, level, func(call goja.FunctionCall) { r.log(level, "", given(call)...) })
+	}
+	set(atp, "log", log)
+
+	progress := r.vm.NewObject()
+	r.procedure(progress, "report", r.reportProgress)
+	set(atp, "progress", progress)
+	return atp
+}
+
+// service makes methods that leave their arguments for the server to judge.
+func (r *Runtime) service(name string, methods ...string) goja.Value {
+	object := r.vm.NewObject()
+	for _, method := range methods {
+		r.method(object, method, func(call goja.FunctionCall) goja.Value {
+			var args []any
+			for _, arg := range given(call) {
+				args = append(args, arg)
+			}
+			return r.request(wire.Call{Op: name + "." + method}, r.vm.NewArray(args...))
+		})
+	}
+	return object
+}
+
+// given returns a call's arguments without any trailing undefined, which would become null.
+func given(call goja.FunctionCall) []goja.Value {
+	args := call.Arguments
+	for len(args) > 0 && goja.IsUndefined(args[len(args)-1]) {
+		args = args[:len(args)-1]
+	}
+	return args
+}
+
+// reportProgress takes (message, fraction) or ({current, total, message}).
+func (r *Runtime) reportProgress(call goja.FunctionCall) {
+	message, fraction := call.Argument(0), call.Argument(1).ToFloat()
+	if report, ok := message.(*goja.Object); ok {
+		message = values.Get(report, "message")
+		fraction = values.Get(report, "current").ToFloat() / values.Get(report, "total").ToFloat()
+	}
+	var progress wire.Progress
+	if !goja.IsUndefined(message) {
+		progress.Message = r.text(message)
+	}
+	if !math.IsNaN(fraction) {
+		progress.Fraction = new(min(max(fraction, 0), 1))
+	}
+	if r.reports.take(progress.Message) {
+		r.server.Send(&progress)
+	}
+}

@@ -1,0 +1,281 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	defaultMemory     = 512 << 20
+	defaultMaxWorkers = 64
+	warmSpares        = 2
+)
+
+var errClosed = errors.New("sandbox: the pool is closed")
+
+// Options bound a [Pool]. The zero value is ready to use.
+type Options struct {
+	MaxWorkers  int   // default 64
+	TotalMemory int64 // bytes, of all workers; default half the machine's, and at least 1 GiB
+}
+
+// A Pool lends worker processes to scripts. It is safe for concurrent use.
+type Pool struct {
+	options Options
+	rouse   chan struct{} // to the monitor
+	closing chan struct{}
+	tasks   sync.WaitGroup
+
+	mu     sync.Mutex
+	slots  []*slot
+	queue  []chan *slot // of Starts, first come first served
+	memory int64        // the limit of the latest script, which spares are started with
+	active bool         // a step has begun since the monitor last looked
+	alert  bool         // the monitor is looking often
+	closed bool
+}
+
+// A slot is the place of one worker. The pool's lock guards its fields, except that the
+// holder of a claimed or running slot may read its process.
+type slot struct {
+	process *process // nil until started
+	state   state
+	since   time.Time // when it became idle or waiting
+	used    int64     // bytes, when last measured
+	vm      *VM       // if running or waiting
+
+	// Of the running step.
+	ctx      context.Context
+	deadline time.Time
+	verdict  error // why the pool killed it
+}
+
+type state int
+
+const (
+	warming state = iota // a spare that is starting
+	idle
+	claimed // by a Start
+	running
+	waiting // holds a VM between steps
+)
+
+// NewPool returns a pool, and starts its first workers in the background.
+func NewPool(options Options) *Pool {
+	options.MaxWorkers = cmp.Or(max(options.MaxWorkers, 0), defaultMaxWorkers)
+	options.TotalMemory = cmp.Or(max(options.TotalMemory, 0), max(machineMemory()/2, 1<<30))
+	p := &Pool{options: options, memory: defaultMemory, rouse: make(chan struct{}, 1), closing: make(chan struct{})}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.warmLocked(warmSpares)
+	p.tasks.Go(p.monitor)
+	return p
+}
+
+// Close kills every worker, and waits for them. Steps under way return an error.
+func (p *Pool) Close() {
+	defer p.tasks.Wait()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return
+	}
+	p.closed = true
+	close(p.closing)
+	for _, turn := range p.queue {
+		close(turn)
+	}
+	p.queue = nil
+	for _, s := range slices.Clone(p.slots) {
+		s.verdict = errClosed
+		p.removeLocked(s)
+	}
+}
+
+// Queued counts the Starts that wait for a worker to come free.
+func (p *Pool) Queued() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return max(0, len(p.queue)-p.countLocked(warming))
+}
+
+// acquire returns a claimed slot whose process has the given memory limit.
+func (p *Pool) acquire(ctx context.Context, memory int64) (*slot, error) {
+	s, err := p.awaitTurn(ctx, memory)
+	if err != nil {
+		return nil, err
+	}
+	if s.process != nil && s.process.memory == memory {
+		return s, nil
+	}
+	if err := p.fill(s, memory); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (p *Pool) awaitTurn(ctx context.Context, memory int64) (*slot, error) {
+	turn := p.enqueue(memory)
+	select {
+	case s, ok := <-turn:
+		if !ok {
+			return nil, errClosed
+		}
+		return s, nil
+	case <-ctx.Done():
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.Index(p.queue, turn); i >= 0 {
+		p.queue = slices.Delete(p.queue, i, i+1)
+	} else if s := <-turn; s != nil {
+		p.releaseLocked(s)
+	}
+	return nil, context.Cause(ctx)
+}
+
+func (p *Pool) enqueue(memory int64) chan *slot {
+	turn := make(chan *slot, 1)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		close(turn)
+		return turn
+	}
+	p.memory, p.queue = memory, append(p.queue, turn)
+	p.dispatchLocked()
+	p.warmLocked(1)
+	return turn
+}
+
+// dispatchLocked gives slots to as many queued Starts as it can.
+func (p *Pool) dispatchLocked() {
+	for len(p.queue) > 0 {
+		s := p.findLocked()
+		if s == nil {
+			return
+		}
+		s.state, s.vm = claimed, nil
+		p.queue[0] <- s
+		p.queue = p.queue[1:]
+	}
+}
+
+// findLocked prefers the idle worker with the warmest caches, then a new one, and then the
+// one whose script has waited longest.
+func (p *Pool) findLocked() *slot {
+	if p.overBudgetLocked() && p.countLocked(running)+p.countLocked(claimed) > 0 {
+		return nil
+	}
+	if _, newest := p.endsLocked(idle); newest != nil {
+		return newest
+	}
+	if len(p.queue) <= p.countLocked(warming) {
+		return nil
+	}
+	if len(p.slots) < p.options.MaxWorkers {
+		p.slots = append(p.slots, &slot{})
+		return p.slots[len(p.slots)-1]
+	}
+	oldest, _ := p.endsLocked(waiting)
+	return oldest
+}
+
+// warmLocked starts workers until there are that many spares, if there is room.
+func (p *Pool) warmLocked(spares int) {
+	for n := p.countLocked(idle) + p.countLocked(warming); n < spares; n++ {
+		if p.closed || len(p.slots) >= p.options.MaxWorkers || p.overBudgetLocked() {
+			return
+		}
+		s, memory := &slot{state: warming}, p.memory
+		p.slots = append(p.slots, s)
+		p.tasks.Go(func() {
+			if p.fill(s, memory) == nil { // a Start will meet any error for itself
+				p.mu.Lock()
+				defer p.mu.Unlock()
+				p.releaseLocked(s)
+			}
+		})
+	}
+}
+
+// fill gives s a new process, or else removes it.
+func (p *Pool) fill(s *slot, memory int64) error {
+	if s.process != nil {
+		s.process.end()
+	}
+	process, err := startProcess(memory)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		p.removeLocked(s)
+		return err
+	}
+	if p.closed {
+		process.end()
+		return errClosed
+	}
+	s.process, s.used = process, 0
+	return nil
+}
+
+// releaseLocked makes s idle. Its worker is not told: the next script replaces the last.
+func (p *Pool) releaseLocked(s *slot) {
+	if s.process == nil {
+		p.removeLocked(s)
+		return
+	}
+	s.state, s.vm, s.since = idle, nil, time.Now()
+	p.dispatchLocked()
+}
+
+// removeLocked ends the worker of s, and so evicts any VM that it holds.
+func (p *Pool) removeLocked(s *slot) {
+	i := slices.Index(p.slots, s)
+	if i < 0 {
+		return
+	}
+	p.slots, s.vm = slices.Delete(p.slots, i, i+1), nil
+	if process := s.process; process != nil {
+		p.tasks.Go(func() { process.end() })
+	}
+	p.dispatchLocked()
+}
+
+func (p *Pool) countLocked(state state) int {
+	n := 0
+	for _, s := range p.slots {
+		if s.state == state {
+			n++
+		}
+	}
+	return n
+}
+
+// endsLocked returns the slots that have been in a state for the longest and the shortest time.
+func (p *Pool) endsLocked(state state) (oldest, newest *slot) {
+	for _, s := range p.slots {
+		if s.state != state {
+			continue
+		}
+		if oldest == nil || s.since.Before(oldest.since) {
+			oldest = s
+		}
+		if newest == nil || s.since.After(newest.since) {
+			newest = s
+		}
+	}
+	return oldest, newest
+}
+
+func (p *Pool) overBudgetLocked() bool {
+	var used int64
+	for _, s := range p.slots {
+		used += s.used
+	}
+	return used > p.options.TotalMemory
+}
