@@ -1,0 +1,110 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/jsonrpc"
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	// A reply lists every open callback, so it may be far larger than a request.
+	maxReplyBytes = 512 << 20
+	envelopeBytes = 128
+	firstBackoff  = 20 * time.Millisecond
+	maxBackoff    = 2 * time.Second
+)
+
+// ErrConnection matches the error of a request that did not reach the server, or whose reply was lost.
+var ErrConnection = errors.New("no connection to the server")
+
+// A link carries requests to the server.
+type link interface {
+	// call makes one attempt. If the way to the server fails, the error is a *linkError.
+	call(ctx context.Context, method string, params []byte, result any) error
+	close()
+}
+
+type linkError struct {
+	cause  error
+	unsent bool // the request provably did not arrive
+}
+
+func (e *linkError) Error() string   { return ErrConnection.Error() + ": " + e.cause.Error() }
+func (e *linkError) Unwrap() []error { return []error{ErrConnection, e.cause} }
+
+func isDisconnected(err error) bool { return errors.Is(err, ErrConnection) }
+
+func isUnsent(err error) bool {
+	e, ok := errors.AsType[*linkError](err)
+	return ok && e.unsent
+}
+
+// isPassing reports whether err is of the kind that a restart causes.
+func isPassing(err error) bool {
+	code := protocol.CodeOf(err)
+	return isDisconnected(err) || code == protocol.CodeBusy || code == protocol.CodeStoreUnavailable
+}
+
+// call makes one request, which ends early if the client is closed.
+func call[Result any](ctx context.Context, c *Client, method string, params any) (*Result, error) {
+	encoded, err := codec.Marshal(params)
+	if err != nil {
+		return nil, protocol.Errorf(protocol.CodeInvalidParams, "the params of %s are not JSON: %v", method, err)
+	}
+	if len(encoded)+envelopeBytes > protocol.MaxMessageBytes {
+		return nil, jsonrpc.TooLarge(protocol.MaxMessageBytes)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.ctx, cancel)()
+	var result Result
+	err = c.link.call(ctx, method, encoded, &result)
+	if !isUnsent(err) {
+		c.reached.Store(true)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &result, nil
+}
+
+// retry repeats an attempt, with backoff, for as long as canRepeat and ReconnectFor allow.
+// A server that was never reached is taken for a wrong address, and fails at once.
+func retry[Result any](ctx context.Context, c *Client, canRepeat func(error) bool, attempt func() (*Result, error)) (*Result, error) {
+	var failingSince time.Time
+	backoff := firstBackoff
+	for c.stopped(ctx) == nil {
+		began := time.Now()
+		result, err := attempt()
+		if err == nil {
+			return result, nil
+		}
+		// A live request that lasted was served well until now, so this is a new outage.
+		if failingSince.IsZero() || c.live && !isUnsent(err) && time.Since(began) > maxBackoff {
+			failingSince, backoff = time.Now(), firstBackoff
+		}
+		left := c.options.ReconnectFor - time.Since(failingSince)
+		if c.stopped(ctx) == nil && (left <= 0 || !c.reached.Load() || !canRepeat(err)) {
+			return nil, err
+		}
+		select {
+		case <-time.After(min(left, backoff/2+rand.N(backoff/2))):
+		case <-ctx.Done():
+		case <-c.ctx.Done():
+		}
+		backoff = min(2*backoff, maxBackoff)
+	}
+	return nil, c.stopped(ctx)
+}
+
+func (c *Client) stopped(ctx context.Context) error {
+	if c.ctx.Err() != nil {
+		return ErrClosed
+	}
+	return context.Cause(ctx)
+}

@@ -1,0 +1,149 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/coder/websocket"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/jsonrpc"
+	"github.com/fermata/fermata/protocol"
+)
+
+// maxLiveCallbacks is far past what a server's limits allow, as a refusal would fail the call.
+const maxLiveCallbacks = 1 << 20
+
+// A connection is a link that the server can call back on. It lasts until it is lost.
+type connection struct{ *jsonrpc.Conn }
+
+func connect(transport jsonrpc.Transport, handler jsonrpc.Handler) *connection {
+	conn := jsonrpc.NewConn(transport, jsonrpc.Dispatcher{Handler: handler}, maxLiveCallbacks)
+	go conn.Serve() //nolint:errcheck // its calls report the end
+	return &connection{conn}
+}
+
+func newStreamLink(stream io.ReadWriteCloser, handler jsonrpc.Handler) link {
+	return connect(jsonrpc.Lines(stream, maxReplyBytes), handler)
+}
+
+func (c *connection) call(ctx context.Context, method string, params []byte, result any) error {
+	err := c.Call(ctx, method, params, result)
+	if unsent := errors.Is(err, jsonrpc.ErrUnsent); unsent || errors.Is(err, jsonrpc.ErrLost) {
+		return &linkError{cause: err, unsent: unsent}
+	}
+	return err
+}
+
+func (c *connection) close() { c.Close() }
+
+// A socketLink opens a WebSocket whenever it needs one.
+type socketLink struct {
+	endpoint *endpoint
+	handler  jsonrpc.Handler
+	turn     chan struct{} // held to touch the rest; unlike a mutex, it can be given up on
+	current  *connection
+	closed   bool
+}
+
+func newSocketLink(e *endpoint, handler jsonrpc.Handler) link {
+	return &socketLink{endpoint: e, handler: handler, turn: make(chan struct{}, 1)}
+}
+
+func (l *socketLink) call(ctx context.Context, method string, params []byte, result any) error {
+	conn, err := l.open(ctx)
+	if err != nil {
+		return err
+	}
+	return conn.call(ctx, method, params, result)
+}
+
+func (l *socketLink) open(ctx context.Context) (*connection, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return nil, &linkError{cause: ctx.Err(), unsent: true}
+	}
+	switch {
+	case l.closed:
+		return nil, ErrClosed
+	case l.current != nil && l.current.Open():
+		return l.current, nil
+	}
+	e := l.endpoint
+	socket, response, err := websocket.Dial(ctx, e.url, &websocket.DialOptions{HTTPClient: &e.http, HTTPHeader: e.header}) //nolint:bodyclose // Dial closes it
+	if err != nil && response != nil && response.StatusCode != http.StatusSwitchingProtocols {
+		return nil, cmp.Or(e.decode(response, new(any), true), err)
+	}
+	if err != nil {
+		return nil, &linkError{cause: err, unsent: true}
+	}
+	l.current = connect(jsonrpc.WebSocket(socket, func() int { return maxReplyBytes }), l.handler)
+	return l.current, nil
+}
+
+func (l *socketLink) close() {
+	l.turn <- struct{}{}
+	defer func() { <-l.turn }()
+	if l.closed = true; l.current != nil {
+		l.current.close()
+	}
+	l.endpoint.close()
+}
+
+// serve takes the server's requests. It ignores members that it does not know, so that it
+// keeps working with a newer server.
+func (c *Client) serve(request jsonrpc.Request) (jsonrpc.Work, error) {
+	switch request.Method {
+	case protocol.MethodEvent:
+		var event protocol.Event
+		if err := codec.Unmarshal(request.Params, &event); err != nil {
+			return nil, err
+		}
+		c.hear(event)
+		return nil, nil
+	case protocol.MethodCallback:
+		var callback protocol.Callback
+		if err := codec.Unmarshal(request.Params, &callback); err != nil {
+			return nil, err
+		}
+		follower, _ := c.following.Load(callback.ExecutionID)
+		r, _ := follower.(*run)
+		t := c.take(callback, r)
+		return func(ctx context.Context) (any, error) { return c.replyWith(ctx, t) }, nil
+	}
+	return nil, request.UnknownMethod([]string{protocol.MethodCallback, protocol.MethodEvent})
+}
+
+func (c *Client) hear(event protocol.Event) {
+	if starter, ok := c.starting.Load(event.Tag); ok {
+		r := starter.(*run)
+		r.identify(event.ExecutionID)
+		event.Tag = r.userTag
+	}
+	if c.options.OnEvent != nil {
+		c.options.OnEvent(event)
+	}
+}
+
+// replyWith waits for a task while there is someone to tell. The task itself carries on.
+func (c *Client) replyWith(ctx context.Context, t *task) (any, error) {
+	select {
+	case <-t.done:
+	case <-ctx.Done():
+	case <-c.ctx.Done():
+	}
+	if !t.finished() || t.answer == nil {
+		return nil, protocol.Errorf(protocol.CodeDeclined, "%v", ErrDecline)
+	}
+	if failure := t.answer.Error; failure != nil {
+		return nil, &protocol.Error{Code: failure.Code, Message: failure.Message, Data: failure.Data}
+	}
+	return t.answer.Result, nil
+}

@@ -1,0 +1,116 @@
+package client
+
+import (
+	"context"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+// Forgetting is safe: a write that comes again is then answered OUTCOME_UNKNOWN.
+const (
+	rememberedTasks = 16 << 10
+	rememberedBytes = 32 << 20
+)
+
+// A task is one run of a handler. It belongs to the client, not to a connection or a request.
+type task struct {
+	executionID string
+	runTag      string // of the run that started it, if any
+	cancel      context.CancelFunc
+	done        chan struct{}
+	answer      *protocol.Answer // set before done is closed; nil if declined
+}
+
+func (t *task) finished() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (t *task) size() int {
+	switch {
+	case t.answer == nil:
+		return 0
+	case t.answer.Error != nil:
+		return len(t.answer.Error.Message) + len(t.answer.Error.Data)
+	}
+	return len(t.answer.Result)
+}
+
+// A memory holds the tasks at work and the latest finished ones, so that a callback which
+// comes again gets the same answer.
+type memory struct {
+	mu       sync.Mutex
+	running  map[string]*task
+	finished *simplelru.LRU[string, *task]
+	bytes    int
+}
+
+func newMemory() *memory {
+	m := &memory{running: map[string]*task{}}
+	m.finished, _ = simplelru.NewLRU(rememberedTasks, func(_ string, t *task) { m.bytes -= t.size() }) // fails only on a bad size
+	return m
+}
+
+func keyOf(callback protocol.Callback) string { return callback.ExecutionID + "/" + callback.ID }
+
+// take returns the callback's task, and starts it if it is new. r may be nil.
+func (c *Client) take(callback protocol.Callback, r *run) *task {
+	values, tag := context.Background(), ""
+	if r != nil {
+		values, tag = context.WithoutCancel(r.ctx), r.tag
+	}
+	m, key := c.memory, keyOf(callback)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if t, ok := m.running[key]; ok {
+		return t
+	}
+	if t, ok := m.finished.Get(key); ok {
+		// A later Resume asks again what was declined, but for a tool that another client may since have run.
+		if t.answer != nil || t.runTag == tag || callback.Type == protocol.CallbackTool {
+			return t
+		}
+	}
+	ctx, cancel := context.WithCancel(values)
+	t := &task{executionID: callback.ExecutionID, runTag: tag, cancel: cancel, done: make(chan struct{})}
+	m.running[key] = t
+	go func() {
+		defer m.finish(key, t)
+		defer context.AfterFunc(c.ctx, cancel)()
+		if c.ctx.Err() == nil {
+			t.answer = c.answer(ctx, callback)
+		}
+	}()
+	return t
+}
+
+func (m *memory) finish(key string, t *task) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t.cancel()
+	t.cancel = nil // lets go of the caller's context values
+	delete(m.running, key)
+	m.finished.Add(key, t)
+	for m.bytes += t.size(); m.bytes > rememberedBytes; {
+		m.finished.RemoveOldest()
+	}
+	close(t.done)
+}
+
+// withdraw cancels the handlers of an execution that has ended.
+func (m *memory) withdraw(executionID string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, t := range m.running {
+		if t.executionID == executionID {
+			t.cancel()
+		}
+	}
+}
