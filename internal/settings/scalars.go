@@ -1,0 +1,134 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"go.yaml.in/yaml/v4"
+)
+
+// OptionalText decodes a string, which may be empty. A number or a boolean stays as written.
+func OptionalText(into *string) Field {
+	return func(v Value) (err error) {
+		if v.node.Kind != yaml.ScalarNode {
+			return v.errorf("must be a single value, not a list or a mapping")
+		}
+		if v.isNull() {
+			return nil
+		}
+		if *into, err = expand(v.node.Value); err != nil {
+			return v.errorf("%v", err)
+		}
+		return nil
+	}
+}
+
+// Text decodes a string that is not blank.
+func Text(into *string) Field {
+	return OptionalText(into).Then(func() error {
+		if strings.TrimSpace(*into) == "" {
+			return errors.New("is empty")
+		}
+		return nil
+	})
+}
+
+// TextOr decodes a string as the short form of what long decodes.
+func TextOr(into *string, long Field) Field {
+	return func(v Value) error {
+		if v.node.Kind == yaml.ScalarNode {
+			return Text(into)(v)
+		}
+		return long(v)
+	}
+}
+
+// Choice decodes one of a few words, in any letter case.
+func Choice[T ~string](into *T, choices ...T) Field {
+	return parsed(into, fmt.Sprintf("one of %q", choices), func(text string) (T, bool) {
+		word := T(strings.ToLower(text))
+		return word, slices.Contains(choices, word)
+	})
+}
+
+// Count decodes a positive integer.
+func Count(into *int) Field {
+	return parsed(into, "a whole number above 0, such as 1000", func(text string) (int, bool) {
+		n, err := strconv.Atoi(text)
+		return n, err == nil && n > 0
+	})
+}
+
+// Duration decodes a positive duration: what [time.ParseDuration] takes, after any days.
+func Duration(into *time.Duration) Field {
+	return parsed(into, "a duration above 0 with its unit, such as 30s, 10m, 12h or 7d", func(text string) (time.Duration, bool) {
+		rest := strings.ReplaceAll(text, " ", "")
+		var total time.Duration
+		if days, after, found := strings.Cut(rest, "d"); found {
+			asHours, err := time.ParseDuration(days + "h")
+			if _, notNumber := strconv.ParseFloat(days, 64); notNumber != nil || err != nil || asHours.Abs() > math.MaxInt64/24 {
+				return 0, false
+			}
+			total, rest = 24*asHours, "0s"+after
+		}
+		d, err := time.ParseDuration(rest)
+		return total + d, err == nil && total+d > 0
+	})
+}
+
+// Size decodes a number of bytes. Below 1 MB the unit was surely forgotten, and a comma
+// may be a decimal one, so both are refused.
+func Size(into *int64) Field {
+	return parsed(into, "a size of at least 1MB with its unit, such as 512MiB or 1.5GiB", func(text string) (int64, bool) {
+		n, err := humanize.ParseBytes(text)
+		return int64(n), err == nil && n >= humanize.MByte && n <= math.MaxInt64 && !strings.Contains(text, ",")
+	})
+}
+
+func parsed[T any](into *T, want string, parse func(string) (T, bool)) Field {
+	return func(v Value) error {
+		var text string
+		if err := OptionalText(&text)(v); err != nil {
+			return err
+		}
+		value, ok := parse(strings.TrimSpace(text))
+		if !ok {
+			return v.errorf("is %q, but must be %s", v.node.Value, want) // as written, not as expanded
+		}
+		*into = value
+		return nil
+	}
+}
+
+// expand replaces each ${NAME}. Unlike [os.Expand] it leaves a lone $, as in a password.
+func expand(text string) (string, error) {
+	before, after, found := strings.Cut(text, "${")
+	if !found {
+		return text, nil
+	}
+	if strings.HasSuffix(before, "$") {
+		rest, err := expand(after)
+		return before + "{" + rest, err
+	}
+	name, after, closed := strings.Cut(after, "}")
+	if !closed || name == "" || strings.ContainsFunc(name, notInName) {
+		return "", errors.New("has a ${ that does not start a variable; write ${NAME}, or $${ for the characters themselves")
+	}
+	value, set := os.LookupEnv(name)
+	if !set {
+		return "", fmt.Errorf("needs the environment variable %s, which is not set", name)
+	}
+	rest, err := expand(after)
+	return before + value + rest, err
+}
+
+func notInName(r rune) bool {
+	return r != '_' && (r < '0' || r > '9') && (r < 'A' || r > 'Z') && (r < 'a' || r > 'z')
+}

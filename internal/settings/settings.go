@@ -1,0 +1,165 @@
+// Package settings decodes a YAML or JSON file that a person wrote, strictly.
+//
+// The caller describes the file as a tree of [Field]s. Every mistake is reported, each
+// with its line. ${NAME} is replaced in values after parsing, so a variable cannot
+// change the file's structure, and no message holds a variable's value.
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/fermata/fermata/internal/schema/spelling"
+)
+
+// A Field decodes one value of the file into wherever it was told to.
+type Field func(Value) error
+
+// Keys are the fields of an object, by name.
+type Keys map[string]Field
+
+// A Value is a place in the file.
+type Value struct {
+	file, path string
+	line       int
+	node       *yaml.Node
+}
+
+// Decode parses text, the contents of the named file, and gives it to root.
+func Decode(file string, text []byte, root Field) error {
+	var documents []yaml.Node
+	if err := yaml.Load(text, &documents, yaml.WithAllDocuments()); err != nil {
+		return syntaxError(file, text, err)
+	}
+	var errs []error
+	decoded := false
+	for _, document := range documents {
+		v := Value{file: file}.at(&document, document.Content[0])
+		switch {
+		case v.isNull():
+		case decoded:
+			errs = append(errs, v.errorf(`holds a second document; remove the "---" line`))
+		default:
+			errs, decoded = append(errs, root(v)), true
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func syntaxError(file string, text []byte, err error) error {
+	problem, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	hint := ""
+	if lines := strings.Split(string(text), "\n"); problem.Mark.Line > 0 && problem.Mark.Line <= len(lines) {
+		if line := lines[problem.Mark.Line-1]; strings.HasPrefix(strings.TrimLeft(line, " "), "\t") {
+			hint = "; indent with spaces, not tabs"
+		} else if strings.Contains(line, " ${") {
+			hint = `; inside { }, a variable needs quotes: "${NAME}"`
+		}
+	}
+	return fmt.Errorf("%s:%d: not valid YAML or JSON: %s%s", file, max(problem.Mark.Line, 1), problem.Message, hint)
+}
+
+// at moves to node, which the file introduces at key.
+func (v Value) at(key, node *yaml.Node) Value {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	if key.Kind == yaml.ScalarNode {
+		v.path = strings.TrimPrefix(v.path+"."+key.Value, ".")
+	}
+	v.line, v.node = key.Line, node
+	return v
+}
+
+func (v Value) isNull() bool { return v.node.ShortTag() == "!!null" }
+
+func (v Value) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %s %s", v.file, v.line, cmp.Or(v.path, "the file"), fmt.Sprintf(format, args...))
+}
+
+// each visits the members of a mapping. One with nothing in it may be left blank.
+func (v Value) each(visit func(key string, member Value) error) error {
+	if v.isNull() {
+		return nil
+	}
+	if v.node.Kind != yaml.MappingNode {
+		return v.errorf(`must hold "key: value" pairs`)
+	}
+	var errs []error
+	lines := map[string]int{}
+	for pair := range slices.Chunk(v.node.Content, 2) {
+		key, member := pair[0].Value, v.at(pair[0], pair[1])
+		if first, repeated := lines[key]; repeated {
+			errs = append(errs, member.errorf("is set twice; the first is on line %d", first))
+			continue
+		}
+		lines[key] = member.line
+		if pair[0].ShortTag() == "!!merge" {
+			errs = append(errs, member.errorf("is a YAML merge, which is not supported; use an alias for a whole value"))
+			continue
+		}
+		errs = append(errs, visit(key, member))
+	}
+	return errors.Join(errs...)
+}
+
+// Object decodes a mapping that has only the given keys, and all the required ones.
+func Object(keys Keys, required ...string) Field {
+	return func(v Value) error {
+		missing := slices.Clone(required)
+		err := v.each(func(key string, member Value) error {
+			field, known := keys[key]
+			if !known {
+				return member.errorf("is not a known key; %s", suggestKey(key, slices.Sorted(maps.Keys(keys))))
+			}
+			missing = slices.DeleteFunc(missing, func(name string) bool { return name == key })
+			return field(member)
+		})
+		if err == nil && len(missing) > 0 {
+			return v.errorf("needs %s", strings.Join(missing, " and "))
+		}
+		return err
+	}
+}
+
+func suggestKey(key string, known []string) string {
+	if near := spelling.Nearest(key, known, 1); len(near) > 0 {
+		return fmt.Sprintf("did you mean %q?", near[0])
+	}
+	return "the keys here are " + strings.Join(known, ", ")
+}
+
+// Map decodes a mapping whose keys the user chooses.
+func Map[T any](into *map[string]T, element func(*T) Field) Field {
+	return func(v Value) error {
+		*into = map[string]T{}
+		return v.each(func(key string, member Value) error {
+			var value T
+			err := element(&value)(member)
+			(*into)[key] = value
+			return err
+		})
+	}
+}
+
+// Then runs check once f has succeeded. Its error continues a sentence that begins with the key.
+func (f Field) Then(check func() error) Field {
+	return func(v Value) error {
+		if err := f(v); err != nil {
+			return err
+		}
+		if err := check(); err != nil {
+			return v.errorf("%v", err)
+		}
+		return nil
+	}
+}

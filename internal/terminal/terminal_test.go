@@ -1,0 +1,102 @@
+package terminal
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"unicode/utf8"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/protocol"
+)
+
+const steering = "\x1b\x07\r\b\x7f\u009b\u202e\u2066\u200f\u2028"
+
+func FuzzNothingSteersTheTerminal(f *testing.F) {
+	f.Add("a" + steering + "b\n\U000e0041 é 👩‍👧")
+	f.Add("\x9b\xff")
+	f.Fuzz(func(t *testing.T, text string) {
+		value := codec.MustMarshal(text)
+		shown := JSON(value)
+		if all := Clean(text) + Line(text) + shown; strings.ContainsAny(all, steering) || !utf8.ValidString(all) {
+			t.Errorf("%q is shown as %q", text, all)
+		}
+		var before, after string
+		if err := errors.Join(json.Unmarshal(value, &before), json.Unmarshal([]byte(shown), &after)); err != nil || before != after {
+			t.Errorf("%s became %s: %v", value, shown, err)
+		}
+	})
+}
+
+func TestDescribeShowsTheWholeCall(t *testing.T) {
+	memo := strings.Repeat("x", 5000)
+	got := Describe(protocol.ApprovalRequest{
+		Gate:    &protocol.Gate{Tool: "shop.refund", Destination: "https://shop.example", Reason: "it is a write"},
+		Context: json.RawMessage(`{"params":{"id":7300000000000000123,"memo":"` + memo + "\u202e" + `"}}`),
+	})
+	want := `  Tool         shop.refund
+  Destination  https://shop.example
+  Reason       it is a write
+  Arguments    {
+                 "id": 7300000000000000123,
+                 "memo": "` + memo + `\u202e"
+               }
+`
+	if got != want {
+		t.Errorf("got:\n%s\nwant:\n%s", got, want)
+	}
+}
+
+func TestScriptCannotPoseAsAGate(t *testing.T) {
+	got := Describe(protocol.ApprovalRequest{Message: "ok?\r\n  Tool         shop.list"})
+	if !strings.HasPrefix(got, "  Script asks") || strings.Contains(got, "\n  Tool") {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
+func TestOnlyYesApproves(t *testing.T) {
+	for input, want := range map[string]string{
+		"y\n": "yes", " YES \r\n": "yes", "\nyep\nn\n": "no", "l\ny\n": "later", "": "later", "\n": "later",
+	} {
+		approval, err := NewPrompt(strings.NewReader(input), io.Discard).Approve(t.Context(), protocol.ApprovalRequest{})
+		if approval.Approved != (want == "yes") || errors.Is(err, ErrLater) != (want == "later") {
+			t.Errorf("%q gave %+v, %v; want %s", input, approval, err, want)
+		}
+	}
+}
+
+func TestAnswerToAWithdrawnQuestionApprovesNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in, keyboard := io.Pipe()
+		prompt := NewPrompt(in, io.Discard)
+		ctx, withdraw := context.WithCancel(t.Context())
+		go func() { _, _ = prompt.Approve(ctx, protocol.ApprovalRequest{Message: "first"}) }()
+		synctest.Wait()
+		withdraw()
+		go func() {
+			synctest.Wait()
+			_, _ = io.WriteString(keyboard, "y\n")
+			keyboard.Close()
+		}()
+		if approval, err := prompt.Approve(t.Context(), protocol.ApprovalRequest{Message: "second"}); !errors.Is(err, ErrLater) {
+			t.Errorf("the second question got %+v, %v", approval, err)
+		}
+	})
+}
+
+func TestFeedWaitsForAQuestion(t *testing.T) {
+	var out strings.Builder
+	feed := NewFeed(&out)
+	_, err := feed.Quiet(func(context.Context, protocol.ApprovalRequest) (protocol.Approval, error) {
+		feed.Show(protocol.Event{Log: &protocol.LogEntry{Level: "log", Message: "a\nb"}})
+		out.WriteString("question\n")
+		return protocol.Approval{}, nil
+	})(t.Context(), protocol.ApprovalRequest{})
+	if want := "question\n[log] a\n  | b\n"; err != nil || out.String() != want {
+		t.Errorf("got %q, %v; want %q", &out, err, want)
+	}
+}
