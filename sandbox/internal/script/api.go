@@ -56,9 +56,10 @@ func (r *Runtime) namespace(source string) goja.Value {
 	n := &namespace{r: r, source: source}
 	return r.vm.ToValue(r.vm.NewProxy(r.vm.NewObject(), &goja.ProxyTrapConfig{
 		Get: n.get, GetSym: n.getSymbol, Has: n.has, OwnKeys: n.keys, GetOwnPropertyDescriptor: n.describe,
-		DefineProperty: func(*goja.Object, string, goja.PropertyDescriptor) bool {
+		Set: func(*goja.Object, string, goja.Value, goja.Value) bool {
 			panic(r.vm.NewTypeError("%s cannot be changed", path(source, "")))
 		},
+		DefineProperty:    func(*goja.Object, string, goja.PropertyDescriptor) bool { return false },
 		PreventExtensions: func(*goja.Object) bool { return false },
 	}))
 }

@@ -114,7 +114,7 @@ func (e *encoder) object(o *goja.Object, askToJSON bool) bool {
 	case kindRegExp, kindDate:
 		e.out = appendQuoted(e.out, o.String())
 	case kindBoxed:
-		return e.value(e.vm.ToValue(o.Export()))
+		return e.value(e.unbox(o))
 	case kindPromise:
 		e.fail("%s is a promise", "Await it first. For an array of promises, use await Promise.all(array).")
 	default:

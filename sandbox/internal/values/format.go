@@ -143,7 +143,7 @@ func (f *formatter) container(o *goja.Object, kind kind) {
 		f.collection(o, kind)
 	case kindBoxed:
 		f.WriteString("[" + o.ClassName() + ": ")
-		f.value(f.vm.ToValue(o.Export()))
+		f.value(f.unbox(o))
 		f.WriteByte(']')
 	case kindPromise:
 		f.promise(o.Export().(*goja.Promise))

@@ -7,6 +7,7 @@
 package values
 
 import (
+	"math/big"
 	"reflect"
 
 	"github.com/dop251/goja"
@@ -48,6 +49,7 @@ var (
 	mapType     = reflect.TypeFor[[][2]any]()
 	setType     = reflect.TypeFor[[]any]()
 	promiseType = reflect.TypeFor[*goja.Promise]()
+	bigIntType  = reflect.TypeFor[*big.Int]()
 	bytesType   = reflect.TypeFor[[]byte]()
 	bufferType  = reflect.TypeFor[goja.ArrayBuffer]()
 )
@@ -74,6 +76,8 @@ func kindOf(o *goja.Object) kind {
 		return kindMap
 	case t == setType:
 		return kindSet
+	case t == bigIntType:
+		return kindBoxed
 	case t == promiseType:
 		return kindPromise
 	case t == bytesType || t == bufferType:
@@ -82,6 +86,13 @@ func kindOf(o *goja.Object) kind {
 		return kindNumbers
 	}
 	return kindObject
+}
+
+func (r *Realm) unbox(o *goja.Object) goja.Value {
+	if o.ClassName() == "String" {
+		return r.vm.ToValue(o.String())
+	}
+	return r.vm.ToValue(o.Export())
 }
 
 func bytesOf(o *goja.Object) []byte {
