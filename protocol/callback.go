@@ -59,6 +59,10 @@ type Gate struct {
 	Destination string `json:"destination,omitempty"`
 	Reason      string `json:"reason"`
 	Line        int    `json:"line,omitzero"`
+	// Grantable says that a [Grant] could cover more calls like this one.
+	Grantable bool `json:"grantable,omitzero"`
+	// Earlier holds the arguments of a write that this call may be repeating.
+	Earlier json.RawMessage `json:"earlier,omitzero"`
 }
 
 // A GateContext holds the exact arguments of a call that waits for approval.

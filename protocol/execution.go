@@ -34,6 +34,8 @@ type Execution struct {
 	Stats          Stats  `json:"stats"`
 	User           string `json:"user"`
 	CreatedAt      int64  `json:"createdAt"`
+	// Timeline is the audit trail, if [GetParams] asked for it.
+	Timeline []AuditEvent `json:"timeline,omitempty"`
 }
 
 // Stats counts what an execution and its children have done.
@@ -72,6 +74,8 @@ type CallSummary struct {
 	Error     string          `json:"error,omitempty"`
 	Line      int             `json:"line,omitzero"`
 	Duration  int64           `json:"duration"`
+	// Reused says that the result came from the execution that this one continues.
+	Reused bool `json:"reused,omitzero"`
 }
 
 // An ExecutionSummary is a row of a listing.

@@ -89,6 +89,8 @@ type GetParams struct {
 	Wait int64 `json:"wait,omitzero"`
 	// Services are as in [ResumeParams]. An onlooker sends none: {}.
 	Services *ClientServices `json:"services,omitzero"`
+	// Timeline asks for [Execution.Timeline].
+	Timeline bool `json:"timeline,omitzero"`
 }
 
 // CancelParams end an execution.

@@ -15,6 +15,8 @@ type CacheProvider interface {
 	Set(ctx context.Context, key string, value json.RawMessage, ttl time.Duration) error
 	Delete(ctx context.Context, key string) error
 	Has(ctx context.Context, key string) (bool, error)
+	// Clear deletes every key that starts with prefix.
+	Clear(ctx context.Context, prefix string) error
 }
 
 // An AuthProvider keeps credentials for upstreams. It is safe for concurrent use.

@@ -114,9 +114,17 @@ func (d *ToolDefinition) Validate() error {
 }
 
 // Validate reports whether m is a known mode.
-func (m ApprovalMode) Validate() error {
+func (m ApprovalMode) Validate() error { return known("approval", approvalModes, m) }
+
+// Validate reports whether t is a known type.
+func (t OperationType) Validate() error { return known("operation", operationTypes, t) }
+
+// Validate reports whether l is a known level.
+func (l SensitivityLevel) Validate() error { return known("sensitivity", sensitivityLevels, l) }
+
+func known[T ~string](field string, allowed []T, value T) error {
 	var p problems
-	oneOf(&p, "approval", approvalModes, m)
+	oneOf(&p, field, allowed, value)
 	return p.err()
 }
 

@@ -12,8 +12,11 @@ import (
 // A JavaScript string may hold half a surrogate pair, which strict JSON refuses.
 var options = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true), json.Deterministic(true))
 
+// An upstream may repeat a key. Its value passes through, and the script sees the last.
+var passThrough = json.JoinOptions(options, jsontext.AllowDuplicateNames(true))
+
 // Marshal encodes v compactly. Nil slices and maps become [] and {}.
-func Marshal(v any) ([]byte, error) { return json.Marshal(v, options) }
+func Marshal(v any) ([]byte, error) { return json.Marshal(v, passThrough) }
 
 // MustMarshal is [Marshal] for values whose type cannot fail to encode.
 func MustMarshal(v any) []byte {
@@ -30,4 +33,19 @@ func Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v, option
 // UnmarshalStrict is [Unmarshal], but an unknown member is an error.
 func UnmarshalStrict(data []byte, v any) error {
 	return json.Unmarshal(data, v, options, json.RejectUnknownMembers(true))
+}
+
+// UnmarshalStored is [Unmarshal] for whatever [Marshal] wrote, repeated keys included.
+func UnmarshalStored(data []byte, v any) error { return json.Unmarshal(data, v, passThrough) }
+
+// Valid reports whether data is one JSON value that [Marshal] can pass through.
+func Valid(data []byte) bool { return jsontext.Value(data).IsValid(passThrough) }
+
+// Sorted returns valid JSON with its keys in order, for comparing. Numbers keep their digits.
+func Sorted(data []byte) string {
+	sorted, err := jsontext.AppendFormat(nil, data, jsontext.AllowInvalidUTF8(true), jsontext.ReorderRawObjects(true))
+	if err != nil {
+		return string(data)
+	}
+	return string(sorted)
 }

@@ -1,0 +1,36 @@
+package journal
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/fermata/fermata/internal/codec"
+)
+
+// Encode writes entries as JSON, one to a line.
+func Encode(entries []Entry) ([]byte, error) {
+	var lines []byte
+	for i := range entries {
+		line, err := codec.Marshal(&entries[i])
+		if err != nil {
+			return nil, fmt.Errorf("encode a journal entry: %w", err)
+		}
+		lines = append(append(lines, line...), '\n')
+	}
+	return lines, nil
+}
+
+// Decode appends the entries that [Encode] wrote.
+func Decode(entries []Entry, lines []byte) ([]Entry, error) {
+	for line := range bytes.Lines(lines) {
+		var e Entry
+		if err := codec.UnmarshalStored(line, &e); err != nil {
+			return nil, fmt.Errorf("journal entry %d is damaged: %w", len(entries), err)
+		}
+		if e.Start != nil && e.Start.Format > Format {
+			return nil, fmt.Errorf("the journal has format %d, and this release reads up to %d: upgrade Fermata", e.Start.Format, Format)
+		}
+		entries = append(entries, e)
+	}
+	return entries, nil
+}

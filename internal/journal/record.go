@@ -1,0 +1,71 @@
+package journal
+
+import (
+	"errors"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+// What a store reports, besides its own failures.
+var (
+	ErrNotFound = errors.New("no such execution")
+	// ErrFenced says that another process has taken the execution.
+	ErrFenced = errors.New("the execution has another owner")
+	// ErrTaken says that another execution has this Key, or Continues the same one.
+	ErrTaken = errors.New("the key is taken")
+)
+
+// A Record is what a store can tell about an execution without reading its entries.
+type Record struct {
+	protocol.ExecutionSummary
+	Key       string // the idempotency key, unique to the user
+	Continues string
+	Home      Home
+	// WakeAt is when the execution needs an owner: 0 while it runs, or else its next timer or expiry.
+	WakeAt int64
+	// Fence grows with each new owner, and Length with each entry. A commit must match both.
+	Fence  int64
+	Length int
+	// Owned says that another process, still alive, has it.
+	Owned bool
+}
+
+// A Home describes the tools of the process that started an execution.
+type Home struct {
+	Name    string            `json:"name"`
+	Sources map[string]string `json:"sources"` // name to destination
+}
+
+// Admits reports whether a process at home h may run an execution started at other.
+// One name is one configuration, which its operator may have edited since.
+func (h Home) Admits(other Home) bool {
+	if h.Name == other.Name {
+		return true
+	}
+	for name, destination := range other.Sources {
+		if here, ok := h.Sources[name]; !ok || here != destination {
+			return false
+		}
+	}
+	return true
+}
+
+// A Commit adds entries to a journal of Record.Length entries, creating it if that is 0.
+type Commit struct {
+	Record  Record
+	Entries []Entry
+	// Read are the letters that the entries account for.
+	Read []string
+	// Release gives up ownership.
+	Release bool
+	// Unhurried lets the commit wait a moment for others to share its fsync.
+	Unhurried bool
+}
+
+// A Letter is left for an execution's owner by another process.
+type Letter struct {
+	// ID is the answered callback's, or "" to cancel. The first letter with an ID stays.
+	ID     string          `json:"id"`
+	By     string          `json:"by"`
+	Answer protocol.Answer `json:"answer,omitzero"`
+}

@@ -1,0 +1,164 @@
+// Package policy decides whether a call runs, waits for approval or is blocked.
+//
+// [Policy.Decide] does no I/O, so the engine can ask again after a pause.
+// A tool that does not declare its effect counts as a write.
+package policy
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+// An Action is what happens to a call.
+type Action string
+
+// The actions, from the loosest to the tightest.
+const (
+	Allow Action = "allow"
+	Ask   Action = "ask"
+	Block Action = "block"
+)
+
+// A Decision is an action with the reason that a person or a model is given.
+type Decision struct {
+	Action Action
+	Reason string
+}
+
+// A Policy is a compiled [Config]. The zero value leaves each source's approval mode in charge.
+type Policy struct {
+	rules     []rule
+	sensitive patterns
+	trust     []Trust
+}
+
+// A Use is a caller's use of a tool, whatever the arguments.
+type Use struct {
+	Tool   *protocol.ToolDefinition
+	Mode   protocol.ApprovalMode // of the tool's source
+	Caller protocol.Caller
+	Rules  *protocol.ToolRules // of the request; may be nil
+}
+
+// Decide judges a call. Marks are the sources whose sensitive data the caller has seen.
+func (p *Policy) Decide(use Use, args json.RawMessage, marks []string) Decision {
+	level := p.sensitivity(use.Tool)
+	if blockedByRequest(use, level) {
+		return Decision{Block, "the request's toolRules block it"}
+	}
+	decision := p.byRules(use, level, args)
+	if decision.Action == Block {
+		return decision
+	}
+	for _, from := range marks {
+		if !p.trusts(from, use.Tool.Namespace) {
+			return Decision{Ask, fmt.Sprintf("the script has seen sensitive data from %s, and this call could carry it to %s", from, use.Tool.Namespace)}
+		}
+	}
+	if decision.Action == Allow && askedByRequest(use, level) {
+		return Decision{Ask, "the request's toolRules ask for approval"}
+	}
+	return decision
+}
+
+// Hides reports whether every call of the tool is blocked, so that it should not be seen.
+func (p *Policy) Hides(use Use) bool {
+	level := p.sensitivity(use.Tool)
+	if blockedByRequest(use, level) {
+		return true
+	}
+	for i := range p.rules {
+		if r := &p.rules[i]; r.covers(use, level) && (r.Action != Block || r.condition == nil) {
+			return r.Action == Block
+		}
+	}
+	return false
+}
+
+// Sensitive reports whether the tool's results mark the execution that receives them.
+func (p *Policy) Sensitive(tool *protocol.ToolDefinition) bool {
+	return p.sensitivity(tool) == protocol.Sensitive
+}
+
+func (p *Policy) sensitivity(tool *protocol.ToolDefinition) protocol.SensitivityLevel {
+	if len(p.sensitive) > 0 && p.sensitive.match(tool.FullName(), tool.Name) {
+		return protocol.Sensitive
+	}
+	if tool.Metadata.SensitivityLevel == "" {
+		return protocol.Public
+	}
+	return tool.Metadata.SensitivityLevel
+}
+
+func (p *Policy) trusts(from, to string) bool {
+	return from == to || slices.Contains(p.trust, Trust{From: from, To: to})
+}
+
+func (p *Policy) byRules(use Use, level protocol.SensitivityLevel, args json.RawMessage) Decision {
+	var facts *facts // decoded once, and only if a condition needs them
+	for i := range p.rules {
+		r := &p.rules[i]
+		if !r.covers(use, level) {
+			continue
+		}
+		if r.condition == nil {
+			return Decision{r.Action, r.Reason}
+		}
+		if facts == nil {
+			facts = newFacts(use, args)
+		}
+		// A condition that cannot be judged never lets a call through.
+		if holds, err := facts.satisfy(r.condition); err != nil && r.Action != Allow {
+			return Decision{r.Action, fmt.Sprintf("%s (its condition could not be judged: %v)", r.Reason, err)}
+		} else if holds {
+			return Decision{r.Action, r.Reason}
+		}
+	}
+	return byMode(use.Mode, use.Tool.Metadata)
+}
+
+func byMode(mode protocol.ApprovalMode, tool protocol.ToolMetadata) Decision {
+	switch {
+	case mode == protocol.ApproveNever:
+	case tool.RequiresApproval:
+		return Decision{Ask, "the tool requires approval"}
+	case tool.OperationType == protocol.Destructive:
+		return Decision{Ask, "the tool is destructive"}
+	case mode == protocol.ApproveAlways:
+		return Decision{Ask, "every call to this source needs approval"}
+	case mode == protocol.ApproveWrites && tool.Operation() != protocol.Read:
+		return Decision{Ask, "writes to this source need approval"}
+	case mode == protocol.ApproveDeclared && tool.SensitivityLevel == protocol.Sensitive:
+		return Decision{Ask, "the tool is sensitive"}
+	}
+	return Decision{Action: Allow}
+}
+
+func blockedByRequest(use Use, level protocol.SensitivityLevel) bool {
+	r, tool := use.Rules, use.Tool
+	if r == nil {
+		return false
+	}
+	named := func(names []string) bool {
+		return slices.Contains(names, tool.Name) || slices.Contains(names, tool.FullName())
+	}
+	return len(r.AllowOnlyAPIGroups) > 0 && !slices.Contains(r.AllowOnlyAPIGroups, tool.Namespace) ||
+		len(r.AllowOnlyTools) > 0 && !named(r.AllowOnlyTools) ||
+		slices.Contains(r.BlockAPIGroups, tool.Namespace) || named(r.BlockTools) ||
+		restricts(r.BlockOperationTypes, tool) || slices.Contains(r.BlockSensitivityLevels, level)
+}
+
+func askedByRequest(use Use, level protocol.SensitivityLevel) bool {
+	r := use.Rules
+	return r != nil && (restricts(r.RequireApprovalForOperationTypes, use.Tool) || slices.Contains(r.RequireApprovalForSensitivityLevels, level))
+}
+
+// restricts reports whether a restriction on these operations applies to the tool.
+// Whoever restricts writes means destructive ones too.
+func restricts(operations []protocol.OperationType, tool *protocol.ToolDefinition) bool {
+	operation := tool.Metadata.Operation()
+	return slices.Contains(operations, operation) || operation == protocol.Destructive && slices.Contains(operations, protocol.Write)
+}

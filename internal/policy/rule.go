@@ -1,0 +1,110 @@
+package policy
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr/vm"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+// A Config is the operator's policy.
+type Config struct {
+	// Rules are tried in order. If none matches, the source's approval mode decides.
+	Rules []Rule
+	// Sensitive are patterns of tools whose results are sensitive, besides those that say so.
+	Sensitive []string
+	Trust     []Trust
+}
+
+// A Rule matches a call if all its fields do. A list matches if it is empty or any item does.
+// In a pattern, * stands for any text.
+type Rule struct {
+	Action      Action
+	Source      []string // patterns
+	Tool        []string // patterns of "refund" or "shop.refund"
+	Operation   []protocol.OperationType
+	Sensitivity []protocol.SensitivityLevel
+	Caller      []string // patterns of users
+	When        string   // an expression over args, tool and user
+	Reason      string
+}
+
+// A Trust lets sensitive data of one source go to another unasked.
+type Trust struct{ From, To string }
+
+type rule struct {
+	Rule
+	source, tool, caller patterns
+	condition            *vm.Program
+}
+
+// Compile checks a policy.
+func Compile(config Config) (*Policy, error) {
+	p := &Policy{sensitive: compilePatterns(config.Sensitive), trust: config.Trust}
+	for i, given := range config.Rules {
+		r, err := compileRule(given, i+1)
+		if err != nil {
+			return nil, fmt.Errorf("policy rule %d: %w", i+1, err)
+		}
+		p.rules = append(p.rules, r)
+	}
+	for i, pair := range config.Trust {
+		if pair.From == "" || pair.To == "" {
+			return nil, fmt.Errorf("policy trust %d: name a source in both from and to", i+1)
+		}
+	}
+	return p, nil
+}
+
+func compileRule(given Rule, number int) (r rule, err error) {
+	r = rule{Rule: given, source: compilePatterns(given.Source), tool: compilePatterns(given.Tool), caller: compilePatterns(given.Caller)}
+	if actions := []Action{Allow, Ask, Block}; !slices.Contains(actions, r.Action) {
+		return r, fmt.Errorf("action is %q, but must be one of %q", r.Action, actions)
+	}
+	for _, operation := range r.Operation {
+		if err := operation.Validate(); err != nil {
+			return r, err
+		}
+	}
+	for _, level := range r.Sensitivity {
+		if err := level.Validate(); err != nil {
+			return r, err
+		}
+	}
+	if r.Reason == "" {
+		r.Reason = strings.TrimSuffix(fmt.Sprintf("policy rule %d: %s", number, r.When), ": ")
+	}
+	if r.When != "" {
+		r.condition, err = compileCondition(r.When)
+	}
+	return r, err
+}
+
+// covers is matching without the condition.
+func (r *rule) covers(use Use, level protocol.SensitivityLevel) bool {
+	tool := use.Tool
+	operation := slices.Contains(r.Operation, tool.Metadata.Operation()) || r.Action != Allow && restricts(r.Operation, tool)
+	return r.source.match(tool.Namespace) && r.tool.match(tool.FullName(), tool.Name) && r.caller.match(use.Caller.User) &&
+		(len(r.Operation) == 0 || operation) && (len(r.Sensitivity) == 0 || slices.Contains(r.Sensitivity, level))
+}
+
+type patterns []*regexp.Regexp
+
+func compilePatterns(texts []string) (compiled patterns) {
+	for _, text := range texts {
+		literal := regexp.QuoteMeta(strings.ToValidUTF8(text, "\uFFFD"))
+		compiled = append(compiled, regexp.MustCompile(`(?s)^`+strings.ReplaceAll(literal, `\*`, ".*")+`$`))
+	}
+	return compiled
+}
+
+// match reports whether there are no patterns, or one matches any of the names.
+func (p patterns) match(names ...string) bool {
+	return len(p) == 0 || slices.ContainsFunc(p, func(pattern *regexp.Regexp) bool {
+		return slices.ContainsFunc(names, pattern.MatchString)
+	})
+}

@@ -1,0 +1,70 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"time"
+)
+
+const (
+	sessionPrefix = "session/"
+	cachePrefix   = "cache/"
+)
+
+// SaveSession keeps a session's data until it expires.
+func (s *Store) SaveSession(_ context.Context, id string, data []byte, expires time.Time) error {
+	return s.put(sessionPrefix+id, data, expires)
+}
+
+// LoadSession returns nil if the session is unknown or has expired.
+func (s *Store) LoadSession(ctx context.Context, id string) ([]byte, error) {
+	return s.get(ctx, sessionPrefix+id)
+}
+
+func (s *Store) put(name string, value []byte, expires time.Time) error {
+	return s.writer.exec(`
+		INSERT INTO expiring (name, expires_at, value) VALUES ($1, $2, $3)
+		ON CONFLICT (name) DO UPDATE SET expires_at = $2, value = $3`, name, expires.UnixMilli(), value)
+}
+
+func (s *Store) get(ctx context.Context, name string) (value []byte, err error) {
+	err = s.each(ctx, `SELECT value FROM expiring WHERE name = $1 AND expires_at > $2`, []any{name, time.Now().UnixMilli()},
+		func(rows *sql.Rows) error { return rows.Scan(&value) })
+	return value, err
+}
+
+// A Cache is a protocol.CacheProvider that outlives the process and is shared with others.
+type Cache struct{ store *Store }
+
+// Cache returns the store's cache.
+func (s *Store) Cache() Cache { return Cache{s} }
+
+// Name is "store".
+func (Cache) Name() string { return "store" }
+
+// Get returns nil if the key is absent or has expired.
+func (c Cache) Get(ctx context.Context, key string) (json.RawMessage, error) {
+	return c.store.get(ctx, cachePrefix+key)
+}
+
+// Has reports whether Get would find a value.
+func (c Cache) Has(ctx context.Context, key string) (bool, error) {
+	value, err := c.Get(ctx, key)
+	return value != nil, err
+}
+
+// Set keeps value for ttl.
+func (c Cache) Set(_ context.Context, key string, value json.RawMessage, ttl time.Duration) error {
+	return c.store.put(cachePrefix+key, value, time.Now().Add(ttl))
+}
+
+// Delete removes a key.
+func (c Cache) Delete(_ context.Context, key string) error {
+	return c.store.writer.exec(`DELETE FROM expiring WHERE name = $1`, cachePrefix+key)
+}
+
+// Clear removes every key that starts with prefix.
+func (c Cache) Clear(_ context.Context, prefix string) error {
+	return c.store.writer.exec(`DELETE FROM expiring WHERE name >= $1 AND substr(name, 1, length($1)) = $1`, cachePrefix+prefix)
+}

@@ -1,0 +1,119 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	summaryColumns = `id, user_name, status, pause_reason, detail, outcome_unknown, created_at, updated_at`
+	recordColumns  = summaryColumns + `, COALESCE(idempotency_key, ''), COALESCE(continues, ''), COALESCE(wake_at, 0), fence, length, home, owner`
+
+	pruneBatch = 500 // executions a transaction, so that commits are not held up
+)
+
+func summaryFields(s *protocol.ExecutionSummary) []any {
+	return []any{&s.ID, &s.User, &s.Status, &s.PauseReason, &s.Detail, &s.OutcomeUnknown, &s.CreatedAt, &s.UpdatedAt}
+}
+
+func (s *Store) scanRecord(rows *sql.Rows) (r journal.Record, err error) {
+	var home []byte
+	var owner string
+	err = rows.Scan(append(summaryFields(&r.ExecutionSummary), &r.Key, &r.Continues, &r.WakeAt, &r.Fence, &r.Length, &home, &owner)...)
+	if err != nil {
+		return r, err
+	}
+	r.Owned = s.node.yieldsTo(owner)
+	return r, codec.Unmarshal(home, &r.Home)
+}
+
+func (s *Store) records(ctx context.Context, query string, args ...any) (records []journal.Record, err error) {
+	err = s.each(ctx, query, args, func(rows *sql.Rows) error {
+		r, err := s.scanRecord(rows)
+		records = append(records, r)
+		return err
+	})
+	return records, err
+}
+
+// Rivals returns the executions that have r's Key or continue the same one.
+func (s *Store) Rivals(ctx context.Context, r journal.Record) ([]journal.Record, error) {
+	return s.records(ctx, `
+		SELECT `+recordColumns+` FROM executions WHERE user_name = $1 AND idempotency_key = $2
+		UNION ALL SELECT `+recordColumns+` FROM executions WHERE continues = $3`, r.User, r.Key, r.Continues)
+}
+
+// Due returns the executions that need attention by now, or have letters.
+func (s *Store) Due(ctx context.Context, now time.Time) ([]journal.Record, error) {
+	return s.records(ctx, `
+		SELECT `+recordColumns+` FROM executions WHERE wake_at <= $1
+		UNION ALL SELECT `+recordColumns+` FROM executions WHERE id IN (SELECT execution_id FROM letters)`, now.UnixMilli())
+}
+
+// List returns a page of executions, newest first. An empty User or Status matches any.
+func (s *Store) List(ctx context.Context, params protocol.ListParams) (*protocol.ExecutionPage, error) {
+	before := int64(math.MaxInt64)
+	if params.Cursor != "" {
+		var err error
+		if before, err = strconv.ParseInt(params.Cursor, 36, 64); err != nil {
+			return nil, protocol.Errorf(protocol.CodeInvalidParams, "cursor is not the nextCursor of an earlier page")
+		}
+	}
+	s.writer.flush()
+	page := &protocol.ExecutionPage{}
+	err := s.each(ctx, `
+		SELECT `+summaryColumns+`, seq FROM executions
+		WHERE seq < $1 AND $2 IN ('', user_name) AND $3 IN ('', status) ORDER BY seq DESC LIMIT $4`,
+		[]any{before, params.User, string(params.Status), params.Limit + 1}, func(rows *sql.Rows) error {
+			if len(page.Executions) == params.Limit {
+				page.NextCursor = strconv.FormatInt(before, 36)
+				return nil
+			}
+			var summary protocol.ExecutionSummary
+			err := rows.Scan(append(summaryFields(&summary), &before)...)
+			page.Executions = append(page.Executions, summary)
+			return err
+		})
+	return page, err
+}
+
+// Prune deletes the executions that ended before cutoff, and all expired values.
+func (s *Store) Prune(ctx context.Context, cutoff time.Time) error {
+	for ctx.Err() == nil {
+		var batch []int64
+		err := s.each(ctx, `SELECT seq FROM executions WHERE wake_at IS NULL AND updated_at < $1 ORDER BY seq LIMIT $2`,
+			[]any{cutoff.UnixMilli(), pruneBatch}, func(rows *sql.Rows) error {
+				batch = append(batch, 0)
+				return rows.Scan(&batch[len(batch)-1])
+			})
+		if err != nil {
+			return err
+		}
+		if len(batch) == 0 {
+			return s.writer.exec(`DELETE FROM expiring WHERE expires_at <= $1`, time.Now().UnixMilli())
+		}
+		if err := s.writer.do(false, func(tx *transaction) error { return deleteExecutions(tx, batch) }); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func deleteExecutions(tx *transaction, seqs []int64) error {
+	for _, seq := range seqs {
+		if _, err := tx.exec(`DELETE FROM journal WHERE execution = $1`, seq); err != nil {
+			return err
+		}
+		if _, err := tx.exec(`DELETE FROM executions WHERE seq = $1`, seq); err != nil {
+			return err
+		}
+	}
+	return nil
+}
