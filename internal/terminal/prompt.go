@@ -15,7 +15,7 @@ import (
 )
 
 // ErrLater is the answer that leaves an approval open.
-var ErrLater = &protocol.Error{Code: protocol.CodeDeclined, Message: "the approval was left for later"}
+var ErrLater = errors.New("the approval was left for later")
 
 // An Approver answers approvals, as [Prompt.Approve] does.
 type Approver = func(context.Context, protocol.ApprovalRequest) (protocol.Approval, error)

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/terminal"
+	"github.com/fermata/fermata/protocol"
+)
+
+// A decider answers some of the open approvals that a command was pointed at.
+type decider func(ctx context.Context, open []protocol.Callback) ([]protocol.Answer, error)
+
+func (a *app) approveCommand() *cobra.Command {
+	var all bool
+	cmd := &cobra.Command{
+		Use:   "approve ID [CALLBACK]",
+		Short: "Approve what a paused execution waits for, and follow it to its next pause or its end",
+		Long: `Approve what a paused execution waits for, and follow it to its next pause or its end.
+
+With the data folder's own key, each approval is confirmed on the terminal. Unattended use
+needs an explicit key and, if several approvals are open, a CALLBACK id or --all.
+
+The exit status is the execution's, as for "fermata run".`,
+		Args: takes(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if all && len(args) > 1 {
+				return usageError(cmd, errors.New("give a CALLBACK or --all, not both"))
+			}
+			if a.explicitKey() == "" {
+				return a.answer(args, confirmEach)
+			}
+			return a.answer(args, func(_ context.Context, open []protocol.Callback) ([]protocol.Answer, error) {
+				writeCallbacks(a.stderr, open)
+				if len(open) > 1 && !all {
+					return nil, protocol.Errorf(protocol.CodeInvalidParams, "%d approvals are open, and none was approved", len(open)).
+						WithHint("Name one after the execution's id, or pass --all.")
+				}
+				return answerEach(open, protocol.Approval{Approved: true}), nil
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "with an explicit key, approve every approval that is open now")
+	return a.addConnectionFlags(cmd)
+}
+
+func (a *app) denyCommand() *cobra.Command {
+	var reason string
+	cmd := &cobra.Command{
+		Use:   "deny ID [CALLBACK]",
+		Short: "Refuse one or all of a paused execution's approvals; the script may carry on",
+		Args:  takes(1, 2),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return a.answer(args, func(_ context.Context, open []protocol.Callback) ([]protocol.Answer, error) {
+				return answerEach(open, protocol.Approval{Reason: reason}), nil
+			})
+		},
+	}
+	cmd.Flags().StringVar(&reason, "reason", "", "`text` that tells the script why")
+	return a.addConnectionFlags(cmd)
+}
+
+// answer takes an execution's id and perhaps a callback's. Its client has no approval
+// handler, so an approval that opens later is never answered unseen.
+func (a *app) answer(args []string, decide decider) error {
+	ctx := a.untilSignal("stopping, and leaves the execution as it is")
+	c, err := a.connect(toContinue, client.Options{OnEvent: terminal.NewFeed(a.stderr).Show})
+	if err != nil {
+		return err
+	}
+	defer a.disconnect(c)
+	x, err := c.Get(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	open := approvalsOf(x)
+	if len(args) > 1 && !x.Status.Ended() {
+		open = slices.DeleteFunc(open, func(callback protocol.Callback) bool { return callback.ID != args[1] })
+		if len(open) == 0 {
+			return protocol.Errorf(protocol.CodeNotFound, "execution %s has no open approval %s", x.ID, args[1]).
+				WithHint("It may have been answered already. See: %s", a.commandLine("executions show", x.ID))
+		}
+	}
+	answers, err := a.decideOn(ctx, open, decide)
+	if err != nil {
+		return err
+	}
+	// With no answers this picks up an execution whose process died after the last one.
+	if !x.Status.Ended() && ctx.Err() == nil {
+		if x, err = c.Resume(ctx, x.ID, answers...); err != nil {
+			return err
+		}
+	}
+	return a.report(x)
+}
+
+func (a *app) decideOn(ctx context.Context, open []protocol.Callback, decide decider) ([]protocol.Answer, error) {
+	if len(open) == 0 {
+		a.note("No approval is open, so nothing was answered.")
+		return nil, nil
+	}
+	return decide(ctx, open)
+}
+
+// confirmEach asks on the controlling terminal, which a program's pipes do not reach.
+func confirmEach(ctx context.Context, open []protocol.Callback) ([]protocol.Answer, error) {
+	prompt, err := terminal.OpenPrompt()
+	if err != nil {
+		return nil, protocol.Errorf(protocol.CodeForbidden, "a person must confirm an approval, and there is no terminal to ask on").
+			WithHint("Run this in a terminal. Unattended use needs an explicit key: FERMATA_API_KEY or --api-key.")
+	}
+	defer prompt.Close()
+	var answers []protocol.Answer
+	for _, callback := range open {
+		request, _ := asApproval(callback)
+		if approval, err := prompt.Approve(ctx, request); err == nil {
+			answers = append(answers, protocol.Answer{ID: callback.ID, Result: codec.MustMarshal(approval)})
+		}
+	}
+	return answers, nil
+}
+
+func answerEach(open []protocol.Callback, approval protocol.Approval) []protocol.Answer {
+	answers := make([]protocol.Answer, len(open))
+	for i, callback := range open {
+		answers[i] = protocol.Answer{ID: callback.ID, Result: codec.MustMarshal(approval)}
+	}
+	return answers
+}

@@ -1,0 +1,106 @@
+// Package cli is the fermata command.
+//
+// Commands reach executions only through the client package, whether the server is remote,
+// running on the data folder, or embedded for the moment. What was asked for goes to
+// standard output, and everything else to standard error.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/terminal"
+	"github.com/fermata/fermata/protocol"
+)
+
+// An exitStatus ends a command that has already said why.
+type exitStatus int
+
+const (
+	exitFailed  exitStatus = 1 // the execution or the check failed
+	exitRequest exitStatus = 2 // the command was mistaken, or its request was refused
+	exitPaused  exitStatus = 3
+)
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+// An app holds what the commands share: the streams, and the flags that several take.
+type app struct {
+	stdout, stderr io.Writer
+
+	json       bool
+	configFlag string
+	dataFlag   string
+	serverFlag string
+	keyFlag    string
+}
+
+// Main runs the command that the process's arguments name, and returns its exit status.
+func Main() int {
+	a := &app{stdout: os.Stdout, stderr: os.Stderr}
+	err := a.rootCommand().Execute()
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	a.note("fermata: %s", terminal.Indent(err.Error(), "         "))
+	if a.json {
+		_ = a.printJSON(map[string]any{"error": protocol.AsError(err, protocol.CodeInvalidRequest)}) // already on stderr
+	}
+	return int(exitRequest)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "fermata",
+		Short: "Run an agent's scripts against its tools, with pauses that outlive the process",
+		Example: `  echo 'return 6 * 7' | fermata run -
+  fermata serve --config fermata.yaml
+  fermata executions --status paused`,
+		Version:       buildVersion().Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(usageError)
+	flags := root.PersistentFlags()
+	flags.BoolVar(&a.json, "json", false, "print JSON")
+	flags.StringVar(&a.configFlag, "config", "", "config `file` (default ./"+defaultConfigFile+", if present)")
+	flags.StringVar(&a.dataFlag, "data", "", "data `folder` (default $FERMATA_DATA, or one for the user)")
+	root.AddCommand(
+		a.serveCommand(), a.runCommand(), a.executionsCommand(), a.approveCommand(), a.denyCommand(),
+		a.cancelCommand(), a.doctorCommand(), a.versionCommand(),
+	)
+	return root
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nUsage: %s\nSee %s --help", err, cmd.UseLine(), cmd.CommandPath())
+}
+
+// takes is [cobra.RangeArgs], with the usage line in its error.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return usageError(cmd, errors.New("an argument is missing"))
+		case len(args) > most:
+			return usageError(cmd, fmt.Errorf("unexpected argument %q", args[most]))
+		}
+		return nil
+	}
+}
+
+// note prints a line of commentary.
+func (a *app) note(format string, args ...any) { fmt.Fprintf(a.stderr, format+"\n", args...) }
+
+func (a *app) printJSON(value any) error {
+	_, err := fmt.Fprintln(a.stdout, terminal.JSON(codec.MustMarshal(value)))
+	return err
+}

@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/server"
+)
+
+const defaultConfigFile = "fermata.yaml"
+
+// A purpose is what a command wants of a server.
+type purpose int
+
+const (
+	toInspect  purpose = iota // any server on the data folder will do
+	toContinue                // one that has the execution's sources
+	toStart                   // this process, unless --server names another
+)
+
+// A connection is a client, with the embedded server behind it, if there is one.
+type connection struct {
+	*client.Client
+	embedded *server.Server
+}
+
+func (a *app) addConnectionFlags(cmd *cobra.Command) *cobra.Command {
+	cmd.PersistentFlags().StringVar(&a.serverFlag, "server", "", "`URL` of the server to use")
+	cmd.PersistentFlags().StringVar(&a.keyFlag, "api-key", "", "API `key` (default $FERMATA_API_KEY, or the data folder's own)")
+	return cmd
+}
+
+// explicitKey is a key that the user supplied, as opposed to the one in the data folder.
+func (a *app) explicitKey() string { return cmp.Or(a.keyFlag, os.Getenv("FERMATA_API_KEY")) }
+
+func (a *app) dataDir() (string, error) {
+	if a.dataFlag != "" {
+		return a.dataFlag, nil
+	}
+	return server.DefaultDataDir()
+}
+
+// configPath is absolute, or empty if there is no config file.
+func (a *app) configPath() (string, error) {
+	if a.configFlag == "" {
+		if _, err := os.Stat(defaultConfigFile); errors.Is(err, fs.ErrNotExist) {
+			return "", nil
+		}
+	}
+	return filepath.Abs(cmp.Or(a.configFlag, defaultConfigFile))
+}
+
+// serverConfig is that of a short-lived server with the sources of the file at path, if any.
+func (a *app) serverConfig(path string) (config server.Config, err error) {
+	if path != "" {
+		if config, err = server.LoadConfig(path); err != nil {
+			return config, err
+		}
+	}
+	config.Name = cmp.Or(config.Name, "fermata") // whatever the binary is called
+	config.Passive = true
+	config.APIKey = a.explicitKey()
+	config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	config.DataDir, err = a.dataDir()
+	return config, err
+}
+
+func (a *app) connect(why purpose, options client.Options) (*connection, error) {
+	url := a.serverFlag
+	if why != toStart {
+		url = cmp.Or(url, os.Getenv("FERMATA_URL"))
+	}
+	if url != "" {
+		return a.connectNamed(url, why, options)
+	}
+	configPath, err := a.configPath()
+	if err != nil {
+		return nil, err
+	}
+	if why == toInspect {
+		configPath = ""
+	}
+	if why != toStart {
+		local, err := a.findServer(func(p presence) bool { return configPath == "" || p.Config == configPath })
+		if err != nil {
+			return nil, err
+		}
+		if local != nil {
+			return a.connectLocal(*local, why, options)
+		}
+	}
+	return a.embed(configPath, why, options)
+}
+
+// findServer returns a server that is running on the data folder and suits, or nil.
+func (a *app) findServer(suits func(presence) bool) (*presence, error) {
+	dir, err := a.dataDir()
+	if err != nil {
+		return nil, err
+	}
+	running, err := runningServers(dir)
+	if i := slices.IndexFunc(running, suits); i >= 0 {
+		return &running[i], nil
+	}
+	return nil, err
+}
+
+// connectNamed gives the data folder's key to no server but one that holds that folder.
+func (a *app) connectNamed(url string, why purpose, options client.Options) (*connection, error) {
+	if options.APIKey = a.explicitKey(); options.APIKey != "" {
+		return dial(url, why, options)
+	}
+	local, err := a.findServer(func(p presence) bool { return p.isAt(url) })
+	if err != nil {
+		return nil, err
+	}
+	if local == nil {
+		return nil, missingKey("no server on this data folder is running at " + url)
+	}
+	return a.connectLocal(*local, why, options)
+}
+
+func (a *app) connectLocal(local presence, why purpose, options client.Options) (*connection, error) {
+	if options.APIKey = a.explicitKey(); options.APIKey != "" {
+		return dial(local.URL, why, options)
+	}
+	if local.ExplicitKey {
+		return nil, missingKey("the server at " + local.URL + " was started with a key of its own")
+	}
+	dir, err := a.dataDir()
+	if err != nil {
+		return nil, err
+	}
+	if options.APIKey, err = server.FolderKey(dir); err != nil {
+		return nil, err
+	}
+	return dial(local.URL, why, options)
+}
+
+func missingKey(because string) error {
+	return protocol.Errorf(protocol.CodeUnauthenticated, "a key is needed, as %s", because).
+		WithHint("Set FERMATA_API_KEY, or pass --api-key.")
+}
+
+func dial(url string, why purpose, options client.Options) (*connection, error) {
+	if !strings.Contains(url, "://") {
+		return nil, fmt.Errorf("the server's URL is %q, but must begin with http:// or https://", url)
+	}
+	if rest, isHTTP := strings.CutPrefix(url, "http"); isHTTP && why != toInspect {
+		url = "ws" + rest // only a live connection carries events
+	}
+	c, err := client.New(url, options)
+	if err != nil {
+		return nil, err
+	}
+	return &connection{Client: c}, nil
+}
+
+func (a *app) embed(configPath string, why purpose, options client.Options) (*connection, error) {
+	config, err := a.serverConfig(configPath)
+	if err != nil {
+		return nil, err
+	}
+	embedded, err := server.New(config)
+	if err != nil {
+		return nil, err
+	}
+	// An in-process client needs no key, so nothing else would check this one.
+	if config.APIKey != "" && why != toStart {
+		if err := server.CheckKey(config.DataDir, config.APIKey); err != nil {
+			return nil, errors.Join(err, drain(embedded))
+		}
+	}
+	return &connection{Client: embedded.Connect(options), embedded: embedded}, nil
+}
+
+// disconnect drains an embedded server, so that no write is cut off.
+func (a *app) disconnect(c *connection) {
+	if c.embedded != nil {
+		if err := drain(c.embedded); err != nil {
+			a.note("fermata: %v", err)
+		}
+	}
+	c.Close()
+}

@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/internal/terminal"
+	"github.com/fermata/fermata/protocol"
+)
+
+// cancelWait is how long another process may take to notice that its execution was cancelled.
+const cancelWait = 5 * time.Second
+
+// withClient makes a command's RunE out of what it does once connected.
+func (a *app) withClient(why purpose, do func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := a.connect(why, client.Options{})
+		if err != nil {
+			return err
+		}
+		defer a.disconnect(c)
+		return do(cmd, c.Client, args)
+	}
+}
+
+func (a *app) executionsCommand() *cobra.Command {
+	var params protocol.ListParams
+	var status string
+	cmd := &cobra.Command{
+		Use:   "executions",
+		Short: "List executions, newest first",
+		Args:  takes(0, 0),
+		RunE: a.withClient(toInspect, func(cmd *cobra.Command, c *client.Client, _ []string) error {
+			params.Status = protocol.Status(strings.ToLower(status))
+			page, err := c.List(cmd.Context(), params)
+			if err != nil {
+				return err
+			}
+			return a.printPage(page)
+		}),
+	}
+	cmd.Flags().StringVar(&status, "status", "", "only those with this `status`: running, paused, success, error, timeout or cancelled")
+	cmd.Flags().IntVar(&params.Limit, "limit", 50, "the most to list")
+	cmd.Flags().StringVar(&params.Cursor, "cursor", "", "go on from where an earlier listing stopped")
+	cmd.AddCommand(&cobra.Command{
+		Use:   "show ID",
+		Short: "Show an execution's calls, logs, open questions and outcome",
+		Args:  takes(1, 1),
+		RunE: a.withClient(toInspect, func(cmd *cobra.Command, c *client.Client, args []string) error {
+			x, err := c.Get(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return a.printExecution(x)
+		}),
+	})
+	return a.addConnectionFlags(cmd)
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	return a.addConnectionFlags(&cobra.Command{
+		Use:   "cancel ID",
+		Short: "End an execution, and withdraw whatever it has not yet sent",
+		Args:  takes(1, 1),
+		RunE: a.withClient(toContinue, func(cmd *cobra.Command, c *client.Client, args []string) error {
+			x, err := c.Cancel(cmd.Context(), args[0])
+			if err == nil && !x.Status.Ended() {
+				x, err = c.Wait(cmd.Context(), x.ID, cancelWait)
+			}
+			if err != nil {
+				return err
+			}
+			return a.reportCancel(x)
+		}),
+	})
+}
+
+func (a *app) reportCancel(x *protocol.Execution) error {
+	if a.json {
+		if err := a.printJSON(x); err != nil {
+			return err
+		}
+	}
+	a.warnOfUnknownOutcome(x)
+	id := terminal.Line(x.ID)
+	switch {
+	case x.Status == protocol.StatusCancelled:
+		a.note("Execution %s is cancelled.", id)
+	case x.Status.Ended():
+		a.note("Execution %s had already ended: %s.", id, terminal.Line(string(x.Status)))
+		return exitFailed
+	default:
+		a.note("The cancellation of %s is stored, and takes effect in a process that has its sources.", id)
+	}
+	return nil
+}
+
+func (a *app) printPage(page *protocol.ExecutionPage) error {
+	if a.json {
+		return a.printJSON(page)
+	}
+	if len(page.Executions) == 0 {
+		a.note("No executions.")
+		return nil
+	}
+	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tSTATUS\tSTARTED\tUSER\tDETAIL")
+	for _, x := range page.Executions {
+		detail := x.Detail
+		if x.OutcomeUnknown {
+			detail = "(a write's outcome is unknown) " + detail
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n",
+			terminal.Line(x.ID), terminal.Line(string(x.Status)), localTime(x.CreatedAt), terminal.Line(x.User), terminal.Shorten(detail, 80))
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	if page.NextCursor != "" {
+		a.note("For older ones, add: --cursor %s", shellQuote(terminal.Line(page.NextCursor)))
+	}
+	return nil
+}
+
+func (a *app) printExecution(x *protocol.Execution) error {
+	if a.json {
+		return a.printJSON(x)
+	}
+	var out strings.Builder
+	fmt.Fprintf(&out, "Execution  %s\nStatus     %s\nUser       %s\nStarted    %s\n",
+		terminal.Line(x.ID), terminal.Line(string(x.Status)), terminal.Line(x.User), localTime(x.CreatedAt))
+	fmt.Fprintf(&out, "Used       %.0f ms; tool calls: %d, LLM calls: %d, approvals: %d\n",
+		x.Stats.Duration, x.Stats.ToolCalls, x.Stats.LLMCalls, x.Stats.Approvals)
+	if len(x.Calls) > 0 {
+		fmt.Fprintln(&out, "\nCalls")
+	}
+	for _, call := range x.Calls {
+		fmt.Fprintln(&out, terminal.CallLine(call))
+	}
+	if len(x.Logs) > 0 {
+		fmt.Fprintln(&out, "\nLogs")
+	}
+	for _, entry := range x.Logs {
+		fmt.Fprintln(&out, terminal.LogLine(entry))
+	}
+	switch {
+	case len(x.Callbacks) > 0:
+		fmt.Fprintln(&out)
+		writeCallbacks(&out, x.Callbacks)
+	case len(x.Result) > 0:
+		fmt.Fprintf(&out, "\nResult\n%s\n", terminal.JSON(x.Result))
+	case x.ErrorInfo != nil:
+		fmt.Fprintln(&out)
+		writeFailure(&out, x)
+	}
+	_, err := fmt.Fprint(a.stdout, out.String())
+	return err
+}
+
+func localTime(milliseconds int64) string { return time.UnixMilli(milliseconds).Format(time.DateTime) }

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"github.com/fermata/fermata/internal/codec"
+)
+
+// A presence tells other commands about a server that runs on the data folder. It counts
+// only while that server holds the lock beside it: after a crash anyone may have the port.
+type presence struct {
+	URL         string `json:"url"`
+	Config      string `json:"config,omitempty"`
+	ExplicitKey bool   `json:"explicitKey,omitzero"` // the folder's own key does not open it
+}
+
+const presenceDir = "servers"
+
+// announce records p until withdraw is called or the process dies.
+func (p presence) announce(dataDir string) (withdraw func(), err error) {
+	stem := filepath.Join(dataDir, presenceDir, rand.Text())
+	if err := os.MkdirAll(filepath.Dir(stem), 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(stem + ".lock")
+	if err := lock.Lock(); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(stem+".json", codec.MustMarshal(p), 0o600); err != nil {
+		forget(stem, lock)
+		return nil, err
+	}
+	return func() { forget(stem, lock) }, nil
+}
+
+// forget may fail quietly, as files that nobody has locked mean nothing.
+func forget(stem string, lock *flock.Flock) {
+	_ = os.Remove(stem + ".json")
+	_ = lock.Unlock()
+	_ = os.Remove(lock.Path())
+}
+
+// runningServers also clears away the records of dead ones.
+func runningServers(dataDir string) ([]presence, error) {
+	dir := filepath.Join(dataDir, presenceDir)
+	files, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var running []presence
+	for _, file := range files {
+		stem, isRecord := strings.CutSuffix(filepath.Join(dir, file.Name()), ".json")
+		if !isRecord {
+			continue
+		}
+		lock := flock.New(stem + ".lock")
+		dead, err := lock.TryRLock()
+		if err != nil {
+			return nil, err
+		}
+		if dead {
+			forget(stem, lock)
+			continue
+		}
+		// A record that cannot be read belongs to a server that is starting or stopping.
+		var p presence
+		if data, err := os.ReadFile(stem + ".json"); err == nil && codec.Unmarshal(data, &p) == nil {
+			running = append(running, p)
+		}
+	}
+	return running, nil
+}
+
+// isAt reports whether address is a way to write p's own.
+func (p presence) isAt(address string) bool {
+	own, err := url.Parse(p.URL)
+	if err != nil {
+		return false
+	}
+	other, err := url.Parse(address)
+	if err != nil {
+		return false
+	}
+	return other.Host == own.Host || other.Host == "localhost:"+own.Port() && net.ParseIP(own.Hostname()).IsLoopback()
+}
+
+// localURL is where this machine reaches a listener, which may be on every interface.
+func localURL(address *net.TCPAddr) string {
+	reachable := *address
+	if reachable.IP.IsUnspecified() {
+		reachable.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + reachable.String()
+}

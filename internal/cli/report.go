@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/terminal"
+	"github.com/fermata/fermata/protocol"
+)
+
+// report says where an execution has got to, and returns the exit status that goes with it.
+func (a *app) report(x *protocol.Execution) error {
+	var err error
+	if a.json {
+		err = a.printJSON(x)
+	} else if len(x.Result) > 0 {
+		_, err = fmt.Fprintln(a.stdout, terminal.JSON(x.Result))
+	}
+	if err != nil {
+		return err
+	}
+	a.warnOfUnknownOutcome(x)
+	switch {
+	case x.Status == protocol.StatusSuccess:
+		return nil
+	case !x.Status.Ended():
+		a.reportPause(x)
+		return exitPaused
+	}
+	writeFailure(a.stderr, x)
+	if x.Stats.ToolCalls > 0 {
+		a.note("Running the script again would repeat its calls. They are listed by: %s", a.commandLine("executions show", x.ID))
+	}
+	return exitFailed
+}
+
+func (a *app) warnOfUnknownOutcome(x *protocol.Execution) {
+	if x.OutcomeUnknown {
+		a.note("Warning: a write was sent but no reply came, so it may have taken effect. See: %s", a.commandLine("executions show", x.ID))
+	}
+}
+
+func (a *app) reportPause(x *protocol.Execution) {
+	a.note("Execution %s is %s.", terminal.Line(x.ID), terminal.Line(string(x.Status)))
+	writeCallbacks(a.stderr, x.Callbacks)
+	if len(x.Callbacks) == 0 {
+		a.note("It carries on in a process that has its sources: run this with the same --config, or start that server.")
+	}
+	if len(approvalsOf(x)) > 0 {
+		a.note("To continue: %s", a.commandLine("approve", x.ID))
+		a.note("To refuse:   %s", a.commandLine("deny", x.ID))
+	}
+}
+
+func writeFailure(w io.Writer, x *protocol.Execution) {
+	e := x.ErrorInfo
+	if e == nil {
+		fmt.Fprintf(w, "%s %s\n", terminal.Line(string(x.Status)), terminal.Indent(x.Error, "  | "))
+		return
+	}
+	heading := string(e.Code)
+	if e.Line > 0 {
+		heading += fmt.Sprintf(" at line %d", e.Line)
+	}
+	if e.Column > 0 {
+		heading += fmt.Sprintf(", column %d", e.Column)
+	}
+	if e.Name != "" && e.Name != "Error" {
+		heading += ": " + e.Name
+	}
+	fmt.Fprintf(w, "%s: %s\n", terminal.Line(heading), terminal.Indent(e.Message, "  | "))
+	if e.Excerpt != "" {
+		fmt.Fprintf(w, "  %s\n", terminal.Indent(e.Excerpt, "  "))
+	}
+	if e.Hint != "" {
+		fmt.Fprintf(w, "Hint: %s\n", terminal.Indent(e.Hint, "  | "))
+	}
+}
+
+func writeCallbacks(w io.Writer, callbacks []protocol.Callback) {
+	for _, callback := range callbacks {
+		if request, ok := asApproval(callback); ok {
+			fmt.Fprintf(w, "Approval %s\n%s", terminal.Line(callback.ID), terminal.Describe(request))
+		} else {
+			fmt.Fprintln(w, terminal.Line(fmt.Sprintf("Callback %s waits for its client: %s %s", callback.ID, callback.Type, callback.Operation)))
+		}
+	}
+}
+
+func asApproval(callback protocol.Callback) (request protocol.ApprovalRequest, ok bool) {
+	ok = callback.Type == protocol.CallbackApproval && codec.Unmarshal(callback.Payload, &request) == nil
+	return request, ok
+}
+
+func approvalsOf(x *protocol.Execution) []protocol.Callback {
+	var approvals []protocol.Callback
+	for _, callback := range x.Callbacks {
+		if _, ok := asApproval(callback); ok {
+			approvals = append(approvals, callback)
+		}
+	}
+	return approvals
+}
+
+// commandLine is a command that reaches the same execution, from any folder. It holds no key.
+func (a *app) commandLine(command, id string) string {
+	words := []string{"fermata", command, shellQuote(terminal.Line(id))}
+	if a.serverFlag != "" {
+		words = append(words, "--server", shellQuote(a.serverFlag))
+	} else if path, err := a.configPath(); err == nil && path != "" {
+		words = append(words, "--config", shellQuote(path))
+	}
+	if dir, err := filepath.Abs(a.dataFlag); err == nil && a.dataFlag != "" {
+		words = append(words, "--data", shellQuote(dir))
+	}
+	return strings.Join(words, " ")
+}
+
+func shellQuote(word string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@" + string(filepath.Separator)
+	if strings.Trim(word, plain) == "" {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/internal/terminal"
+	"github.com/fermata/fermata/internal/textfile"
+	"github.com/fermata/fermata/protocol"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var contextFlag string
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "run FILE|-",
+		Short: "Run a script, and ask for its approvals at the terminal",
+		Long: `Run a JavaScript or TypeScript file, or standard input, in this process or on --server.
+
+Calls and logs go to standard error as they happen, and the result to standard output.
+With no terminal, an approval leaves the execution paused. Ctrl-C cancels the execution.
+
+Exit status: 0 success, 1 failure, 2 a mistaken command or refused request, 3 paused.`,
+		Example: `  fermata run refunds.ts --context '{"since": "2026-01-01"}'
+  echo 'return Object.keys(api)' | fermata run -`,
+		Args: takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("timeout") && timeout < time.Millisecond {
+				return usageError(cmd, errors.New("--timeout must be at least 1ms"))
+			}
+			scriptContext, err := readContext(contextFlag)
+			if err != nil {
+				return fmt.Errorf("--context: %w", err)
+			}
+			code, err := readText(args[0], protocol.MaxSourceBytes)
+			if err != nil {
+				return err
+			}
+			if len(bytes.TrimSpace(code)) == 0 {
+				return errors.New("the script is empty")
+			}
+			return a.run(string(code), &protocol.ExecutionConfig{Context: scriptContext, Timeout: timeout.Milliseconds()})
+		},
+	}
+	cmd.Flags().StringVar(&contextFlag, "context", "", "the script's context: a `JSON` object, or @FILE")
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "time budget, such as 2m; waiting for a person is free (default: the server's)")
+	return a.addConnectionFlags(cmd)
+}
+
+func (a *app) run(code string, config *protocol.ExecutionConfig) error {
+	interrupted := a.untilSignal("cancelling the execution")
+	feed := terminal.NewFeed(a.stderr)
+	started := make(chan string, 1)
+	options := client.Options{OnEvent: func(event protocol.Event) {
+		feed.Show(event)
+		if event.Type == protocol.EventStarted {
+			select {
+			case started <- event.ExecutionID:
+			default:
+			}
+		}
+	}}
+	if prompt, err := terminal.OpenPrompt(); err == nil {
+		defer prompt.Close()
+		options.Approval = feed.Quiet(func(ctx context.Context, request protocol.ApprovalRequest) (protocol.Approval, error) {
+			approval, err := prompt.Approve(ctx, request)
+			if err != nil {
+				return approval, client.ErrDecline
+			}
+			return approval, nil
+		})
+	}
+	c, err := a.connect(toStart, options)
+	if err != nil {
+		return err
+	}
+	defer a.disconnect(c)
+	if interrupted.Err() != nil {
+		return exitFailed
+	}
+
+	// An interrupt cancels the execution rather than the request, whose reply then says what was done.
+	ctx, abandon := context.WithCancelCause(context.Background())
+	defer abandon(nil)
+	defer context.AfterFunc(interrupted, func() {
+		select {
+		case id := <-started:
+			if _, err := c.Cancel(ctx, id); err != nil {
+				abandon(fmt.Errorf("could not cancel execution %s: %w", id, err))
+			}
+		case <-ctx.Done():
+		}
+	})()
+	x, err := c.Execute(ctx, code, config)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return a.report(x)
+}
+
+func readContext(flag string) (json.RawMessage, error) {
+	if flag == "" {
+		return nil, nil
+	}
+	text := []byte(flag)
+	if path, isFile := strings.CutPrefix(flag, "@"); isFile {
+		var err error
+		if text, err = readText(path, protocol.MaxValueBytes); err != nil {
+			return nil, err
+		}
+	}
+	var value json.RawMessage
+	if err := json.Unmarshal(text, &value); err != nil {
+		return nil, fmt.Errorf(`not JSON (%w); give an object such as '{"id": 7}', or @FILE`, err)
+	}
+	return value, nil
+}
+
+// readText reads a file, or standard input for "-", and gives up on one that is far too long.
+func readText(path string, limit int64) ([]byte, error) {
+	input, name := os.Stdin, "standard input"
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		input, name = file, path
+	}
+	const bom = 2
+	most := 2*limit + bom // as UTF-16
+	data, err := io.ReadAll(io.LimitReader(input, most+1))
+	if err != nil {
+		return nil, err
+	}
+	if int64(len(data)) > most {
+		return nil, protocol.Errorf(protocol.CodeTooLarge, "%s is over the limit of %d bytes", name, limit)
+	}
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return text, nil
+}

@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/server"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	var listen string
+	var stdio bool
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve JSON-RPC over HTTP and WebSocket, or on standard input and output",
+		Long: `Serve JSON-RPC at /rpc, over HTTP and WebSocket. No config file is needed.
+
+The admin key is $FERMATA_API_KEY, or else is generated into the data folder.
+SIGTERM or Ctrl-C lets executions reach a pause or their end before the server stops.`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if stdio && !cmd.Flags().Changed("listen") {
+				listen = ""
+			} else if listen == "" {
+				return usageError(cmd, errors.New("--listen is empty"))
+			}
+			return a.serve(listen, stdio)
+		},
+	}
+	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:7070", "`address` to listen on; port 0 picks a free one")
+	cmd.Flags().BoolVar(&stdio, "stdio", false, "serve standard input and output, and no port unless --listen is given")
+	return cmd
+}
+
+func (a *app) serve(listen string, stdio bool) error {
+	configPath, err := a.configPath()
+	if err != nil {
+		return err
+	}
+	config, err := a.serverConfig(configPath)
+	if err != nil {
+		return err
+	}
+	config.Passive, config.Logger = false, a.serviceLogger()
+
+	// The port comes first, so that a server that cannot have it takes up no execution.
+	var listener net.Listener
+	if listen != "" {
+		if listener, err = net.Listen("tcp", listen); err != nil {
+			return fmt.Errorf("%w\nChoose another address with --listen HOST:PORT", err)
+		}
+		defer listener.Close()
+	}
+	ctx, stop := context.WithCancel(a.untilSignal("draining"))
+	defer stop()
+	srv, err := server.New(config)
+	if err != nil {
+		return err
+	}
+
+	var doors errgroup.Group
+	if stdio {
+		doors.Go(func() error {
+			defer stop()
+			return srv.ServeStream(context.Background(), standardStreams())
+		})
+	}
+	if listener != nil {
+		doors.Go(func() error {
+			defer stop()
+			here := presence{URL: localURL(listener.Addr().(*net.TCPAddr)), Config: configPath, ExplicitKey: config.APIKey != ""}
+			withdraw, err := here.announce(config.DataDir)
+			if err != nil {
+				return err
+			}
+			a.greet(here, config, listener.Addr(), stdio)
+			return srv.Serve(ctx, announcedListener{listener, withdraw})
+		})
+	}
+	<-ctx.Done()
+	drainErr := drain(srv)
+	return cmp.Or(doors.Wait(), drainErr)
+}
+
+// An announcedListener withdraws the server's presence before the port is free for another to take.
+type announcedListener struct {
+	net.Listener
+	withdraw func()
+}
+
+func (l announcedListener) Close() error {
+	l.withdraw()
+	return l.Listener.Close()
+}
+
+func drain(srv *server.Server) error {
+	ctx, cancel := context.WithTimeout(context.Background(), server.DrainTimeout)
+	defer cancel()
+	return srv.Shutdown(ctx)
+}
+
+func (a *app) serviceLogger() *slog.Logger {
+	if a.json {
+		return slog.New(slog.NewJSONHandler(a.stderr, nil))
+	}
+	return slog.New(slog.NewTextHandler(a.stderr, nil))
+}
+
+// greet ends with the line that a supervisor waits for.
+func (a *app) greet(here presence, config server.Config, address net.Addr, stdio bool) {
+	if here.Config != "" {
+		a.note("config: %s", here.Config)
+	}
+	a.note("data folder: %s", config.DataDir)
+	keyFile := ""
+	if here.ExplicitKey {
+		a.note("API key: from FERMATA_API_KEY")
+	} else {
+		keyFile = server.KeyFile(config.DataDir)
+		a.note("API key: in %s", keyFile)
+	}
+	if a.json && !stdio {
+		fmt.Fprintf(a.stdout, "%s\n", codec.MustMarshal(struct {
+			URL     string `json:"url"`
+			KeyFile string `json:"keyFile,omitempty"`
+		}{here.URL, keyFile}))
+	}
+	a.note("fermata listening on http://%s", address)
+}
+
+// standardStreams can be closed in the middle of a read, which standard input cannot.
+func standardStreams() io.ReadWriteCloser {
+	signal.Ignore(syscall.SIGPIPE) // if the parent goes away, drain rather than die
+	input, feed := io.Pipe()
+	go func() {
+		_, err := io.Copy(feed, os.Stdin)
+		feed.CloseWithError(err)
+	}()
+	return struct {
+		io.ReadCloser
+		io.Writer
+	}{input, os.Stdout}
+}

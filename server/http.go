@@ -1,0 +1,76 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+)
+
+// DrainTimeout is how long [Server.Serve] lets executions run on after its context ends.
+// It fits inside the 30 seconds that process managers commonly allow.
+const DrainTimeout = 25 * time.Second
+
+// flushTimeout is how long the last replies may take to leave, after the drain.
+const flushTimeout = 2 * time.Second
+
+// Handler serves /rpc (POST and WebSocket) and /healthz. A server that mounts it must
+// have no WriteTimeout, as a reply waits for its script.
+func (s *Server) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/rpc", s.rpc)
+	mux.HandleFunc("GET /healthz", s.health)
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "Not found. Fermata takes JSON-RPC at /rpc, by POST or WebSocket.", http.StatusNotFound)
+	})
+	return mux
+}
+
+func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	status := "ok"
+	select {
+	case <-s.draining:
+		status = "draining"
+		w.WriteHeader(http.StatusServiceUnavailable)
+	default:
+	}
+	_, _ = io.WriteString(w, `{"status":"`+status+`"}`+"\n")
+}
+
+// Serve answers HTTP on listener until ctx ends or [Server.Shutdown] is called, and then
+// drains. When it returns, the listener is closed and the server is shut down.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	web := &http.Server{
+		Handler:           s.Handler(),
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       5 * time.Minute, // ends with the body, so it never cuts the wait for a reply
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- web.Serve(listener) }()
+
+	var err error
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	case <-s.draining:
+	}
+
+	// The listener stays open during the drain, so that a new request hears "busy".
+	ctx = context.WithoutCancel(ctx)
+	drain, cancelDrain := context.WithTimeout(ctx, DrainTimeout)
+	defer cancelDrain()
+	err = errors.Join(err, s.Shutdown(drain))
+
+	flush, cancelFlush := context.WithTimeout(ctx, flushTimeout)
+	defer cancelFlush()
+	if web.Shutdown(flush) != nil {
+		err = errors.Join(err, web.Close())
+	}
+	return err
+}

@@ -1,0 +1,153 @@
+// Package server is Fermata as a library: [New] wires the store, the sandbox, the tools
+// and the front doors into a [Server].
+//
+// A pause survives the process, so a new Server on the same data folder carries on where
+// the last one stopped. Scripts run in copies of the program, which importing this
+// package takes over before main begins; embedding needs no other set-up.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/internal/api/rpc"
+	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/internal/identity"
+	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/internal/store"
+	"github.com/fermata/fermata/sandbox"
+)
+
+// A Server runs scripts. It is safe for concurrent use, and must be ended with
+// [Server.Shutdown], or by ending the context of [Server.Serve].
+type Server struct {
+	logger   *slog.Logger
+	outbound *outbound.Client
+	store    *store.Store
+	identity *identity.Authority
+	pool     *sandbox.Pool
+	engine   *engine.Engine
+	rpc      *rpc.Server
+
+	shutdown    sync.Once
+	shutdownErr error
+	draining    chan struct{} // closed when Shutdown begins
+}
+
+// New loads the sources, opens the data folder and, unless the config is passive, takes
+// up the executions that an earlier process left.
+func New(config Config) (_ *Server, err error) {
+	if config, err = config.withDefaults(); err != nil {
+		return nil, err
+	}
+	ctx := context.Background()
+	s := &Server{logger: config.Logger, outbound: outbound.New(outbound.Options{}), draining: make(chan struct{})}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.release())
+		}
+	}()
+
+	tools, err := s.loadCatalog(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(config.DataDir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot create the data folder: %w", err)
+	}
+	if s.store, err = store.Open(ctx, config.DataDir); err != nil {
+		return nil, err
+	}
+	s.identity, err = identity.New(identity.Options{DataDir: config.DataDir, APIKey: config.APIKey, Secret: config.Secret, Sessions: s.store})
+	if err != nil {
+		return nil, err
+	}
+	if err := rememberKey(config); err != nil {
+		return nil, err
+	}
+	limits := config.Limits
+	s.pool = sandbox.NewPool(sandbox.Options{MaxWorkers: limits.Workers, TotalMemory: limits.TotalMemory})
+	s.engine = engine.New(engine.Options{
+		Store:   s.store,
+		Scripts: engine.Scripts(s.pool),
+		Catalog: tools,
+		Logger:  s.logger,
+		Name:    config.Name,
+		Passive: config.Passive,
+		Limits: engine.Limits{
+			Timeout: limits.Timeout, MaxTimeout: limits.MaxTimeout, Pause: limits.Pause, Retention: limits.Retention,
+			Memory: limits.Memory, LLMCalls: limits.LLMCalls, Calls: limits.Calls,
+		},
+	})
+	s.rpc = rpc.New(rpc.Options{Engine: s.engine, Identity: s.identity, Logger: s.logger})
+	return s, nil
+}
+
+func (c Config) withDefaults() (_ Config, err error) {
+	if err := c.Limits.validate(); err != nil {
+		return c, fmt.Errorf("Config.Limits %w", err)
+	}
+	c.Name = cmp.Or(c.Name, filepath.Base(os.Args[0]))
+	c.APIKey = cmp.Or(c.APIKey, os.Getenv("FERMATA_API_KEY"))
+	c.Secret = cmp.Or(c.Secret, os.Getenv("FERMATA_SECRET"))
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.DataDir == "" {
+		c.DataDir, err = DefaultDataDir()
+	}
+	return c, err
+}
+
+// APIKey returns the admin key.
+func (s *Server) APIKey() string { return s.identity.AdminKey() }
+
+// ServeStream speaks JSON-RPC, a message to a line, until the stream or ctx ends or the
+// server shuts down. Whoever holds the other end is an admin, and needs no key.
+func (s *Server) ServeStream(ctx context.Context, stream io.ReadWriteCloser) error {
+	return s.rpc.ServeStream(ctx, stream, s.identity.Admin())
+}
+
+// Connect returns an admin's client that reaches the server with no network. Close it after use.
+func (s *Server) Connect(options client.Options) *client.Client {
+	near, far := net.Pipe()
+	go func() {
+		defer far.Close()
+		if err := s.ServeStream(context.Background(), far); err != nil {
+			s.logger.Debug("an in-process connection ended", "error", err)
+		}
+	}()
+	return client.NewStream(near, options)
+}
+
+// Shutdown refuses new work, and lets executions reach a pause or their end until ctx
+// ends. The next server on the data folder carries on with any that are left.
+// Every call returns the first one's result, once that has finished.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.shutdown.Do(func() {
+		close(s.draining)
+		err := s.engine.Shutdown(ctx)
+		s.rpc.Close()
+		s.shutdownErr = errors.Join(err, s.release())
+	})
+	return s.shutdownErr
+}
+
+// release closes whatever New got as far as opening.
+func (s *Server) release() error {
+	s.outbound.Close()
+	if s.pool != nil {
+		s.pool.Close()
+	}
+	if s.store != nil {
+		return s.store.Close()
+	}
+	return nil
+}
