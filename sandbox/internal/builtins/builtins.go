@@ -24,7 +24,7 @@ type Hooks struct {
 func Setup() {
 	time.Local = time.UTC
 	// The default fails /"(?:[^"\\]|\\.)*"/ on 30 kB. The worker's memory limit is the real bound.
-	regexp2.DefaultOptimizationOptions.MaxBacktrackingStackSize = 1 << 30
+	regexp2.DefaultOptimizationOptions.MaxBacktrackingStackSize = -1
 }
 
 // Install prepares a fresh runtime. It replaces the global object, so add other globals afterwards.

@@ -62,7 +62,7 @@ func (r *realm) define(name string) goja.Value {
 	}
 	object, isObject := value.(*goja.Object)
 	if isObject {
-		value = r.mend(name, object)
+		r.mend(name, object)
 	}
 	changeable := goja.ToFlag(isObject) // undefined, NaN and Infinity are constants
 	native.Check(r.global.DefineDataProperty(name, value, changeable, changeable, goja.FLAG_FALSE))

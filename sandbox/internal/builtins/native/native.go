@@ -12,8 +12,8 @@ import (
 // A Func is the body of a function that scripts can call.
 type Func = func(goja.FunctionCall) goja.Value
 
-// Function wraps body under the given name.
-func Function(vm *goja.Runtime, name string, body Func) *goja.Object {
+// Function wraps the body of a function or a constructor under the given name.
+func Function[Body Func | func(goja.ConstructorCall) *goja.Object](vm *goja.Runtime, name string, body Body) *goja.Object {
 	function := vm.ToValue(body).(*goja.Object)
 	Check(function.DefineDataProperty("name", vm.ToValue(name), goja.FLAG_NOT_SET, goja.FLAG_NOT_SET, goja.FLAG_NOT_SET))
 	return function
@@ -51,4 +51,12 @@ func Error(vm *goja.Runtime, class, format string, args ...any) *goja.Object {
 	thrown, err := vm.New(vm.Get(class), vm.ToValue(fmt.Sprintf(format, args...)))
 	Check(err)
 	return thrown
+}
+
+// String converts value as a template literal does.
+func String(vm *goja.Runtime, value goja.Value) goja.String {
+	if text, ok := value.ToString().(goja.String); ok {
+		return text
+	}
+	return vm.ToValue(value.String()).(goja.String) // ToString leaves other primitives as they are
 }

@@ -1,0 +1,3 @@
+((/** @type {Host} */ host) => ({
+  performance: { timeOrigin: host.started, now: () => host.now() - host.started },
+}));
