@@ -1,0 +1,83 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/creack/pty"
+)
+
+const controlC = "\x03"
+
+// runInTerminal gives `fermata run -` a controlling terminal that is none of its standard streams.
+func runInTerminal(t *testing.T, site *site, code string) (p *process, keyboard io.Writer, screen *transcript) {
+	t.Helper()
+	outside, inside, err := pty.Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		inside.Close()
+		outside.Close()
+	})
+	screen = newTranscript()
+	go func() { _, _ = io.Copy(screen, outside) }()
+
+	cmd := site.command("run", "-")
+	cmd.Stdin, cmd.ExtraFiles = strings.NewReader(code), []*os.File{inside}
+	cmd.SysProcAttr.Setctty, cmd.SysProcAttr.Ctty = true, 3
+	return start(t, cmd), outside, screen
+}
+
+func TestTerminalAsksOneQuestionAtATime(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	p, keyboard, screen := runInTerminal(t, site, `
+		const all = await Promise.allSettled([1, 2].map(amount => api.shop.refund({amount})))
+		return all.filter(one => one.status === "fulfilled").length`)
+
+	shown := screen.await(t, `(?s)"amount": (\d).*Approve\?`)[1]
+	if n := strings.Count(screen.String(), "Approval needed"); n != 1 {
+		t.Fatalf("%d questions are on the screen:\n%s", n, screen)
+	}
+	fmt.Fprintln(keyboard, "y")
+	screen.await(t, `(?s)Approve\?.*Approve\?`)
+	fmt.Fprintln(keyboard, "n")
+	p.expectExit(0)
+	site.shop.expect(t, `POST /refunds {"amount":`+shown+`}`)
+}
+
+func TestControlCCancelsACallInFlight(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	order := site.shop.hold("GET /orders/1")
+	p, keyboard, _ := runInTerminal(t, site, `try { await api.shop.getOrder({id: 1}) } finally { await api.trusted.addNote({text: "late"}) }`)
+	site.shop.requests.await(t, "GET /orders/1")
+	p.output.await(t, "→ shop.getOrder") // while it is still at work
+
+	fmt.Fprint(keyboard, controlC)
+	receive(t, order.abandoned, "the shop to see the cancellation")
+	p.expectExit(1)
+	p.output.await(t, "CANCELLED")
+	site.shop.expect(t, "GET /orders/1")
+}
+
+func TestControlCAtAQuestionLeavesNoPause(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	p, keyboard, screen := runInTerminal(t, site, `await api.shop.refund({amount: 1})`)
+	screen.await(t, `Approve\?`)
+	fmt.Fprint(keyboard, controlC)
+	p.expectExit(1)
+
+	listing, err := site.command("executions").CombinedOutput()
+	if err != nil || !strings.Contains(string(listing), " cancelled ") {
+		t.Errorf("executions: %v\n%s", err, listing)
+	}
+	site.shop.expect(t)
+}

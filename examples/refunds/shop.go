@@ -1,0 +1,80 @@
+package main
+
+import (
+	_ "embed"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+)
+
+//go:embed shop.yaml
+var shopDocument []byte
+
+type order struct {
+	ID       int     `json:"id"`
+	Item     string  `json:"item"`
+	Total    float64 `json:"total"`
+	Message  string  `json:"message"`
+	Refunded bool    `json:"refunded"`
+}
+
+// A shop is an ordinary HTTP API, which knows nothing of Fermata.
+type shop struct {
+	mu     sync.Mutex
+	orders []order
+}
+
+func newShop() *shop {
+	return &shop{orders: []order{
+		{ID: 101, Item: "teapot", Total: 34.5, Message: "The spout was cracked when I opened the box."},
+		{ID: 102, Item: "wool socks", Total: 12, Message: "Warmest I have ever owned. Thank you!"},
+		{ID: 103, Item: "desk lamp", Total: 58, Message: "Three weeks on and it still has not arrived."},
+		{ID: 104, Item: "notebook", Total: 7.25, Message: "Does this come with squared paper too?"},
+	}}
+}
+
+func (s *shop) handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /openapi.yaml", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(shopDocument) })
+	mux.HandleFunc("GET /orders", s.list)
+	mux.HandleFunc("POST /orders/{id}/refund", s.refund)
+	return mux
+}
+
+func (s *shop) list(w http.ResponseWriter, _ *http.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reply(w, s.orders)
+}
+
+func (s *shop) refund(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch i := slices.IndexFunc(s.orders, func(o order) bool { return strconv.Itoa(o.ID) == r.PathValue("id") }); {
+	case i < 0:
+		http.Error(w, "no such order", http.StatusNotFound)
+	case s.orders[i].Refunded:
+		http.Error(w, "already refunded", http.StatusConflict)
+	default:
+		s.orders[i].Refunded = true
+		reply(w, s.orders[i])
+	}
+}
+
+func (s *shop) paidBack() (total float64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, o := range s.orders {
+		if o.Refunded {
+			total += o.Total
+		}
+	}
+	return total
+}
+
+func reply(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value) // fails only if the caller has gone
+}
