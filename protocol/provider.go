@@ -43,9 +43,22 @@ type AuditSink interface {
 	Flush(ctx context.Context) error
 }
 
+// The types of [AuditEvent].
+const (
+	AuditExecutionStarted = "execution.started"
+	AuditCallRequested    = "call.requested"
+	AuditPolicyDecided    = "policy.decided"
+	AuditCallbackOpened   = "callback.opened"
+	AuditCallbackAnswered = "callback.answered"
+	AuditCallSent         = "call.sent" // a write, or a client's tool
+	AuditCallFinished     = "call.finished"
+	AuditExecutionEnded   = "execution.ended"
+)
+
 // An AuditEvent is one thing that an execution did, or that was decided about it.
 type AuditEvent struct {
-	// ID is unique, and the same if a crash makes the event arrive twice.
+	// ID names a place in the execution's journal. After a crash, a later event with
+	// the same ID is the one that the store kept.
 	ID          string          `json:"eventId"`
 	Time        int64           `json:"timestamp"`
 	ExecutionID string          `json:"executionId"`

@@ -28,6 +28,8 @@ type Record struct {
 	Length int
 	// Owned says that another process, still alive, has it.
 	Owned bool
+	// Letters says that some are waiting for its owner.
+	Letters bool
 }
 
 // A Home describes the tools of the process that started an execution.

@@ -14,7 +14,8 @@ import (
 
 const (
 	summaryColumns = `id, user_name, status, pause_reason, detail, outcome_unknown, created_at, updated_at`
-	recordColumns  = summaryColumns + `, COALESCE(idempotency_key, ''), COALESCE(continues, ''), COALESCE(wake_at, 0), fence, length, home, owner`
+	recordColumns  = summaryColumns + `, COALESCE(idempotency_key, ''), COALESCE(continues, ''), COALESCE(wake_at, 0), fence, length, home, owner,
+		EXISTS (SELECT 1 FROM letters WHERE execution_id = executions.id)`
 
 	pruneBatch = 500 // executions a transaction, so that commits are not held up
 )
@@ -26,7 +27,7 @@ func summaryFields(s *protocol.ExecutionSummary) []any {
 func (s *Store) scanRecord(rows *sql.Rows) (r journal.Record, err error) {
 	var home []byte
 	var owner string
-	err = rows.Scan(append(summaryFields(&r.ExecutionSummary), &r.Key, &r.Continues, &r.WakeAt, &r.Fence, &r.Length, &home, &owner)...)
+	err = rows.Scan(append(summaryFields(&r.ExecutionSummary), &r.Key, &r.Continues, &r.WakeAt, &r.Fence, &r.Length, &home, &owner, &r.Letters)...)
 	if err != nil {
 		return r, err
 	}
@@ -66,7 +67,6 @@ func (s *Store) List(ctx context.Context, params protocol.ListParams) (*protocol
 			return nil, protocol.Errorf(protocol.CodeInvalidParams, "cursor is not the nextCursor of an earlier page")
 		}
 	}
-	s.writer.flush()
 	page := &protocol.ExecutionPage{}
 	err := s.each(ctx, `
 		SELECT `+summaryColumns+`, seq FROM executions

@@ -63,13 +63,6 @@ func (w *writer) do(unhurried bool, apply func(*transaction) error) error {
 	return mine.err
 }
 
-// flush writes what is queued, so that a read will see it.
-func (w *writer) flush() {
-	w.turn <- struct{}{}
-	w.writeQueue()
-	<-w.turn
-}
-
 func (w *writer) writeQueue() {
 	w.mu.Lock()
 	group := w.queue

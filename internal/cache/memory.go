@@ -1,0 +1,92 @@
+// Package cache is the default home of atp.cache: this process's memory.
+package cache
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+// itemOverhead is about what an item costs beyond its key and value.
+const itemOverhead = 128
+
+// A Memory is a protocol.CacheProvider that drops the least recently used items to stay
+// within a number of bytes.
+type Memory struct {
+	mu    sync.Mutex
+	items *simplelru.LRU[string, item]
+	free  int
+}
+
+type item struct {
+	value   json.RawMessage
+	expires time.Time
+}
+
+func (i item) cost(key string) int { return itemOverhead + len(key) + len(i.value) }
+
+// NewMemory returns an empty cache of the given size.
+func NewMemory(bytes int) *Memory {
+	m := &Memory{free: bytes}
+	m.items, _ = simplelru.NewLRU(math.MaxInt, func(key string, gone item) { m.free += gone.cost(key) }) // fails only if the size is 0
+	return m
+}
+
+// Name is "memory".
+func (*Memory) Name() string { return "memory" }
+
+// Get returns nil if the key is absent or has expired.
+func (m *Memory) Get(_ context.Context, key string) (json.RawMessage, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	found, _ := m.items.Get(key)
+	if !time.Now().Before(found.expires) {
+		m.items.Remove(key)
+		return nil, nil
+	}
+	return found.value, nil
+}
+
+// Has reports whether Get would find a value.
+func (m *Memory) Has(ctx context.Context, key string) (bool, error) {
+	value, err := m.Get(ctx, key)
+	return value != nil, err
+}
+
+// Set keeps value for ttl, or until its room is needed.
+func (m *Memory) Set(_ context.Context, key string, value json.RawMessage, ttl time.Duration) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	added := item{value, time.Now().Add(ttl)}
+	m.items.Remove(key)
+	m.items.Add(key, added)
+	for m.free -= added.cost(key); m.free < 0; {
+		m.items.RemoveOldest()
+	}
+	return nil
+}
+
+// Delete removes a key.
+func (m *Memory) Delete(_ context.Context, key string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.items.Remove(key)
+	return nil
+}
+
+// Clear removes every key that starts with prefix.
+func (m *Memory) Clear(_ context.Context, prefix string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, key := range m.items.Keys() {
+		if strings.HasPrefix(key, prefix) {
+			m.items.Remove(key)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,186 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	retryInterval = 250 * time.Millisecond
+	// How many bytes of results an execution keeps for replay before it leaves them to the disk.
+	maxHeldRunning = 48 << 20
+	maxHeldPaused  = 64 << 10
+)
+
+// commits is the part of an execution that keeps the store ahead of the world.
+type commits struct {
+	record       journal.Record // as stored; Length is 0 until it is
+	unsaved      []journal.Entry
+	unsavedBytes int
+	read         []string // letters that unsaved accounts for
+
+	// outbox is what the world may see only after the next commit.
+	outbox []func()
+	// precious says that unsaved holds an answer or a write's result, which a crash
+	// should not lose. Its commit waits for the script's next move, to serve that too.
+	precious bool
+
+	held      []*call // whose results' values are in memory
+	heldBytes int
+
+	retryAt time.Time
+	lost    bool // another process owns it now, or it could never be stored
+}
+
+func (x *execution) stored() bool { return x.record.Length > 0 }
+
+// commitIfNeeded commits, and then empties the outbox. It reports false if that is still to do.
+func (x *execution) commitIfNeeded(status protocol.Status, leaving bool, now time.Time) bool {
+	if x.onlyRead(status) {
+		x.deliverReplies(nil)
+		x.saveHistory()
+		return true
+	}
+	mustSave := leaving || !x.retryAt.IsZero() || len(x.outbox) > 0 || x.owesReply() || status == protocol.StatusPaused ||
+		x.precious && !x.computing() || x.unsavedBytes > maxHeldRunning
+	if !mustSave {
+		return true
+	}
+	if now.Before(x.retryAt) && !x.owesReply() {
+		return false
+	}
+	if leaving || len(x.unsaved) > 0 || len(x.read) > 0 || x.record.Status != status {
+		if err := x.save(leaving); err != nil {
+			x.commitFailed(err, now)
+			return false
+		}
+		x.shedResults(status)
+	}
+	x.retryAt = time.Time{}
+	x.flushOutbox()
+	x.announcePause(status)
+	x.deliverReplies(nil)
+	return true
+}
+
+func (x *execution) flushOutbox() {
+	for _, send := range x.outbox {
+		send()
+	}
+	x.outbox = nil
+}
+
+// onlyRead reports whether the execution succeeded and left no trace that a crash could betray.
+func (x *execution) onlyRead(status protocol.Status) bool {
+	return status == protocol.StatusSuccess && !x.stored() && len(x.outbox) == 0
+}
+
+// saveHistory stores a finished read, which nobody waits for, without its results' bodies.
+func (x *execution) saveHistory() {
+	for i := range x.unsaved {
+		if e := &x.unsaved[i]; e.Result != nil && e.Result.Value != nil && e.Call != "" {
+			e.Result.Value, e.Result.Omitted = nil, true
+		}
+	}
+	commit := x.nextCommit(true)
+	commit.Unhurried = true
+	if err := x.engine.options.Store.Commit(context.Background(), commit); err != nil {
+		x.engine.options.Logger.Warn("an execution is missing from the history", "execution", x.id, "error", err)
+	}
+}
+
+// save puts the whole journal so far on disk.
+func (x *execution) save(release bool) error {
+	commit := x.nextCommit(release)
+	commit.Unhurried = release && len(commit.Entries) == 0 && !x.owesReply() // an idle one leaving memory
+	if err := x.engine.options.Store.Commit(context.Background(), commit); err != nil {
+		return err
+	}
+	x.record = commit.Record
+	x.record.Length += len(commit.Entries)
+	x.unsaved, x.unsavedBytes, x.read, x.precious = nil, 0, nil, false
+	return nil
+}
+
+func (x *execution) nextCommit(release bool) journal.Commit {
+	for _, r := range x.runs {
+		x.writeProgress(r)
+	}
+	record, status := x.record, x.status()
+	record.Status, record.Detail, record.OutcomeUnknown = status, x.detail(status), x.flagged
+	record.PauseReason, record.WakeAt = "", 0
+	if len(x.unsaved) > 0 {
+		record.UpdatedAt = time.Now().UnixMilli()
+	}
+	if status == protocol.StatusPaused {
+		record.PauseReason, record.WakeAt = x.open[0].Type, x.nextDue()
+	}
+	return journal.Commit{Record: record, Entries: x.unsaved, Read: x.read, Release: release}
+}
+
+func (x *execution) writeProgress(r *run) {
+	if r.progress != r.saved {
+		x.write(journal.Entry{Call: r.call.id, Progress: new(r.progress)})
+	}
+}
+
+// nextDue is when the next timer fires or callback expires, by the wall clock.
+func (x *execution) nextDue() int64 {
+	due := int64(math.MaxInt64)
+	if len(x.timers) > 0 {
+		due = x.timers[0].Due
+	}
+	if len(x.open) > 0 {
+		due = min(due, x.open[0].expiresAt)
+	}
+	return due
+}
+
+func (x *execution) commitFailed(err error, now time.Time) {
+	if errors.Is(err, journal.ErrFenced) {
+		x.lost = true // its waiters will look for it again
+		return
+	}
+	if x.retryAt.IsZero() {
+		x.engine.options.Logger.Error("cannot commit", "execution", x.id, "error", err)
+	}
+	x.retryAt = now.Add(retryInterval)
+	failure := storeUnavailable(err)
+	if x.stored() {
+		failure = failure.WithHint("Execution %s is held, and carries on when the store is back. Do not start it again: send resume, with the same answers if any.", x.id)
+		failure.Data = []byte(`{"executionId":"` + x.id + `"}`)
+	} else {
+		// Only reads have left. Were it to go on later, the client's retry would run it twice.
+		x.lost = true
+	}
+	x.deliverReplies(failure)
+}
+
+func (x *execution) hold(c *call) {
+	if len(c.result.Value) > 0 && c.parent != nil && c.parent.run != nil {
+		x.held = append(x.held, c)
+		x.heldBytes += len(c.result.Value)
+	}
+}
+
+// shedResults forgets values that only a replay would need. It follows a commit.
+func (x *execution) shedResults(status protocol.Status) {
+	if x.heldBytes <= maxHeldPaused || status != protocol.StatusPaused && x.heldBytes <= maxHeldRunning/2 {
+		return
+	}
+	kept := x.held[:0]
+	for _, c := range x.held {
+		if c.parent.result == nil && c.parent.run.awaitsDelivery(c) {
+			kept = append(kept, c)
+			continue
+		}
+		x.heldBytes -= len(c.result.Value)
+		c.result.Value, c.shed = nil, true
+	}
+	x.held = kept
+}

@@ -1,0 +1,177 @@
+// Package engine runs executions: it dispatches their calls, pauses them, and
+// rebuilds them by replay.
+//
+// Every fact about an execution is a journal entry, and its state (a ledger) is only
+// those entries applied in order, whether they were just made or read back from disk.
+// Nothing that the world can see leaves before the entries behind it are committed.
+// One goroutine owns each execution that is in memory.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/fermata/fermata/internal/catalog"
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/policy"
+	"github.com/fermata/fermata/protocol"
+)
+
+// A Store keeps executions. It is safe for concurrent use.
+type Store interface {
+	// Commit returns nil only once the entries are on disk.
+	Commit(ctx context.Context, commit journal.Commit) error
+	Load(ctx context.Context, id string) (journal.Record, []journal.Entry, error)
+	// Claim takes ownership, unless record is out of date, and returns the new fence.
+	Claim(ctx context.Context, record journal.Record) (int64, error)
+	// Rivals returns the executions that made a commit fail with [journal.ErrTaken].
+	Rivals(ctx context.Context, record journal.Record) ([]journal.Record, error)
+	// Due returns the executions that need attention by now, or have letters.
+	Due(ctx context.Context, now time.Time) ([]journal.Record, error)
+	Post(ctx context.Context, id string, letters []journal.Letter) error
+	Letters(ctx context.Context, id string) ([]journal.Letter, error)
+	List(ctx context.Context, params protocol.ListParams) (*protocol.ExecutionPage, error)
+	Prune(ctx context.Context, cutoff time.Time) error
+}
+
+// Limits bound executions. The zero value is ready to use.
+type Limits struct {
+	Timeout    time.Duration // excludes waiting for the client; default 30s
+	MaxTimeout time.Duration // the most that a request may ask for; default 10m
+	Pause      time.Duration // how long a callback stays open; default 7 days
+	Retention  time.Duration // how long an ended execution is kept; default 30 days
+	Memory     int64         // bytes; default 512 MiB
+	LLMCalls   int           // default 1,000
+	Calls      int           // of every kind; default 10,000
+}
+
+func (l Limits) withDefaults() Limits {
+	l.MaxTimeout = cmp.Or(l.MaxTimeout, max(l.Timeout, 10*time.Minute))
+	l.Timeout = min(cmp.Or(l.Timeout, 30*time.Second), l.MaxTimeout)
+	l.Pause = cmp.Or(l.Pause, 7*24*time.Hour)
+	l.Retention = cmp.Or(l.Retention, 30*24*time.Hour)
+	l.LLMCalls = cmp.Or(l.LLMCalls, 1000)
+	l.Calls = cmp.Or(l.Calls, 10_000)
+	return l
+}
+
+// Limits that no option changes.
+const (
+	maxAtWork       = 64 // server-side calls of one execution; the rest queue
+	maxNesting      = 16 // of child executions
+	maxJournalBytes = 256 << 20
+	maxResident     = 20_000 // executions in memory, past which new ones are refused
+	maxQueued       = 4096   // likewise, of those that wait for a worker
+	maxIdle         = 1024   // paused executions kept in memory for a quick resume
+)
+
+// Options configure an [Engine]. Store, Scripts and Catalog are required.
+type Options struct {
+	Store   Store
+	Scripts Runner
+	Loops   map[string]Loop
+	Catalog *catalog.Catalog
+	Policy  *policy.Policy
+	Cache   protocol.CacheProvider // without one, atp.cache throws
+	Audit   protocol.AuditSink     // besides the journal itself
+	Limits  Limits
+	Logger  *slog.Logger
+	// Name identifies this configuration across restarts. See [journal.Home].
+	Name string
+	// Passive is for a short-lived process, which adopts only the executions it is asked about.
+	Passive bool
+}
+
+// An Engine runs executions. It is safe for concurrent use.
+type Engine struct {
+	options Options
+
+	mu       sync.Mutex
+	resident map[string]*execution
+	adopting map[string]chan struct{} // closed when the attempt is over
+	idle     *lru.Cache[*execution, struct{}]
+
+	// Draining refuses new work and unloads what is paused. Stopping unloads the rest.
+	draining, stopping atomic.Bool
+	executions         sync.WaitGroup
+	stopSweeping       func() // and waits
+}
+
+// New starts an engine. Unless it is passive, it carries on whatever a crash interrupted.
+func New(options Options) *Engine {
+	options.Limits = options.Limits.withDefaults()
+	options.Policy = cmp.Or(options.Policy, &policy.Policy{})
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	e := &Engine{options: options, resident: map[string]*execution{}, adopting: map[string]chan struct{}{}}
+	e.idle, _ = lru.NewWithEvict(maxIdle, func(x *execution, _ struct{}) { // fails only if the size is 0
+		x.unwanted.Store(true)
+		x.nudge()
+	})
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var sweeper sync.WaitGroup
+	sweeper.Go(func() { e.sweep(ctx) })
+	e.stopSweeping = func() { cancel(); sweeper.Wait() }
+	return e
+}
+
+// Shutdown refuses new work and lets executions reach a pause or the end. When ctx ends,
+// it interrupts the rest. All are left in the store for the next process to adopt.
+func (e *Engine) Shutdown(ctx context.Context) error {
+	e.announce(&e.draining)
+	stop := context.AfterFunc(ctx, func() { e.announce(&e.stopping) })
+	defer stop()
+	e.executions.Wait()
+	e.stopSweeping()
+	if e.options.Audit == nil {
+		return nil
+	}
+	return e.options.Audit.Flush(context.WithoutCancel(ctx))
+}
+
+func (e *Engine) announce(phase *atomic.Bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	phase.Store(true)
+	for _, x := range e.resident {
+		x.nudge()
+	}
+}
+
+func (e *Engine) home() journal.Home {
+	return journal.Home{Name: e.options.Name, Sources: e.options.Catalog.Sources()}
+}
+
+// house makes x resident. The caller then runs it or calls [Engine.evict].
+func (e *Engine) house(x *execution) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.draining.Load() {
+		return errShuttingDown
+	}
+	e.resident[x.id] = x
+	e.executions.Add(1)
+	return nil
+}
+
+func (e *Engine) evict(x *execution) {
+	e.idle.Remove(x)
+	e.mu.Lock()
+	delete(e.resident, x.id)
+	e.mu.Unlock()
+	close(x.gone)
+	e.executions.Done()
+}
+
+func (e *Engine) overloaded() bool {
+	e.mu.Lock()
+	resident := len(e.resident)
+	e.mu.Unlock()
+	return resident >= maxResident || e.options.Scripts.Queued() >= maxQueued
+}

@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+var (
+	errShuttingDown = protocol.Errorf(protocol.CodeBusy, "the server is shutting down").
+			WithHint("Send the request again once it is back.")
+	errBusy = protocol.Errorf(protocol.CodeBusy, "the server is too busy to start another script").
+		WithHint("Nothing was run. Try again shortly.")
+	errCancelled = protocol.Errorf(protocol.CodeCancelled, "the execution was cancelled")
+	errWithdrawn = protocol.Errorf(protocol.CodeCancelled, "the call was withdrawn, as nothing waits for it any more")
+
+	errNeverSettles = protocol.Errorf(protocol.CodeNeverSettles, "the script waits for a promise, but nothing is left that could settle it").
+			WithHint("Look for a new Promise(...) whose resolve is never called.")
+	errJournalLimit = protocol.Errorf(protocol.CodeJournalLimit, "the script's calls and results passed the limit of %d MiB", maxJournalBytes>>20).
+			WithHint("Fetch less, or split the work across several scripts.")
+	errNotPausable = protocol.Errorf(protocol.CodeServiceNotProvided, "nobody is connected to answer, and the execution may not pause").
+			WithHint("Leave out pausable: false, or answer callbacks over WebSocket or stdio.")
+)
+
+func notFound(id string) *protocol.Error {
+	return protocol.Errorf(protocol.CodeNotFound, "there is no execution %.80q", id).
+		WithHint("Check the id with execution.list. Ended executions are removed after the retention period.")
+}
+
+func forbidden(caller protocol.Caller, permission protocol.Permission) *protocol.Error {
+	return protocol.Errorf(protocol.CodeForbidden, "user %q lacks the %s permission", caller.User, permission).
+		WithHint("Use a key that has it.")
+}
+
+func storeUnavailable(err error) *protocol.Error {
+	return protocol.Errorf(protocol.CodeStoreUnavailable, "the store failed: %v", err).
+		WithHint("Nothing was changed. Check the server's disk, then send the request again.")
+}
+
+func timedOut(limit time.Duration) *protocol.Error {
+	return protocol.Errorf(protocol.CodeTimeout, "the script used up its time limit of %v", limit).
+		WithHint("Run independent calls together with Promise.all, do less, or ask for a longer timeout.")
+}
+
+func outcomeUnknown(tool string) *protocol.Error {
+	return protocol.Errorf(protocol.CodeOutcomeUnknown, "%s was sent, but no reply arrived", tool).
+		WithHint("It may have taken effect. Check with a read before calling it again.")
+}
+
+func diverged(format string, args ...any) *protocol.Error {
+	return protocol.Errorf(protocol.CodeReplayDiverged, "on replay, "+format, args...).
+		WithHint("Nothing more was sent. Continue from the completed calls with resumeFromState.")
+}

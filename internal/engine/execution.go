@@ -1,0 +1,243 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fermata/fermata/internal/catalog"
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+)
+
+// idleTime is how long a paused execution stays in memory, and this process its owner.
+const idleTime = 30 * time.Second
+
+// An execution is a ledger that this process owns, and the work under way for it.
+// Only the goroutine in live touches it; others post to its mail.
+type execution struct {
+	*ledger
+	engine *Engine
+	user   string
+	tools  *catalog.Catalog
+
+	mail chan func()
+	// stepped is unbuffered, so that a step knows whether its machine was taken back.
+	stepped chan func()
+	gone    chan struct{} // closed when it has left memory
+	// Flags that other goroutines set before a nudge.
+	unwanted, hasLetters atomic.Bool
+	listed               atomic.Bool // the stored status is the true one
+
+	// names is shared with the goroutines that run steps.
+	namesMu sync.Mutex
+
+	unrouted []*call // new, or changed since they were last routed
+	queued   []*call // for a place among the calls at work
+	reusable []*call // their results are in the estate
+	tasks    []*call // whose handlers are running
+
+	waiters     []*waiter
+	attachments []*attachment
+	reported    int // the journal's length when a pause was last reported
+	announced   int // and when one was last published as an event
+	idleSince   time.Time
+
+	commits
+}
+
+func newExecution(e *Engine, record journal.Record, l *ledger, tools *catalog.Catalog) *execution {
+	return &execution{
+		ledger: l, engine: e, user: record.User, tools: tools,
+		mail: make(chan func(), 16), stepped: make(chan func()), gone: make(chan struct{}),
+		commits: commits{record: record}, announced: record.Length,
+	}
+}
+
+// post has the execution's goroutine call f, unless the execution leaves memory first.
+func (x *execution) post(f func()) {
+	select {
+	case x.mail <- f:
+	case <-x.gone:
+	}
+}
+
+// nudge has the execution look at its flags. If the mail is full, it is about to anyway.
+func (x *execution) nudge() {
+	select {
+	case x.mail <- func() {}:
+	default:
+	}
+}
+
+// live runs the execution until it has ended or is unloaded.
+func (x *execution) live() {
+	alarm := time.NewTimer(time.Hour)
+	defer alarm.Stop()
+	for x.advance() {
+		alarm.Reset(time.Until(x.nextAlarm()))
+		first, last := func() {}, func() {}
+		select {
+		case first = <-x.mail:
+		case last = <-x.stepped: // after the logs that the step posted
+		case <-alarm.C:
+		}
+		x.charge(time.Now())
+		first()
+		for range len(x.mail) { // what came together shares one step and one commit
+			(<-x.mail)()
+		}
+		last()
+	}
+	x.stopWork()
+	x.engine.evict(x)
+}
+
+// advance does all that can be done now, and reports whether the execution stays in memory.
+func (x *execution) advance() bool {
+	now := time.Now()
+	if x.hasLetters.Swap(false) {
+		x.readLetters()
+	}
+	x.enforceDeadlines(now)
+	for again := true; again; again = len(x.unrouted) > 0 {
+		x.routeAll()
+		x.offerQuestions()
+	}
+	x.dequeue()
+	x.feedRuns(now)
+
+	status := x.status()
+	x.answerWaiters(status, now)
+	leaving := x.shouldLeave(status, now)
+	saved := x.commitIfNeeded(status, leaving, now)
+	x.listed.Store(x.record.Status == status)
+	x.setMeters()
+	return !x.lost && (!leaving || !saved && !x.engine.stopping.Load())
+}
+
+func (x *execution) status() protocol.Status {
+	switch {
+	case x.pending == 0:
+		return x.root.result.Status
+	case len(x.open) > 0 && x.atWork() == 0 && len(x.queued) == 0 && !x.computing():
+		return protocol.StatusPaused
+	}
+	return protocol.StatusRunning
+}
+
+// shouldLeave reports whether the execution can be dropped from memory after a commit.
+func (x *execution) shouldLeave(status protocol.Status, now time.Time) bool {
+	e := x.engine
+	if status.Ended() || e.stopping.Load() {
+		return true
+	}
+	if status != protocol.StatusPaused || !x.tasksResumable() || !e.draining.Load() && (len(x.waiters) > 0 || x.anyHeld()) {
+		x.idleSince = time.Time{}
+		return false
+	}
+	if x.idleSince.IsZero() {
+		x.idleSince = now
+		x.unwanted.Store(false)
+		e.idle.Add(x, struct{}{})
+	}
+	return e.draining.Load() || x.unwanted.Load() || now.Sub(x.idleSince) >= idleTime
+}
+
+// stopWork lets go of workers, handlers and live callbacks. It records nothing.
+func (x *execution) stopWork() {
+	for _, r := range x.runs {
+		r.stop()
+	}
+	for _, c := range x.tasks {
+		c.task.cancel()
+	}
+	for _, q := range x.open {
+		if q.withdraw != nil {
+			q.withdraw()
+		}
+	}
+}
+
+// reopen finds the work that the last owner left undone.
+func (x *execution) reopen() {
+	x.hasLetters.Store(true)
+	x.reopenInside(x.root)
+}
+
+func (x *execution) reopenInside(parent *call) {
+	for _, c := range parent.inner {
+		switch {
+		case c.result != nil:
+			x.hold(c)
+		case parent.result != nil:
+			x.giveUp(c, nil)
+		case c.question == nil:
+			x.unrouted = append(x.unrouted, c)
+		}
+		x.reopenInside(c)
+	}
+}
+
+// write adds an entry to the journal. It is on disk after the next commit.
+func (x *execution) write(e journal.Entry) {
+	e.At = time.Now().UnixMilli()
+	if e.Lookup == nil { // the step that made a lookup has applied it
+		x.apply(&e)
+	} else {
+		x.size += e.Size()
+	}
+	x.unsaved = append(x.unsaved, e)
+	x.unsavedBytes += e.Size()
+	x.audit(&e)
+}
+
+// settle gives a call its result, which its program gets at its next step.
+func (x *execution) settle(c *call, result journal.Result) {
+	if c.parent != nil && c.parent.run != nil {
+		result.Clock = max(c.parent.run.clock, cmp.Or(x.estate.clockFor(c), max(time.Now().UnixMilli(), c.Due)))
+	}
+	if c.decision.Sensitive && (c.sent || c.task != nil && c.task.started) && !result.Withdrawn {
+		result.Marks = append(result.Marks, sourceOf(c.Tool))
+	}
+	if c.run != nil {
+		x.writeProgress(c.run)
+		c.run.stop()
+	}
+	x.write(journal.Entry{Call: c.id, Result: &result})
+	x.hold(c)
+	x.precious = x.precious || c.sent
+	if c.task != nil {
+		c.task.cancel()
+		x.tasks = remove(x.tasks, c)
+	}
+	x.emitCall(protocol.EventCallFinished, c)
+	x.abandonInside(c, x.graceAfter(c))
+	if c.parent != nil && c.parent.run == nil {
+		x.wakeHandler(c)
+	}
+}
+
+func (x *execution) fail(c *call, err error) {
+	x.settle(c, journal.Result{Err: protocol.AsError(err, protocol.CodeInternal)})
+}
+
+func (x *execution) emit(event protocol.Event) {
+	event.ExecutionID = x.id
+	for _, a := range x.attachments {
+		a.Peer.Event(event)
+	}
+}
+
+func (x *execution) emitCall(kind protocol.EventType, c *call) {
+	if c.Tool != "" && len(x.attachments) > 0 {
+		x.emit(protocol.Event{Type: kind, Call: new(c.summary())})
+	}
+}
+
+// background is the context of work that outlives every request.
+func background() (context.Context, context.CancelFunc) {
+	return context.WithCancel(context.Background())
+}

@@ -1,0 +1,326 @@
+package engine
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fermata/fermata/callbacks"
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox"
+)
+
+// A ledger is the state that a journal's entries add up to. Only apply changes it,
+// apart from the fields marked as live.
+type ledger struct {
+	id    string
+	start *journal.Start
+	size  int // of the journal, in bytes
+
+	root      *call // the execution itself
+	calls     map[string]*call
+	pending   int // calls with no result, the root included
+	toolCalls []*call
+	runs      []*run  // that have not ended
+	timers    []*call // soonest first
+
+	questions map[string]*question
+	open      []*question // oldest first
+	grants    []*grant
+
+	names    map[sandbox.Query]sandbox.Names
+	logs     []protocol.LogEntry
+	logBytes int
+	marks    []string        // sources whose sensitive data has come in
+	unknown  map[string]bool // the keys of writes whose outcome was lost
+	estate   estate
+	stats    protocol.Stats
+	flagged  bool // a write of this execution is among unknown
+}
+
+// A call is anything that a program or a tool waits for. Calls form a tree.
+type call struct {
+	journal.Request // long Args are dropped once it is settled
+	id              string
+	seq             int
+	parent          *call
+	digest          uint64 // of Args
+	startedAt       int64
+	marks           []string // as they were when it was made
+
+	decision    journal.Decision
+	approvedFor *string // the destination
+	question    *question
+	sent        bool
+	result      *journal.Result
+	endedAt     int64
+
+	inner   []*call // requests made while serving it
+	waiting int     // how many of inner have no result
+	run     *run    // if it is a program
+
+	task     *task // live: its handler is running
+	withheld bool  // live: marked as sent, but still waiting for the commit
+	shed     bool  // live: result.Value is only on disk
+}
+
+// A question is a callback, open or closed.
+type question struct {
+	callbacks.Question
+	id        string
+	call      *call
+	expiresAt int64
+	gate      bool // policy asked it
+	expired   bool
+
+	holder   *attachment // live
+	withdraw func()      // live: ends the holder's callback
+}
+
+// A grant is what is left of a [protocol.Grant].
+type grant struct {
+	protocol.Grant
+	id   string
+	from *call
+}
+
+var digestSeed = maphash.MakeSeed()
+
+func digest(args []byte) uint64 { return maphash.Bytes(digestSeed, args) }
+
+// callKey is equal for calls that would have the same effect.
+func callKey(op sandbox.Op, tool string, args []byte) string {
+	return string(op) + " " + strconv.Quote(tool) + codec.Sorted(args)
+}
+
+func (c *call) key() string { return callKey(c.Op, c.Tool, c.Args) }
+
+func (c *call) innerID(seq int) string {
+	return strings.TrimPrefix(c.id+"."+strconv.Itoa(seq), ".")
+}
+
+func newLedger(id string) *ledger {
+	return &ledger{id: id, calls: map[string]*call{}, questions: map[string]*question{}, unknown: map[string]bool{}, names: map[sandbox.Query]sandbox.Names{}}
+}
+
+func replayLedger(id string, entries []journal.Entry) *ledger {
+	l := newLedger(id)
+	for i := range entries {
+		l.apply(&entries[i])
+	}
+	return l
+}
+
+func (l *ledger) apply(e *journal.Entry) {
+	l.size += e.Size()
+	c := l.calls[e.Call]
+	switch {
+	case e.Start != nil:
+		l.applyStart(e.Start, e.At)
+	case e.Request != nil:
+		l.applyRequest(e)
+	case e.Compiled != nil:
+		c.run.compiled = e.Compiled
+	case e.Lookup != nil:
+		l.names[e.Lookup.Query] = e.Lookup.Names
+	case e.Event != nil:
+		l.applyEvent(c, e.Event)
+	case e.Decision != nil:
+		l.applyDecision(c, e.Decision)
+	case e.Question != nil:
+		l.applyQuestion(c, e.Question)
+	case e.Answer != nil:
+		l.applyAnswer(c, e.Answer)
+	case e.Sent:
+		c.sent = true
+	case e.Result != nil:
+		l.applyResult(c, e)
+	case e.Progress != nil:
+		c.run.progress, c.run.saved = *e.Progress, *e.Progress
+	}
+}
+
+func (l *ledger) applyStart(start *journal.Start, at int64) {
+	l.start, l.root, l.pending = start, &call{startedAt: at}, 1
+	l.calls[""] = l.root
+	l.startRun(l.root, start.Program, start.Clock)
+	if inherited := start.Inheritance; inherited != nil {
+		l.mark(inherited.Marks)
+		l.estate = newEstate(inherited.Calls)
+		for _, recorded := range inherited.Calls {
+			if isUnknown(&recorded.Result) {
+				l.unknown[callKey(recorded.Op, recorded.Tool, recorded.Args)] = true
+			}
+		}
+	}
+}
+
+func (l *ledger) startRun(c *call, program protocol.Program, clock int64) {
+	c.run = &run{call: c, program: program, started: clock, clock: clock}
+	l.runs = append(l.runs, c.run)
+}
+
+func (l *ledger) applyRequest(e *journal.Entry) {
+	parent := l.calls[e.Call[:max(strings.LastIndexByte(e.Call, '.'), 0)]]
+	if parent.decision.Sensitive { // what a sensitive tool passes on is sensitive too
+		l.mark([]string{sourceOf(parent.Tool)})
+	}
+	c := &call{Request: *e.Request, id: e.Call, seq: len(parent.inner) + 1, parent: parent, digest: digest(e.Request.Args), startedAt: e.At, marks: l.marks}
+	l.calls[c.id] = c
+	parent.inner = append(parent.inner, c)
+	parent.waiting++
+	l.pending++
+	l.estate.claim(c.Matches)
+
+	switch c.Op {
+	case sandbox.OpTool:
+		l.toolCalls = append(l.toolCalls, c)
+	case sandbox.OpTimer:
+		at, _ := slices.BinarySearchFunc(l.timers, c.Due+1, func(t *call, due int64) int { return cmp.Compare(t.Due, due) })
+		l.timers = slices.Insert(l.timers, at, c)
+		parent.run.timers++
+	case journal.OpRun:
+		var program protocol.Program
+		_ = codec.UnmarshalStored(c.Args, &program) // we wrote it
+		l.startRun(c, program, e.At)
+	}
+	if c.Op == sandbox.OpApproval {
+		parent.run.approvals++
+	}
+}
+
+// A sandbox bounds each script's logs. This bounds those of its tools and children too.
+const maxLogBytes = 1 << 20
+
+func (l *ledger) applyEvent(c *call, event *protocol.Event) {
+	if c.run != nil {
+		c.run.events++
+	}
+	if event.Log != nil && l.logBytes < maxLogBytes {
+		l.logs = append(l.logs, *event.Log)
+		l.logBytes += 64 + len(event.Log.Message)
+	}
+}
+
+func (l *ledger) applyDecision(c *call, decision *journal.Decision) {
+	wrote := c.sent && c.decision.Write // a new configuration cannot undo that
+	c.decision = *decision
+	c.decision.Write = decision.Write || wrote
+	if i := slices.IndexFunc(l.grants, func(g *grant) bool { return g.id == decision.Grant }); i >= 0 {
+		l.grants[i].Calls--
+		c.approvedFor = &decision.Destination
+		l.closeQuestion(c)
+	}
+}
+
+func (l *ledger) applyQuestion(c *call, asked *journal.Question) {
+	l.closeQuestion(c)
+	c.question = &question{
+		Question: callbacks.Question{Type: asked.Type, Operation: asked.Operation, Payload: asked.Payload},
+		id:       asked.ID, call: c, expiresAt: asked.ExpiresAt,
+		gate: c.Op == sandbox.OpTool && asked.Type == protocol.CallbackApproval,
+	}
+	l.questions[asked.ID] = c.question
+	l.open = append(l.open, c.question)
+	switch asked.Type {
+	case protocol.CallbackLLM:
+		l.stats.LLMCalls++
+	case protocol.CallbackApproval:
+		l.stats.Approvals++
+	default:
+	}
+}
+
+func (l *ledger) applyAnswer(c *call, answer *journal.Answer) {
+	if q := c.question; q.gate && answer.Approved != nil && *answer.Approved {
+		destination := c.decision.Destination
+		c.approvedFor = &destination
+		if answer.Grant != nil {
+			l.grants = append(l.grants, &grant{Grant: *answer.Grant, id: q.id, from: c})
+		}
+	}
+	l.closeQuestion(c)
+}
+
+func (l *ledger) closeQuestion(c *call) {
+	q := c.question
+	if q == nil {
+		return
+	}
+	if q.withdraw != nil {
+		q.withdraw()
+	}
+	c.question, q.Payload, q.holder = nil, nil, nil
+	l.open = remove(l.open, q)
+}
+
+func (l *ledger) applyResult(c *call, e *journal.Entry) {
+	result := *e.Result // a copy, which can be shed while the entry waits for its commit
+	c.result, c.endedAt = &result, e.At
+	l.pending--
+	l.mark(result.Marks)
+	if c.question != nil {
+		c.question.expired = c.question.expiresAt <= e.At
+		l.closeQuestion(c)
+	}
+	if c.Op == sandbox.OpTool && isUnknown(&result) {
+		l.unknown[c.key()], l.flagged = true, true
+	}
+	if len(c.Args) > maxShownArguments {
+		c.Args = nil
+	}
+	if c.run != nil {
+		l.runs = remove(l.runs, c.run)
+	}
+	if c == l.root {
+		return
+	}
+	c.parent.waiting--
+	r := c.parent.run
+	switch c.Op {
+	case sandbox.OpTimer:
+		l.timers = remove(l.timers, c)
+		r.timers--
+	case sandbox.OpApproval:
+		r.approvals--
+	}
+	if r != nil && !result.Withdrawn {
+		r.results, r.clock = append(r.results, c), result.Clock
+	}
+}
+
+func (l *ledger) mark(sources []string) {
+	for _, source := range sources {
+		if !slices.Contains(l.marks, source) {
+			l.marks = append(l.marks, source)
+		}
+	}
+}
+
+func (l *ledger) timeout() time.Duration { return time.Duration(l.start.Timeout) * time.Millisecond }
+
+func isUnknown(r *journal.Result) bool {
+	return r.Err != nil && r.Err.Code == protocol.CodeOutcomeUnknown
+}
+
+func sourceOf(tool string) string {
+	source, _, _ := strings.Cut(tool, ".")
+	return source
+}
+
+// remove is quickest for the first item, which is the usual one.
+func remove[T comparable](items []T, item T) []T {
+	switch i := slices.Index(items, item); i {
+	case -1:
+		return items
+	case 0:
+		return items[1:]
+	default:
+		return slices.Delete(items, i, i+1)
+	}
+}

@@ -1,0 +1,57 @@
+package engine
+
+import (
+	"github.com/fermata/fermata/internal/catalog"
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox"
+)
+
+// A scriptHost is the [sandbox.Host] of one program. It is called on a step's goroutine.
+type scriptHost struct {
+	x *execution
+	r *run
+}
+
+// Emit skips the events that the journal has, which a replay emits again.
+func (h scriptHost) Emit(event protocol.Event) {
+	h.x.post(func() {
+		if h.r.emitted++; h.r.emitted > h.r.events && h.r.call.result == nil {
+			h.x.publish(h.r.call, event)
+		}
+	})
+}
+
+// Lookup gives the answer that the execution first got, however the catalogue has changed.
+func (h scriptHost) Lookup(query sandbox.Query) sandbox.Names {
+	x := h.x
+	x.namesMu.Lock()
+	defer x.namesMu.Unlock() // held while posting, so no other step acts on an answer not yet in the mail
+	names, known := x.names[query]
+	if !known {
+		names = lookUp(x.tools.View(x.start.Caller, x.hides), query)
+		x.names[query] = names
+		x.post(func() { x.write(journal.Entry{Lookup: &journal.Lookup{Query: query, Names: names}}) })
+	}
+	return names
+}
+
+func (x *execution) hides(tool *catalog.Entry) bool {
+	return x.engine.options.Policy.Hides(x.use(tool))
+}
+
+func lookUp(tools catalog.View, query sandbox.Query) sandbox.Names {
+	switch {
+	case query.List:
+		return sandbox.Names{Found: true, Names: tools.List(query.Source)}
+	case query.Name == "":
+		if _, found := tools.Source(query.Source); found {
+			return sandbox.Names{Found: true}
+		}
+		return sandbox.Names{Names: tools.Nearest("", query.Source)}
+	}
+	if tool, found := tools.Resolve(query.Source, query.Name); found {
+		return sandbox.Names{Found: true, Tool: tool.FullName()}
+	}
+	return sandbox.Names{Names: tools.Nearest(query.Source, query.Name)}
+}

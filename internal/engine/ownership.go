@@ -1,0 +1,207 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	sweepInterval = 100 * time.Millisecond
+	// pollInterval is how often a request looks at an execution that another process owns.
+	pollInterval = 50 * time.Millisecond
+)
+
+// errGone says that an execution left memory before it served a request.
+var errGone = errors.New("the execution was unloaded")
+
+// A location is where an execution is: in memory here, or else as the store has it.
+type location struct {
+	resident *execution
+	record   journal.Record
+	ledger   *ledger
+}
+
+// visit serves a request about an execution, wherever that is.
+func (e *Engine) visit(ctx context.Context, id string, v *visit) (*protocol.Execution, error) {
+	var remote remoteVisit
+	for ctx.Err() == nil {
+		at, err := e.locate(ctx, id, v.Caller, v.cancels())
+		if err != nil {
+			return nil, err
+		}
+		var view *protocol.Execution
+		if x := at.resident; x != nil {
+			w := newWaiter(v)
+			x.post(func() { x.receive(w) })
+			view, err = x.await(ctx, w)
+		} else {
+			view, err = remote.poll(ctx, e, at, v)
+		}
+		if view != nil || err != nil && !errors.Is(err, errGone) {
+			return view, err
+		}
+	}
+	return nil, context.Cause(ctx)
+}
+
+// locate finds an execution, and adopts it if it may. To end one takes none of its sources.
+func (e *Engine) locate(ctx context.Context, id string, caller protocol.Caller, toEnd bool) (location, error) {
+	x, done := e.residentOrTurn(id)
+	if x != nil {
+		if !caller.CanSee(x.user) {
+			return location{}, notFound(id)
+		}
+		return location{resident: x}, nil
+	}
+	defer done()
+	for {
+		record, entries, err := e.load(ctx, caller, id)
+		if err != nil {
+			return location{}, err
+		}
+		at := location{record: record, ledger: replayLedger(id, entries)}
+		if record.Status.Ended() || record.Owned || e.draining.Load() || !toEnd && !e.home().Admits(record.Home) {
+			return at, nil
+		}
+		if at.resident, err = e.adopt(ctx, at, toEnd, caller.User); !errors.Is(err, journal.ErrFenced) {
+			return at, err
+		}
+	}
+}
+
+// residentOrTurn returns the execution if it is in memory. Otherwise the caller alone
+// may adopt it, until it calls done.
+func (e *Engine) residentOrTurn(id string) (x *execution, done func()) {
+	for {
+		e.mu.Lock()
+		x, other := e.resident[id], e.adopting[id]
+		if x == nil && other == nil {
+			mine := make(chan struct{})
+			e.adopting[id] = mine
+			done = func() {
+				e.mu.Lock()
+				defer e.mu.Unlock()
+				delete(e.adopting, id)
+				close(mine)
+			}
+		}
+		e.mu.Unlock()
+		if x != nil || done != nil {
+			return x, done
+		}
+		<-other
+	}
+}
+
+func (e *Engine) load(ctx context.Context, caller protocol.Caller, id string) (journal.Record, []journal.Entry, error) {
+	record, entries, err := e.options.Store.Load(ctx, id)
+	switch {
+	case errors.Is(err, journal.ErrNotFound), err == nil && !caller.CanSee(record.User):
+		return record, nil, notFound(id)
+	case err != nil:
+		return record, nil, storeUnavailable(err)
+	}
+	return record, entries, nil
+}
+
+func (e *Engine) adopt(ctx context.Context, at location, toEnd bool, user string) (x *execution, err error) {
+	if at.record.Fence, err = e.options.Store.Claim(ctx, at.record); errors.Is(err, journal.ErrFenced) {
+		return nil, err
+	} else if err != nil {
+		return nil, storeUnavailable(err)
+	}
+	tools, unusable := e.options.Catalog.With(at.ledger.start.Tools)
+	x = newExecution(e, at.record, at.ledger, tools)
+	if err := e.house(x); err != nil {
+		return nil, err // the claim lapses with this process
+	}
+	x.reopen()
+	switch {
+	case toEnd:
+		x.cancel(user)
+	case unusable != nil: // a new source has taken the name of the client's tools
+		x.conclude(x.root, journal.Result{Err: protocol.AsError(unusable, protocol.CodeConflict)})
+	}
+	go x.live()
+	return x, nil
+}
+
+// A remoteVisit follows an execution that this process does not run.
+type remoteVisit struct {
+	posted bool
+	length int // of the journal, when first seen
+}
+
+// poll returns nothing if the visit should look again.
+func (r *remoteVisit) poll(ctx context.Context, e *Engine, at location, v *visit) (*protocol.Execution, error) {
+	if !r.posted {
+		r.posted, r.length = true, at.record.Length
+		if err := at.ledger.checkLetters(v); err != nil {
+			return nil, err
+		}
+		if !at.record.Status.Ended() && at.ledger.awaitsAny(v.letters) {
+			if e.draining.Load() {
+				return nil, errShuttingDown
+			}
+			if err := e.options.Store.Post(ctx, at.record.ID, v.letters); err != nil {
+				return nil, storeUnavailable(err)
+			}
+		}
+	}
+	settled := at.record.Status == protocol.StatusPaused && !at.ledger.awaitsAny(v.letters) && (!v.wantsNews || at.record.Length > r.length)
+	unattended := !at.record.Owned && !v.wantsNews
+	if at.record.Status.Ended() || settled || unattended || v.overdue(time.Now()) || e.draining.Load() {
+		return at.ledger.view(at.record.Status, nil), nil
+	}
+	select {
+	case <-time.After(pollInterval):
+	case <-ctx.Done():
+	}
+	return nil, nil
+}
+
+// sweep adopts the executions that need an owner, passes on letters, and prunes.
+func (e *Engine) sweep(ctx context.Context) {
+	retention := e.options.Limits.Retention
+	pruneEvery := min(max(retention/2, time.Second), time.Hour)
+	pruneAt := time.Now().Add(min(pruneEvery, time.Minute))
+	for failing := false; ; {
+		err := e.attendToDue(ctx)
+		if now := time.Now(); err == nil && !e.options.Passive && now.After(pruneAt) {
+			pruneAt = now.Add(pruneEvery)
+			err = e.options.Store.Prune(ctx, now.Add(-retention))
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			e.options.Logger.Error("cannot look after stored executions", "error", err)
+		}
+		failing = err != nil
+		select {
+		case <-time.After(sweepInterval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (e *Engine) attendToDue(ctx context.Context) error {
+	due, err := e.options.Store.Due(ctx, time.Now())
+	for _, record := range due {
+		e.mu.Lock()
+		x := e.resident[record.ID]
+		e.mu.Unlock()
+		switch {
+		case x != nil && record.Letters:
+			x.hasLetters.Store(true)
+			x.nudge()
+		case x == nil && !record.Owned && !e.options.Passive && e.home().Admits(record.Home) && !e.draining.Load() && !e.overloaded():
+			if _, failed := e.locate(ctx, record.ID, protocol.Caller{User: record.User}, false); failed != nil {
+				err = failed
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+)
+
+// An attachment is a live connection that follows an execution.
+type attachment struct {
+	*visit
+	declined map[*question]bool
+}
+
+// attach makes v's peer the first choice for new callbacks, and offers again what it declined.
+func (x *execution) attach(v *visit) {
+	a := &attachment{}
+	if i := slices.IndexFunc(x.attachments, func(a *attachment) bool { return a.Peer == v.Peer }); i >= 0 {
+		a = x.attachments[i]
+		x.attachments = remove(x.attachments, a)
+	}
+	*a = attachment{visit: &visit{Client: v.Client, services: v.services}}
+	x.attachments = slices.Insert(x.attachments, 0, a)
+}
+
+func (a *attachment) closed() bool {
+	select {
+	case <-a.Peer.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// offerQuestions gives each open callback to one connection, if one will take it.
+func (x *execution) offerQuestions() {
+	x.attachments = slices.DeleteFunc(x.attachments, (*attachment).closed)
+	if len(x.attachments) == 0 && x.start.Pausable {
+		return
+	}
+	var unheld []*question
+	for _, q := range x.open {
+		if q.holder != nil {
+			continue
+		}
+		i := slices.IndexFunc(x.attachments, func(a *attachment) bool { return !a.declined[q] && x.takes(a.visit, q) })
+		switch {
+		case !x.start.Pausable && i < 0:
+			unheld = append(unheld, q)
+		case i >= 0 && (!x.engine.draining.Load() || !x.start.Pausable):
+			x.offer(q, x.attachments[i])
+		}
+	}
+	for _, q := range unheld {
+		if q.isOpen() {
+			x.giveUp(q.call, errNotPausable)
+		}
+	}
+}
+
+func (x *execution) offer(q *question, to *attachment) {
+	callback := x.callback(q, !q.call.sent)
+	if q.Type == protocol.CallbackTool && !q.call.sent {
+		x.markSent(q.call)
+	}
+	ctx, cancel := background()
+	q.holder, q.withdraw = to, cancel
+	from := *to.visit
+	x.outbox = append(x.outbox, func() {
+		if !q.isOpen() {
+			return
+		}
+		q.call.withheld = false
+		go func() {
+			defer cancel()
+			answer, err := from.Peer.Callback(ctx, callback)
+			from.letters = []journal.Letter{{ID: q.id, By: from.Caller.User, Answer: answer}}
+			x.post(func() {
+				if (err != nil || x.deliverLetters(&from) != nil) && q.isOpen() {
+					to.decline(q)
+				}
+			})
+		}()
+	})
+}
+
+// decline turns a live callback into an ordinary pause.
+func (a *attachment) decline(q *question) {
+	if a.declined == nil {
+		a.declined = map[*question]bool{}
+	}
+	a.declined[q], q.holder = true, nil
+}
+
+func (x *execution) heldBy(peer Peer) bool {
+	return peer != nil && slices.ContainsFunc(x.open, func(q *question) bool { return q.holder != nil && q.holder.Peer == peer })
+}
+
+func (x *execution) anyHeld() bool {
+	return slices.ContainsFunc(x.open, func(q *question) bool { return q.holder != nil })
+}

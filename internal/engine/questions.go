@@ -1,0 +1,162 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/fermata/fermata/callbacks"
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+)
+
+// ask opens a callback for c.
+func (x *execution) ask(c *call, q callbacks.Question) {
+	limits := x.engine.options.Limits
+	if err := q.Unsupported(x.start.Services); err != nil && !x.start.AnyService {
+		x.fail(c, err)
+		return
+	}
+	if q.Type == protocol.CallbackLLM && x.stats.LLMCalls >= limits.LLMCalls {
+		x.conclude(x.root, journal.Result{Err: protocol.Errorf(protocol.CodeLLMCallLimit, "the script passed the limit of %d LLM calls", limits.LLMCalls).
+			WithHint("Put several items in one prompt, or raise limits.llmCalls.")})
+		return
+	}
+	x.write(journal.Entry{Call: c.id, Question: &journal.Question{
+		ID: newID("cb"), Type: q.Type, Operation: q.Operation, Payload: q.Payload,
+		ExpiresAt: time.Now().Add(limits.Pause).UnixMilli(),
+	}})
+}
+
+func (q *question) isOpen() bool { return q.call.question == q }
+
+// checkLetters refuses a visit's answers, all or none.
+func (l *ledger) checkLetters(v *visit) error {
+	expired := 0
+	for _, letter := range v.letters {
+		q := l.questions[letter.ID]
+		switch {
+		case letter.ID == "":
+		case q == nil:
+			return protocol.Errorf(protocol.CodeNotFound, "execution %s has no callback %.80q", l.id, letter.ID).
+				WithHint("Use an id from the execution's callbacks. None of the answers was taken.")
+		case q.gate && !v.Caller.Can(protocol.PermissionApprove):
+			return forbidden(v.Caller, protocol.PermissionApprove)
+		case q.expired:
+			expired++
+		case q.isOpen():
+			if _, err := q.Judge(letter.Answer); err != nil {
+				return err
+			}
+		}
+	}
+	if expired > 0 && expired == len(v.letters) {
+		return protocol.Errorf(protocol.CodePauseExpired, "the callback expired before this answer came").
+			WithHint("The answer had no effect. See what the script did next with execution.get.")
+	}
+	return nil
+}
+
+// awaitsAny reports whether any of the letters would still change something.
+func (l *ledger) awaitsAny(letters []journal.Letter) bool {
+	return slices.ContainsFunc(letters, func(letter journal.Letter) bool {
+		return letter.ID == "" || l.questions[letter.ID].isOpen()
+	})
+}
+
+// deliverLetters takes a visit's answers, after any that came sooner through another process.
+func (x *execution) deliverLetters(v *visit) error {
+	if len(v.letters) == 0 {
+		return nil
+	}
+	x.readLetters()
+	x.expireQuestions(time.Now())
+	if err := x.checkLetters(v); err != nil {
+		return err
+	}
+	for _, letter := range v.letters {
+		x.take(letter)
+	}
+	return nil
+}
+
+func (x *execution) readLetters() {
+	if !x.stored() {
+		return
+	}
+	letters, err := x.engine.options.Store.Letters(context.Background(), x.id)
+	if err != nil {
+		x.engine.options.Logger.Warn("cannot read letters", "execution", x.id, "error", err) // the sweep tries again
+	}
+	for _, letter := range letters {
+		if !slices.Contains(x.read, letter.ID) {
+			x.read, x.precious = append(x.read, letter.ID), true
+			x.take(letter)
+		}
+	}
+}
+
+// take acts on a letter that has been checked. The first answer wins.
+func (x *execution) take(letter journal.Letter) {
+	if letter.ID == "" {
+		x.cancel(letter.By)
+		return
+	}
+	q := x.questions[letter.ID]
+	if q == nil || !q.isOpen() {
+		return
+	}
+	outcome, err := q.Judge(letter.Answer)
+	if err != nil {
+		return
+	}
+	c, answer := q.call, &journal.Answer{By: letter.By}
+	if approval := outcome.Approval; approval != nil {
+		answer.Approved, answer.Reason, answer.Grant = &approval.Approved, approval.Reason, approval.Grant
+	}
+	if q.Type == protocol.CallbackTool && !c.sent { // the client saw it in a reply that was not meant for it
+		x.write(journal.Entry{Call: c.id, Sent: true})
+	}
+	x.write(journal.Entry{Call: c.id, Answer: answer})
+	x.precious = true
+
+	switch {
+	case !q.gate:
+		x.settle(c, journal.Result{Value: outcome.Value, Err: outcome.Err})
+	case outcome.Err != nil:
+		x.giveUp(c, protocol.Errorf(protocol.CodeCallbackFailed, "%s was not approved: %s", c.Tool, outcome.Err.Message))
+	case !outcome.Approval.Approved:
+		x.giveUp(c, denied(c.Tool, answer.Reason))
+	default:
+		x.unrouted = append(x.unrouted, c)
+		if answer.Grant != nil {
+			x.rerouteGates(c.Tool)
+		}
+	}
+}
+
+// rerouteGates lets a new grant cover the calls that are already asking.
+func (x *execution) rerouteGates(tool string) {
+	for _, q := range x.open {
+		if q.gate && q.call.Tool == tool {
+			x.unrouted = append(x.unrouted, q.call)
+		}
+	}
+}
+
+func denied(tool, reason string) *protocol.Error {
+	err := protocol.Errorf(protocol.CodeApprovalDenied, "%s was denied", tool).
+		WithHint("It was not run. Do not try again unless the person asks for it.")
+	if reason != "" {
+		err.Message += ": " + reason
+	}
+	return err
+}
+
+func (x *execution) expireQuestions(now time.Time) {
+	for len(x.open) > 0 && x.open[0].expiresAt <= now.UnixMilli() {
+		q := x.open[0]
+		x.giveUp(q.call, protocol.Errorf(protocol.CodePauseExpired, "nobody answered in time: %s", shorten(q.Title(), maxShownError)).
+			WithHint("It was neither approved nor denied. Ask again when someone is there, or raise limits.pause."))
+	}
+}

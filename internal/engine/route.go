@@ -1,0 +1,175 @@
+package engine
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/fermata/fermata/callbacks"
+	"github.com/fermata/fermata/internal/catalog"
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/policy"
+	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox"
+)
+
+// request opens a call inside parent. It returns nil if that ended the execution.
+func (x *execution) request(parent *call, request journal.Request) *call {
+	if limit := x.engine.options.Limits.Calls; len(x.calls) > limit {
+		x.conclude(x.root, journal.Result{Err: protocol.Errorf(protocol.CodeCallLimit, "the script passed the limit of %d calls", limit).
+			WithHint("Timers and callbacks count too. Use larger pages or batches, or raise limits.calls.")})
+		return nil
+	}
+	request.Matches = x.estate.match(request)
+	x.write(journal.Entry{Call: parent.innerID(len(parent.inner) + 1), Request: &request})
+	c := parent.inner[len(parent.inner)-1]
+	x.unrouted = append(x.unrouted, c)
+	x.emitCall(protocol.EventCallStarted, c)
+	return c
+}
+
+func (x *execution) routeAll() {
+	for len(x.unrouted) > 0 {
+		c := x.unrouted[0]
+		x.unrouted = x.unrouted[1:]
+		if c.result == nil && c.task == nil && (c.question == nil || c.question.gate) {
+			x.route(c)
+		}
+	}
+}
+
+// route sends a call on its way. It looks only at the call's state, so it serves alike
+// for one that is new, was just approved, or was cut off by a crash.
+func (x *execution) route(c *call) {
+	switch {
+	case x.estate.completed(c):
+		x.reusable = append(x.reusable, c)
+	case c.Op == sandbox.OpTool:
+		x.routeTool(c)
+	case c.Op == sandbox.OpTimer, c.Op == journal.OpRun: // the ledger has set these going
+	case isCacheOp(c.Op):
+		x.routeCache(c)
+	case c.Op == journal.OpAsk:
+		var q callbacks.Question
+		_ = codec.UnmarshalStored(c.Args, &q) // we wrote it
+		x.ask(c, q)
+	default:
+		if q, err := callbacks.FromScript(string(c.Op), c.Args); err != nil {
+			x.fail(c, err)
+		} else {
+			x.ask(c, q)
+		}
+	}
+}
+
+func (x *execution) routeTool(c *call) {
+	tool, found := x.tools.View(x.start.Caller, nil).Tool(c.Tool)
+	switch {
+	case !found:
+		x.giveUp(c, protocol.Errorf(protocol.CodeToolNotFound, "the server no longer has the tool %s", c.Tool))
+		return
+	case c.sent && (!tool.Idempotent || tool.Destination != c.decision.Destination):
+		x.giveUp(c, nil)
+		return
+	case c.waiting > 0 && c.waiting == len(c.inner):
+		return // its handler is run again when there is something to tell it
+	}
+	if err := tool.CheckArguments(c.Args); err != nil {
+		x.giveUp(c, protocol.AsError(err, protocol.CodeInvalidArguments))
+		return
+	}
+	decision, gate := x.decide(c, tool)
+	if gate != nil && c.question != nil {
+		return // it is asking already
+	}
+	x.write(journal.Entry{Call: c.id, Decision: &decision})
+	switch {
+	case decision.Action == string(policy.Block):
+		x.giveUp(c, protocol.Errorf(protocol.CodeBlocked, "%s is blocked: %s", c.Tool, decision.Reason).WithHint("It was not run, and asking again will not help."))
+	case gate != nil:
+		x.ask(c, callbacks.ForGate(&tool.ToolDefinition, c.Args, *gate))
+	case tool.Handler == nil:
+		x.ask(c, callbacks.ForTool(&tool.ToolDefinition, c.Args))
+	default:
+		x.enqueue(c, &task{handler: tool.Handler, commitFirst: c.decision.Write, resumable: !c.decision.Write || tool.Idempotent})
+	}
+}
+
+func (x *execution) use(tool *catalog.Entry) policy.Use {
+	return policy.Use{Tool: &tool.ToolDefinition, Mode: tool.Approval, Caller: x.start.Caller, Rules: x.start.ToolRules}
+}
+
+// decide judges a tool call. It returns a gate if a person has yet to approve it.
+func (x *execution) decide(c *call, tool *catalog.Entry) (journal.Decision, *protocol.Gate) {
+	rules := x.engine.options.Policy
+	verdict := rules.Decide(x.use(tool), c.Args, c.marks)
+	decision := journal.Decision{
+		Action: string(verdict.Action), Reason: verdict.Reason,
+		Write: tool.Metadata.Operation() != protocol.Read, Sensitive: rules.Sensitive(&tool.ToolDefinition),
+	}
+	if decision.Write || verdict.Action == policy.Ask {
+		decision.Destination = tool.Destination
+	}
+	if verdict.Action == policy.Block {
+		return decision, nil
+	}
+	if c.approvedFor != nil && *c.approvedFor == tool.Destination {
+		decision.Action, decision.Reason = string(policy.Allow), "approved"
+		return decision, nil
+	}
+	gate := &protocol.Gate{Tool: c.Tool, Destination: tool.Destination, Reason: verdict.Reason, Line: c.Line}
+	switch doubt, earlier := x.doubt(c, decision.Write); {
+	case doubt != "":
+		gate.Reason, gate.Earlier = doubt, earlier
+	case verdict.Action == policy.Allow:
+		return decision, nil
+	default:
+		if g := x.grantFor(c, tool.Destination); g != nil {
+			decision.Action, decision.Reason, decision.Grant = string(policy.Allow), "granted", g.id
+			return decision, nil
+		}
+		gate.Grantable = true
+	}
+	decision.Action, decision.Reason = string(policy.Ask), gate.Reason
+	return decision, gate
+}
+
+// doubt says why a call might repeat an effect. No rule or grant waives that.
+func (x *execution) doubt(c *call, write bool) (reason string, earlier []byte) {
+	if !write {
+		return "", nil
+	}
+	if len(x.unknown) > 0 && x.unknown[c.key()] {
+		return "an identical call was sent before, and its outcome is unknown", nil
+	}
+	if earlier := x.estate.unmatchedWrite(c.Tool); earlier != nil {
+		return fmt.Sprintf("execution %s already called %s, with other arguments", x.start.Inheritance.From, c.Tool), earlier
+	}
+	return "", nil
+}
+
+// grantFor returns a grant that covers c. One given before more sensitive data came in does not.
+func (x *execution) grantFor(c *call, destination string) *grant {
+	var args map[string]json.RawMessage
+	for _, g := range x.grants {
+		if g.Calls == 0 || g.from.Tool != c.Tool || *g.from.approvedFor != destination || len(c.marks) > len(g.from.marks) {
+			continue
+		}
+		if args == nil && codec.Unmarshal(c.Args, &args) != nil {
+			return nil
+		}
+		if fixes(g.Arguments, args) {
+			return g
+		}
+	}
+	return nil
+}
+
+func fixes(fixed, args map[string]json.RawMessage) bool {
+	for name, value := range fixed {
+		if codec.Sorted(value) != codec.Sorted(args[name]) {
+			return false
+		}
+	}
+	return true
+}

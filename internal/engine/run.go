@@ -1,0 +1,270 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox"
+)
+
+// maxCrashes is how many workers in a row may die under a script before it is blamed.
+const maxCrashes = 8
+
+// A run is a program of the execution: its script, or a child.
+type run struct {
+	call     *call
+	program  protocol.Program
+	compiled []byte
+	started  int64 // the clock before the first result
+	clock    int64 // and after the last
+	results  []*call
+	events   int
+	// How many of its open calls are of the kinds that its return withdraws.
+	timers, approvals int
+	progress, saved   journal.Progress
+
+	// The rest is live.
+	machine   Machine // nil while a step has it
+	interrupt func()  // set during a step
+	emitted   int     // events since the machine was started
+	crashes   int
+	notBefore time.Time
+	meterOn   time.Time // zero while its time is free
+
+	returned  bool
+	value     []byte
+	unhandled *protocol.Error
+}
+
+// behind reports whether the program has yet to start, or to take a result.
+func (r *run) behind() bool { return r.progress.Steps <= len(r.results) }
+
+func (r *run) awaitsDelivery(c *call) bool {
+	return slices.Contains(r.results[max(r.progress.Steps-1, 0):], c)
+}
+
+func (r *run) stop() {
+	if r.interrupt != nil {
+		r.interrupt()
+	}
+	if r.machine != nil {
+		r.machine.Close()
+		r.machine = nil
+	}
+}
+
+func (x *execution) computing() bool {
+	return len(x.reusable) > 0 || slices.ContainsFunc(x.runs, (*run).behind)
+}
+
+// feedRuns starts a step for each program that has something to take.
+func (x *execution) feedRuns(now time.Time) {
+	if !slices.ContainsFunc(x.runs, (*run).behind) {
+		x.reuseOne()
+	}
+	for _, r := range x.runs {
+		if r.behind() && r.interrupt == nil && !now.Before(r.notBefore) && !x.engine.stopping.Load() {
+			x.startStep(r)
+		}
+	}
+}
+
+// A step is a program's turn, from taking results until it waits again.
+type step struct {
+	machine Machine // nil to start one, and replay
+	runner  Runner
+	script  sandbox.Script
+	results []sandbox.Result
+	shed    map[string]*sandbox.Result // by call; their values are on disk
+	taken   int                        // how many results the program will have had
+	budget  time.Duration
+	free    time.Duration // of the budget, to compute again what was charged before
+}
+
+func (x *execution) startStep(r *run) {
+	s := &step{machine: r.machine, taken: len(r.results), budget: x.remaining(r)}
+	from := r.progress.Steps - 1
+	if s.machine == nil {
+		from, r.emitted = 0, 0
+		s.runner, s.script = x.runnerFor(r), x.scriptFor(r)
+		if r.progress.Steps > 0 {
+			s.free = 2*time.Duration(r.progress.Computed)*time.Microsecond + 10*time.Millisecond
+		}
+	} else if x.start.Inheritance != nil {
+		s.taken = from + 1 // so that a timer's due time can be told from the clock it was set by
+	}
+	s.results = make([]sandbox.Result, s.taken-from)
+	for i, c := range r.results[from:s.taken] {
+		s.results[i] = sandbox.Result{Seq: c.seq, Value: c.result.Value, Err: c.result.Err, Clock: c.result.Clock}
+		if c.shed {
+			if s.shed == nil {
+				s.shed = map[string]*sandbox.Result{}
+			}
+			s.shed[c.id] = &s.results[i]
+		}
+	}
+	ctx, cancel := background()
+	r.machine, r.interrupt = nil, cancel
+	go func() {
+		defer cancel()
+		machine, outcome, err := s.take(ctx, x, r)
+		x.handBack(machine, func() { x.finishStep(r, s, machine, outcome, err) })
+	}()
+}
+
+// handBack returns a machine to the execution's goroutine, or closes it if that has gone.
+func (x *execution) handBack(machine Machine, finish func()) {
+	select {
+	case x.stepped <- finish:
+	case <-x.gone:
+		if machine != nil {
+			machine.Close()
+		}
+	}
+}
+
+func (x *execution) runnerFor(r *run) Runner {
+	if r.program.Loop == "" {
+		return x.engine.options.Scripts
+	}
+	return x.engine.options.Loops[r.program.Loop]
+}
+
+func (x *execution) scriptFor(r *run) sandbox.Script {
+	script := sandbox.Script{
+		Source: r.program.Code, Compiled: r.compiled, Context: r.program.Context,
+		Clock: r.started, Memory: x.engine.options.Limits.Memory, Seed: x.start.Seed,
+	}
+	if r.call != x.root {
+		script.Seed = sha256.Sum256(append(script.Seed[:], r.call.id...))
+	} else if x.start.Inheritance != nil {
+		script.Inherited = x.start.Inheritance.Draws
+	}
+	return script
+}
+
+// take runs on the step's own goroutine.
+func (s *step) take(ctx context.Context, x *execution, r *run) (Machine, sandbox.Step, error) {
+	if s.shed != nil {
+		_, entries, err := x.engine.options.Store.Load(ctx, x.id)
+		if err != nil {
+			return s.machine, sandbox.Step{}, storeUnavailable(err)
+		}
+		for _, e := range entries {
+			if result := s.shed[e.Call]; result != nil && e.Result != nil {
+				result.Value = e.Result.Value
+			}
+		}
+	}
+	if s.machine == nil {
+		return s.runner.Start(ctx, s.script, s.results, scriptHost{x, r}, s.budget+s.free)
+	}
+	outcome, err := s.machine.Deliver(ctx, s.results, s.budget)
+	return s.machine, outcome, err
+}
+
+func (x *execution) finishStep(r *run, s *step, machine Machine, outcome sandbox.Step, err error) {
+	r.machine, r.interrupt = machine, nil
+	if err != nil || r.call.result != nil {
+		r.stop()
+		x.stepFailed(r, err)
+		return
+	}
+	took := max(outcome.Took-s.free, 0).Microseconds()
+	r.progress.Spent += took
+	r.progress.Computed += took
+	r.progress.Steps, r.progress.Drawn, r.crashes = s.taken+1, max(r.progress.Drawn, outcome.Drawn), 0
+
+	fresh, failure := r.compare(outcome, s.machine == nil)
+	if failure != nil {
+		if failure.Code == protocol.CodeTimeout && failure.Name == "" { // a limit, not something thrown
+			failure.Message = timedOut(x.timeout()).Message // the sandbox knew only what was left
+			r.progress.Spent = max(r.progress.Spent, x.timeout().Microseconds())
+		}
+		x.conclude(r.call, journal.Result{Err: failure})
+		return
+	}
+	if outcome.Compiled != nil && r.compiled == nil {
+		x.write(journal.Entry{Call: r.call.id, Compiled: outcome.Compiled})
+	}
+	for _, made := range fresh {
+		if x.request(r.call, x.requestFor(made, s)) == nil {
+			return
+		}
+	}
+	for _, seq := range outcome.Cleared {
+		if c := x.calls[r.call.innerID(seq)]; c != nil && c.Op == sandbox.OpTimer && c.result == nil {
+			x.giveUp(c, nil)
+		}
+	}
+	if outcome.Returned {
+		r.returned, r.value = true, outcome.Value
+	}
+	r.unhandled = outcome.Unhandled
+	x.concludeIfDone(r)
+}
+
+// stepFailed leaves the program without a machine, so that its next step is a replay.
+func (x *execution) stepFailed(r *run, err error) {
+	switch {
+	case r.call.result != nil, errors.Is(err, sandbox.ErrEvicted):
+	case protocol.CodeOf(err) == protocol.CodeStoreUnavailable:
+		r.notBefore = time.Now().Add(retryInterval)
+	case errors.Is(err, sandbox.ErrWorkerLost) && r.crashes < maxCrashes:
+		r.crashes++
+	default:
+		x.engine.options.Logger.Error("cannot run a script", "execution", x.id, "error", err)
+		x.conclude(r.call, journal.Result{Err: protocol.AsError(err, protocol.CodeSandboxCrashed)})
+	}
+}
+
+// compare checks a step's calls against the journal, and returns those that are new.
+func (r *run) compare(outcome sandbox.Step, replayed bool) ([]sandbox.Call, *protocol.Error) {
+	known, made := r.call.inner, outcome.Calls
+	if !replayed {
+		return made, outcome.Failure
+	}
+	for i, c := range known[:min(len(known), len(made))] {
+		if m := made[i]; m.Op != c.Op || m.Tool != c.Tool || digest(m.Args) != c.digest {
+			return nil, diverged("call %s differs from the journal's %s", c.id, c.name())
+		}
+	}
+	switch {
+	case outcome.Failure != nil:
+		return nil, outcome.Failure
+	case len(made) < len(known):
+		return nil, diverged("the script made %d calls, and the journal has %d", len(made), len(known))
+	}
+	return made[len(known):], nil
+}
+
+func (c *call) name() string {
+	if c.Tool != "" {
+		return c.Tool
+	}
+	return string(c.Op)
+}
+
+func (x *execution) requestFor(made sandbox.Call, s *step) journal.Request {
+	request := journal.Request{Op: made.Op, Tool: made.Tool, Args: made.Args, Line: made.Line}
+	if made.Op != sandbox.OpTimer {
+		return request
+	}
+	const farFuture = 1 << 53
+	due, _ := strconv.ParseInt(string(made.Args), 10, 64)
+	request.Due = min(max(due, 0), farFuture)
+	if x.start.Inheritance != nil { // its clock may be an inherited one, long past
+		clock := s.script.Clock
+		if len(s.results) > 0 {
+			clock = s.results[len(s.results)-1].Clock
+		}
+		request.Due += time.Now().UnixMilli() - clock
+	}
+	return request
+}

@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+)
+
+// A task is one run of a handler, for a call that the server serves itself.
+type task struct {
+	handler     protocol.Handler
+	commitFirst bool // it changes something
+	resumable   bool // running it again repeats no effect
+	// unwrap, if set, turns what the handler returned into the call's result.
+	unwrap func(json.RawMessage) journal.Result
+
+	started, cancelled bool
+	stop               context.CancelFunc
+	giveUpAt           time.Time                     // set once nothing waits for it
+	joined             map[*call]chan journal.Result // the inner calls that it has made or rejoined
+}
+
+func (t *task) cancel() {
+	if t.cancelled = true; t.stop != nil {
+		t.stop()
+	}
+}
+
+func (x *execution) enqueue(c *call, t *task) {
+	c.task = t
+	x.queued = append(x.queued, c)
+}
+
+// dequeue starts queued calls while there is room.
+func (x *execution) dequeue() {
+	if len(x.queued) == 0 || x.engine.stopping.Load() {
+		return
+	}
+	for room := maxAtWork - x.atWork(); room > 0 && len(x.queued) > 0; {
+		c := x.queued[0]
+		if x.queued = x.queued[1:]; c.result != nil {
+			continue
+		}
+		room--
+		x.tasks = append(x.tasks, c)
+		if !c.task.commitFirst {
+			x.startTask(c)
+			continue
+		}
+		if c.decision.Write && !c.sent {
+			x.markSent(c)
+		}
+		x.outbox = append(x.outbox, func() { x.startTask(c) })
+	}
+}
+
+// markSent records that c is about to leave. It must not before the next commit.
+func (x *execution) markSent(c *call) {
+	x.write(journal.Entry{Call: c.id, Sent: true})
+	c.withheld = true
+}
+
+// isAtWork is false for a task that itself waits for a callback or a child.
+func (c *call) isAtWork() bool {
+	for inner := range c.task.joined {
+		if inner.result == nil {
+			return false
+		}
+	}
+	return true
+}
+
+func (x *execution) atWork() (count int) {
+	for _, c := range x.tasks {
+		if c.isAtWork() {
+			count++
+		}
+	}
+	return count
+}
+
+func (x *execution) tasksResumable() bool {
+	return !slices.ContainsFunc(x.tasks, func(c *call) bool { return !c.task.resumable })
+}
+
+func (x *execution) startTask(c *call) {
+	if c.result != nil {
+		return
+	}
+	ctx, stop := background()
+	t, tool, write := c.task, c.Tool, c.decision.Write
+	t.started, t.stop, c.withheld = true, stop, false
+	invocation := &protocol.Invocation{
+		Arguments: c.Args, Caller: x.start.Caller, ExecutionID: x.id,
+		IdempotencyKey: x.id + "-" + c.id, Host: toolHost{x, c},
+	}
+	go func() {
+		result := x.runHandler(ctx, t, invocation, tool, write)
+		x.post(func() {
+			if c.result == nil {
+				x.settle(c, result)
+			}
+		})
+	}()
+}
+
+// runHandler runs on the task's own goroutine.
+func (x *execution) runHandler(ctx context.Context, t *task, invocation *protocol.Invocation, tool string, write bool) (result journal.Result) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			x.engine.options.Logger.Error("a tool panicked", "tool", tool, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			if result.Err = protocol.Errorf(protocol.CodeToolFailed, "%s crashed; the server's log says why", tool); write {
+				result.Err = outcomeUnknown(tool)
+			}
+		}
+	}()
+	value, err := t.handler(ctx, invocation)
+	switch {
+	case err != nil && write && ctx.Err() != nil && protocol.CodeOf(err) != protocol.CodeToolUnreachable:
+		return journal.Result{Err: outcomeUnknown(tool)}
+	case err != nil:
+		return journal.Result{Err: storable(protocol.AsError(err, protocol.CodeToolFailed))}
+	case t.unwrap != nil:
+		return t.unwrap(value)
+	}
+	if err := checkResult(tool, value); err != nil {
+		if write {
+			err = err.WithHint("The call itself succeeded, so do not repeat it.")
+		}
+		return journal.Result{Err: err}
+	}
+	return journal.Result{Value: value}
+}
+
+func checkResult(tool string, value json.RawMessage) *protocol.Error {
+	if err := protocol.CheckValue("the result of "+tool, value); err != nil {
+		return protocol.AsError(err, protocol.CodeTooLarge)
+	}
+	if value != nil && !codec.Valid(value) {
+		return protocol.Errorf(protocol.CodeInvalidResult, "the result of %s is not JSON", tool)
+	}
+	return nil
+}
+
+// storable drops data that the journal could not hold.
+func storable(err *protocol.Error) *protocol.Error {
+	if checkResult("", err.Data) == nil {
+		return err
+	}
+	bare := *err
+	bare.Data = nil
+	return &bare
+}

@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+)
+
+// A visit is a request about one execution: what it brings, and how long it waits.
+type visit struct {
+	Client
+	letters  []journal.Letter         // answers, or a cancellation
+	services *protocol.ClientServices // nil for the execution's own
+	deadline time.Time                // zero for none
+
+	starts    bool // it is an execute, and its peer is told the id
+	tag       string
+	wantsNews bool // a pause that has been reported does not end its wait
+	unheard   bool // no client sees the reply
+}
+
+func (v *visit) cancels() bool { return len(v.letters) == 1 && v.letters[0].ID == "" }
+
+func (v *visit) overdue(now time.Time) bool { return !v.deadline.IsZero() && !now.Before(v.deadline) }
+
+// takes reports whether the visitor answers questions such as q.
+func (l *ledger) takes(v *visit, q *question) bool {
+	services := v.services
+	if services == nil {
+		services = &l.start.Services
+	}
+	if q.gate {
+		return services.HasApproval && v.Caller.Can(protocol.PermissionApprove)
+	}
+	return services.Has(q.Type) && (q.Type == protocol.CallbackApproval || v.Caller.User == l.start.Caller.User)
+}
+
+// A waiter is a visit to an execution in memory.
+type waiter struct {
+	*visit
+	view  *protocol.Execution // set once it is due, and sent after the commit
+	reply chan error
+}
+
+func newWaiter(v *visit) *waiter { return &waiter{visit: v, reply: make(chan error, 1)} }
+
+// await runs on the request's goroutine.
+func (x *execution) await(ctx context.Context, w *waiter) (*protocol.Execution, error) {
+	var err error
+	select {
+	case err = <-w.reply:
+	case <-ctx.Done():
+		x.post(func() { x.waiters = remove(x.waiters, w) })
+		return nil, context.Cause(ctx)
+	case <-x.gone:
+		if err = errGone; len(w.reply) > 0 {
+			err = <-w.reply
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return w.view, nil
+}
+
+// receive takes in what a visit brings.
+func (x *execution) receive(w *waiter) {
+	if err := x.deliverLetters(w.visit); err != nil {
+		w.reply <- err
+		return
+	}
+	if w.Peer != nil {
+		x.attach(w.visit)
+		if w.starts {
+			w.Peer.Event(protocol.Event{ExecutionID: x.id, Type: protocol.EventStarted, Tag: w.tag})
+		}
+	}
+	x.waiters = append(x.waiters, w)
+}
+
+// answerWaiters prepares a reply for each waiter whose wait is over.
+func (x *execution) answerWaiters(status protocol.Status, now time.Time) {
+	paused := status == protocol.StatusPaused
+	closing := x.engine.stopping.Load() || paused && x.engine.draining.Load()
+	news := x.reported != x.length()
+	for _, w := range x.waiters {
+		if status.Ended() || closing || w.overdue(now) || paused && !x.heldBy(w.Peer) && (news || !w.wantsNews) {
+			w.view = x.view(status, x.handOutTools(w.visit))
+		}
+	}
+}
+
+// handOutTools marks the client's tool calls as sent, and returns those that were not before.
+func (x *execution) handOutTools(v *visit) (fresh map[*question]bool) {
+	for _, q := range x.open {
+		if q.Type == protocol.CallbackTool && !q.call.sent && x.takes(v, q) {
+			if fresh == nil {
+				fresh = map[*question]bool{}
+			}
+			fresh[q] = true
+			x.write(journal.Entry{Call: q.call.id, Sent: true})
+		}
+	}
+	return fresh
+}
+
+func (x *execution) length() int { return x.record.Length + len(x.unsaved) }
+
+func (x *execution) owesReply() bool {
+	return slices.ContainsFunc(x.waiters, func(w *waiter) bool { return w.view != nil })
+}
+
+// deliverReplies sends the prepared replies or, with a failure, fails every waiter.
+func (x *execution) deliverReplies(failure *protocol.Error) {
+	x.waiters = slices.DeleteFunc(x.waiters, func(w *waiter) bool {
+		switch {
+		case failure != nil:
+			w.reply <- failure
+		case w.view == nil:
+			return false
+		default:
+			if w.view.Status == protocol.StatusPaused && !w.unheard {
+				x.reported = x.length()
+			}
+			w.reply <- nil
+		}
+		return true
+	})
+}
+
+func (x *execution) announcePause(status protocol.Status) {
+	if status == protocol.StatusPaused && x.announced != x.length() {
+		x.announced = x.length()
+		x.emit(protocol.Event{Type: protocol.EventPaused, PauseReason: x.open[0].Type})
+	}
+}
