@@ -14,14 +14,14 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// maxLiveCallbacks is far past what a server's limits allow, as a refusal would fail the call.
-const maxLiveCallbacks = 1 << 20
+// A callback that finds no room is declined, since any other error would be thrown into its script.
+var capacity = jsonrpc.Capacity{Requests: 1 << 16, Refusal: protocol.CodeDeclined}
 
 // A connection is a link that the server can call back on. It lasts until it is lost.
 type connection struct{ *jsonrpc.Conn }
 
 func connect(transport jsonrpc.Transport, handler jsonrpc.Handler) *connection {
-	conn := jsonrpc.NewConn(transport, jsonrpc.Dispatcher{Handler: handler}, maxLiveCallbacks)
+	conn := jsonrpc.NewConn(transport, jsonrpc.Dispatcher{Handler: handler}, capacity)
 	go conn.Serve() //nolint:errcheck // its calls report the end
 	return &connection{conn}
 }

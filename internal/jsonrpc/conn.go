@@ -1,7 +1,6 @@
 package jsonrpc
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,12 +11,11 @@ import (
 )
 
 const (
-	defaultMaxRequests = 4096
-	requestBytes       = 64 << 10 // each further such amount of params counts as another request
-	maxQueuedBytes     = 256 << 20
-	writeTimeout       = 30 * time.Second // for one message, plus its time at slowestLink
-	slowestLink        = 128 << 10        // bytes a second
-	closeTimeout       = 2 * time.Second
+	requestBytes   = 64 << 10 // each further such amount of params counts as another request
+	maxQueuedBytes = 256 << 20
+	writeTimeout   = 30 * time.Second // for one message, plus its time at slowestLink
+	slowestLink    = 128 << 10        // bytes a second
+	closeTimeout   = 2 * time.Second
 )
 
 // The ways that a call fails for want of a connection.
@@ -48,13 +46,13 @@ type Transport interface {
 // A Conn is a live connection, on which either side may call the other.
 // It is safe for concurrent use.
 type Conn struct {
-	transport   Transport
-	dispatcher  Dispatcher
-	maxRequests int
-	calls       *matcher
-	ctx         context.Context // of the peer's requests; it ends with the connection
-	drop        context.CancelCauseFunc
-	wake        chan struct{} // tells the writer to look again
+	transport  Transport
+	dispatcher Dispatcher
+	capacity   Capacity
+	calls      *matcher
+	ctx        context.Context // of the peer's requests; it ends with the connection
+	drop       context.CancelCauseFunc
+	wake       chan struct{} // tells the writer to look again
 
 	mu       sync.Mutex
 	queue    [][]byte
@@ -64,15 +62,20 @@ type Conn struct {
 	ending   bool // no more requests are taken or made
 }
 
-// NewConn returns a connection that is idle until [Conn.Serve]. It refuses requests while
-// maxRequests are at work; 0 means the default.
-func NewConn(transport Transport, dispatcher Dispatcher, maxRequests int) *Conn {
+// A Capacity bounds the peer's requests at work.
+type Capacity struct {
+	Requests int
+	Refusal  protocol.Code // of a request that is one too many, or comes as the connection closes
+}
+
+// NewConn returns a connection that is idle until [Conn.Serve].
+func NewConn(transport Transport, dispatcher Dispatcher, capacity Capacity) *Conn {
 	c := &Conn{
-		transport:   transport,
-		dispatcher:  Dispatcher{Logger: dispatcher.Logger},
-		maxRequests: cmp.Or(maxRequests, defaultMaxRequests),
-		calls:       newMatcher(),
-		wake:        make(chan struct{}, 1),
+		transport:  transport,
+		dispatcher: Dispatcher{Logger: dispatcher.Logger},
+		capacity:   capacity,
+		calls:      newMatcher(),
+		wake:       make(chan struct{}, 1),
 	}
 	c.dispatcher.Handler = c.bounded(dispatcher.Handler)
 	c.ctx, c.drop = context.WithCancelCause(context.Background())
@@ -202,9 +205,9 @@ func (c *Conn) hasRoom(weight int) error {
 	defer c.mu.Unlock()
 	switch {
 	case c.ending:
-		return protocol.Errorf(protocol.CodeBusy, "the connection is closing").WithHint("Send the request on a new one.")
-	case c.requests+weight > c.maxRequests:
-		return protocol.Errorf(protocol.CodeBusy, "this connection has too many requests at work").WithHint("Wait for a reply, then send it again.")
+		return protocol.Errorf(c.capacity.Refusal, "the connection is closing").WithHint("Send the request on a new one.")
+	case c.requests+weight > c.capacity.Requests:
+		return protocol.Errorf(c.capacity.Refusal, "this connection has too many requests at work").WithHint("Wait for a reply, then send it again.")
 	}
 	return nil
 }
