@@ -24,7 +24,7 @@ const (
 
 var (
 	errTooLarge = errors.New("the reply is too large")
-	errRedirect = errors.New("a redirect cannot be followed")
+	errRedirect = errors.New("the redirect cannot be followed")
 )
 
 // An exchange is one attempt at a request, with the redirects that it leads to.

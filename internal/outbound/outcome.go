@@ -34,6 +34,8 @@ func (x *exchange) failure() *protocol.Error {
 	case errors.Is(x.err, errTooLarge):
 		return unusable(x.request, x.status, protocol.Errorf(protocol.CodeTooLarge, "the reply is larger than the limit of %d bytes", x.request.maxBytes()).
 			WithHint("Ask for fewer items or fields at a time."))
+	case errors.Is(x.err, errRedirect):
+		return unusable(x.request, x.status, protocol.AsError(x.err, protocol.CodeToolFailed))
 	case x.status != 0:
 		return unusable(x.request, x.status, protocol.Errorf(protocol.CodeToolFailed, "the reply is incomplete: %v", x.err))
 	case protocol.CodeOf(x.err) != "": // from the credentials

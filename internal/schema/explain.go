@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,15 +15,15 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/schema/spelling"
 )
 
 // An explanation is read by a model, so it stays short however wrong the value is.
 const (
-	maxProblems = 5
-	maxChoices  = 40
-	maxQuoted   = 80
+	maxProblems  = 5
+	maxDescribed = 100
+	maxChoices   = 40
+	maxQuoted    = 80
 )
 
 // explainSchema says why a schema does not compile.
@@ -41,11 +42,15 @@ func explainSchema(err error) error {
 
 func explain(failure *jsonschema.ValidationError, document any) string {
 	var problems []string
-	for _, cause := range causes(failure) {
+	all := causes(failure)
+	for _, cause := range all[:min(len(all), maxDescribed)] {
 		problems = append(problems, describe(cause, document))
 	}
 	slices.Sort(problems)
-	return join(slices.Compact(problems), "; ", maxProblems)
+	if problems = slices.Compact(problems); len(problems) > maxProblems {
+		problems = append(problems[:maxProblems], "and more")
+	}
+	return strings.Join(problems, "; ")
 }
 
 // causes flattens a tree of failures to those that say something about the value.
@@ -215,7 +220,14 @@ func join(items []string, separator string, limit int) string {
 	return fmt.Sprintf("%s%sand %d more", strings.Join(items[:limit], separator), separator, len(items)-limit)
 }
 
-func quote(value any) string { return shorten(string(codec.MustMarshal(value)), maxQuoted) }
+// quote writes a decoded value as JSON. Package codec would put a [json.Number] in quotes.
+func quote(value any) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // it came from JSON
+	return shorten(strings.TrimSpace(text.String()), maxQuoted)
+}
 
 func shorten(text string, limit int) string {
 	if len(text) <= limit {

@@ -1,16 +1,18 @@
 // Package schema checks JSON values against JSON Schemas, and says what is wrong in
 // words that let a model correct itself.
 //
-// A schema may come from anyone: compiling one reads no file and no network. Numbers
-// are compared exactly. A pattern that Go cannot compile is left for the tool to enforce.
+// A schema may come from anyone: compiling one reads no file and no network, and the work
+// that one can ask for is bounded. Numbers are compared exactly.
+// A pattern that Go cannot compile is left for the tool to enforce.
 package schema
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
-	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -22,9 +24,13 @@ const DefinitionPrefix = "#/$defs/"
 // location is the address that the compiler knows a schema by.
 const location = "fermata:///schema"
 
+// Compiling takes time that grows with the square of a schema's [size].
+const maxSize = 50_000
+
 // A Schema is a compiled JSON Schema. It is safe for concurrent use.
 type Schema struct {
 	compiled *jsonschema.Schema
+	meter    *meter
 	document any // to list what a failing subschema accepts
 }
 
@@ -35,6 +41,9 @@ func Compile(schema json.RawMessage, definitions map[string]json.RawMessage) (*S
 	if err != nil {
 		return nil, fmt.Errorf("the schema is not valid JSON: %w", err)
 	}
+	if size(document, 1) > maxSize {
+		return nil, errors.New("the schema has too many parts, or nests them too deep: share them through $defs")
+	}
 	if root, ok := document.(map[string]any); ok && len(definitions) > 0 {
 		if err := embed(root, root, definitions); err != nil {
 			return nil, err
@@ -44,6 +53,8 @@ func Compile(schema json.RawMessage, definitions map[string]json.RawMessage) (*S
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // the default reads files
 	compiler.UseRegexpEngine(compilePattern)
+	var parts subschemas
+	parts.collectFrom(compiler)
 	if err := compiler.AddResource(location, document); err != nil {
 		return nil, explainSchema(err)
 	}
@@ -51,7 +62,8 @@ func Compile(schema json.RawMessage, definitions map[string]json.RawMessage) (*S
 	if err != nil {
 		return nil, explainSchema(err)
 	}
-	return &Schema{compiled: compiled, document: document}, nil
+	parts.allowForUncheckedPatterns()
+	return &Schema{compiled: compiled, meter: parts.meter(), document: document}, nil
 }
 
 // Check returns nil if value fits, or else an error that names the fields at fault.
@@ -60,40 +72,54 @@ func (s *Schema) Check(value json.RawMessage) error {
 	if err != nil {
 		return fmt.Errorf("the value is not valid JSON: %w", err)
 	}
-	err = s.compiled.Validate(decoded)
+	err = s.meter.validate(s.compiled, decoded, len(value))
 	if failure, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
 		return errors.New(explain(failure, s.document))
 	}
 	return err
 }
 
+// size counts the values that may be subschemas, each as often as it is deep.
+func size(node any, depth int) int {
+	total := 0
+	switch node.(type) {
+	case map[string]any, bool:
+		total = depth
+	}
+	for _, child := range children(node) {
+		total += size(child, depth+1)
+	}
+	return total
+}
+
+func children(node any) []any {
+	if object, ok := node.(map[string]any); ok {
+		return slices.Collect(maps.Values(object))
+	}
+	array, _ := node.([]any)
+	return array
+}
+
 // embed copies into root's $defs every definition that node reaches.
 func embed(root map[string]any, node any, definitions map[string]json.RawMessage) error {
-	var children []any
-	switch node := node.(type) {
-	case []any:
-		children = node
-	case map[string]any:
-		for _, child := range node {
-			children = append(children, child)
+	reached := children(node)
+	object, _ := node.(map[string]any)
+	if name, ok := definitionName(object["$ref"]); ok && definitions[name] != nil {
+		embedded, ok := root["$defs"].(map[string]any)
+		if !ok {
+			embedded = map[string]any{}
+			root["$defs"] = embedded
 		}
-		if name, ok := definitionName(node["$ref"]); ok && definitions[name] != nil {
-			embedded, ok := root["$defs"].(map[string]any)
-			if !ok {
-				embedded = map[string]any{}
-				root["$defs"] = embedded
+		if embedded[name] == nil {
+			definition, err := decode(definitions[name])
+			if err != nil {
+				return fmt.Errorf("the definition %q is not valid JSON: %w", name, err)
 			}
-			if embedded[name] == nil {
-				definition, err := decode(definitions[name])
-				if err != nil {
-					return fmt.Errorf("the definition %q is not valid JSON: %w", name, err)
-				}
-				embedded[name] = definition
-				children = append(children, definition)
-			}
+			embedded[name] = definition
+			reached = append(reached, definition)
 		}
 	}
-	for _, child := range children {
+	for _, child := range reached {
 		if err := embed(root, child, definitions); err != nil {
 			return err
 		}
@@ -122,17 +148,4 @@ func pointerTokens(ref string) []string {
 		tokens[i] = unescapeToken.Replace(token)
 	}
 	return tokens
-}
-
-// An uncheckedPattern needs backtracking, which Go does not do. It matches everything.
-type uncheckedPattern string
-
-func (p uncheckedPattern) String() string        { return string(p) }
-func (uncheckedPattern) MatchString(string) bool { return true }
-
-func compilePattern(pattern string) (jsonschema.Regexp, error) {
-	if compiled, err := regexp.Compile(pattern); err == nil {
-		return compiled, nil
-	}
-	return uncheckedPattern(pattern), nil
 }

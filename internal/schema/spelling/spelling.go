@@ -21,10 +21,15 @@ func Nearest(name string, candidates []string, limit int) []string {
 	if want == "" || len(want) > maxNameBytes {
 		return nil
 	}
+	wantWords := words(name)
 	var near []string
 	distances := map[string]int{}
 	for _, candidate := range candidates {
-		if distance, ok := compare(want, fold(candidate)); ok {
+		distance, alike := compare(want, fold(candidate))
+		if (!alike || distance > 1) && slices.Equal(wantWords, words(candidate)) {
+			distance, alike = 1, true
+		}
+		if alike {
 			near = append(near, candidate)
 			distances[candidate] = distance
 		}
@@ -64,6 +69,23 @@ func compare(a, b string) (distance int, alike bool) {
 	}
 	distance = levenshtein.ComputeDistance(a, b)
 	return distance, distance <= slips && distance < len(b)
+}
+
+// words returns a name's words, sorted and in the singular, so that createIssue is like issues/create.
+func words(name string) []string {
+	var all []string
+	start, previous := 0, ' '
+	for i, r := range name + " " {
+		if !unicode.IsLetter(r) || unicode.IsUpper(r) && unicode.IsLower(previous) {
+			if word := strings.TrimSuffix(fold(name[start:i]), "s"); word != "" {
+				all = append(all, word)
+			}
+			start = i
+		}
+		previous = r
+	}
+	slices.Sort(all)
+	return all
 }
 
 func fold(name string) string {

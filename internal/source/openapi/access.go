@@ -21,7 +21,7 @@ func (o *Options) validate() error {
 	case o.Auth.Bearer != "" && o.Auth.Username+o.Auth.Password != "":
 		return errors.New("auth has both a bearer token and a username or password: keep one")
 	case o.Auth.APIKey == "" && o.Auth.Header+o.Auth.Query != "":
-		return errors.New("auth.header and auth.query say where auth.apiKey goes, but it is empty")
+		return errors.New("auth.apiKey has a header or query, but no value")
 	}
 	for name, value := range o.Headers {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(strings.TrimSpace(value)) {
@@ -76,7 +76,7 @@ func (l *loader) auth(operation *node) (outbound.Auth, error) {
 		auth.Bearer, auth.APIKey = auth.APIKey, ""
 		return auth, nil
 	}
-	return auth, errors.New("the document does not say where an API key goes: set auth.header or auth.query, or use auth.bearer")
+	return auth, errors.New("the document does not say where an API key goes: give auth.apiKey a header or a query, or use auth.bearer")
 }
 
 // server returns the address that paths are added to: BaseURL, or else the first server of

@@ -65,9 +65,7 @@ func load(ctx context.Context, options *Options) (protocol.Source, error) {
 	log := cmp.Or(options.Logger, slog.Default()).With("source", options.Name)
 	l := &loader{document: d, options: options, log: log, header: options.header(), schemas: newSchemas(d, log)}
 	if l.isSwagger() {
-		if err := l.upgradeRoot(); err != nil {
-			return source, err
-		}
+		l.upgradeRoot()
 	}
 	if _, err := l.auth(nil); err != nil {
 		return source, err

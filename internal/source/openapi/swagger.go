@@ -16,21 +16,19 @@ import (
 func (l *loader) isSwagger() bool { return l.root.get("swagger") != nil }
 
 // upgradeRoot adds servers and components to the root.
-func (l *loader) upgradeRoot() error {
-	head := newObject()
-	for _, key := range []string{"host", "basePath", "schemes", "securityDefinitions"} {
-		head.set(key, l.root.get(key))
+func (l *loader) upgradeRoot() {
+	schemes := l.root.get("schemes")
+	if slices.Contains(schemes.strings(), "https") {
+		schemes = newStrings("https")
 	}
-	if slices.Contains(l.root.get("schemes").strings(), "https") {
-		head.set("schemes", newStrings("https"))
-	}
-	upgraded, err := upgrade(l, head, openapi2conv.ToV3)
+	address := newObject().set("host", l.root.get("host")).set("basePath", l.root.get("basePath")).set("schemes", schemes)
+	upgraded, err := upgrade(l, address, openapi2conv.ToV3)
 	if err != nil {
-		return err
+		l.log.Warn("ignored the document's address", "error", err)
 	}
 	l.root.set("servers", upgraded.get("servers"))
-	l.root.set("components", upgraded.get("components").without().set("schemas", l.root.get("definitions")))
-	return nil
+	// API keys, the only schemes that are read, are declared alike in both versions.
+	l.root.set("components", newObject().set("securitySchemes", l.root.get("securityDefinitions")).set("schemas", l.root.get("definitions")))
 }
 
 // upgradeInput converts an operation's parameters to parameters and a request body.
@@ -40,7 +38,12 @@ func (l *loader) upgradeInput(operation *node, parameters []*node) (*node, error
 		consumes = l.root.get("consumes").strings()
 	}
 	var bodySchema *node
+	encoding := newObject()
 	for i, p := range parameters {
+		if p.str("in") == "formData" && p.str("type") == "array" && p.str("collectionFormat") != "multi" {
+			kind := map[string]string{"ssv": "spaceDelimited", "pipes": "pipeDelimited"}[p.str("collectionFormat")]
+			encoding.set(p.str("name"), newObject().set("style", newString(kind)).set("explode", falseNode))
+		}
 		switch {
 		case p.str("in") == "body":
 			bodySchema, parameters[i] = p.get("schema"), p.without().set("schema", newObject())
@@ -55,8 +58,12 @@ func (l *loader) upgradeInput(operation *node, parameters []*node) (*node, error
 	input, err := upgrade(l, newObject().set("parameters", newArray(parameters...)), func(old *openapi2.Operation) (*openapi3.Operation, error) {
 		return openapi2conv.ToV3Operation(&openapi3.Components{}, &openapi2.PathItem{}, old, consumes)
 	})
-	for _, media := range input.get("requestBody").get("content").members() {
-		media.set("schema", bodySchema)
+	body := input.get("requestBody")
+	if body != nil && slices.ContainsFunc(parameters, func(p *node) bool { return p.str("in") == "formData" && p.flag("required") }) {
+		body.set("required", trueNode)
+	}
+	for _, media := range body.get("content").members() {
+		media.set("schema", bodySchema).set("encoding", encoding)
 	}
 	return input, err
 }

@@ -76,6 +76,8 @@ func addProperty(input *node, key string, property *node, required bool) {
 	}
 }
 
+const preferJSON = mediaJSON + ", */*;q=0.5"
+
 // output returns the media type to ask for and the schema of the first success that is JSON.
 func (l *loader) output(operation *node) (accept string, output []byte) {
 	for status, response := range operation.get("responses").members() {
@@ -84,15 +86,15 @@ func (l *loader) output(operation *node) (accept string, output []byte) {
 		}
 		response, _ = l.resolve(response) // a call works without it
 		if declared := response.get("schema"); declared != nil && declared.str("type") != "file" {
-			return mediaJSON + ", */*;q=0.5", l.schemas.translate(declared).encode()
+			return preferJSON, l.schemas.translate(declared).encode()
 		}
 		for contentType, media := range response.get("content").members() {
 			if mediaType := outbound.MediaType(contentType); outbound.IsJSON(mediaType) {
-				return contentType, l.schemas.translate(media.get("schema")).encode()
+				return mediaType, l.schemas.translate(media.get("schema")).encode()
 			}
 		}
 	}
-	return mediaJSON + ", */*;q=0.5", nil
+	return preferJSON, nil
 }
 
 func description(e endpoint) string {
