@@ -106,7 +106,9 @@ func play(t testing.TB, pool *Pool, script Script, budget time.Duration) run {
 	host := &shop{}
 	script.Clock = epoch
 	vm, step, err := pool.Start(context.Background(), script, nil, host, budget)
-	defer vm.Close()
+	if err == nil {
+		defer vm.Close()
+	}
 	for clock := script.Clock; err == nil; step, err = vm.Deliver(context.Background(), r.results[len(r.results)-1:], budget) {
 		if r.add(step); step.Failure != nil || len(r.results) == len(r.Calls) {
 			r.Logs = host.logs

@@ -198,7 +198,7 @@ func TestManyScriptsShareFewWorkers(t *testing.T) {
 					vm, step, err = pool.Start(t.Context(), script, journal, &shop{}, ample)
 				}
 			}
-			if vm.Close(); string(step.Value) != strconv.Itoa(n+500) {
+			if string(step.Value) != strconv.Itoa(n+500) {
 				t.Errorf("script %d gave %s, %v, %v", n, step.Value, step.Failure, err)
 			}
 		})

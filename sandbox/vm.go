@@ -60,7 +60,7 @@ func (vm *VM) Deliver(ctx context.Context, results []Result, budget time.Duratio
 	return vm.step(ctx, nil, results, budget)
 }
 
-// Close frees the VM's worker. It does not block, and may be called again, but not during a step.
+// Close frees the VM's worker. It does not block, and may be called again or on nil, but not during a step.
 func (vm *VM) Close() {
 	if vm == nil || vm.over != nil {
 		return

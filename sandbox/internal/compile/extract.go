@@ -61,7 +61,11 @@ func unfence(text string) (string, *protocol.Error) {
 	case 0:
 		return "", syntaxError("the code block is in another language", "")
 	case 1:
-		return blank(text[:blocks[0][1]], 0, blocks[0][0]), nil
+		from, to := blocks[0][0], blocks[0][1]
+		if strings.TrimSpace(text[from:]) == "" { // only the closing fence was sent
+			return strings.TrimRight(text, "` \t\r\n"), nil
+		}
+		return blank(text[:to], 0, from), nil
 	}
 	return "", syntaxError("the text holds more than one code block", "Send one script, with nothing around it.")
 }

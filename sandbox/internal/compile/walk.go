@@ -28,7 +28,7 @@ func search(v reflect.Value, match func(ast.Node) bool) bool {
 			return !v.IsNil() && (match(node) || search(v.Elem(), match))
 		}
 	case reflect.Struct:
-		for i := range v.NumField() {
+		for i := range v.NumField() { //nolint:modernize // Fields also builds a StructField for each
 			if search(v.Field(i), match) {
 				return true
 			}

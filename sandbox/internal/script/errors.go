@@ -99,7 +99,7 @@ func (r *Runtime) describe(value goja.Value, stack []goja.StackFrame) *protocol.
 	if object != nil && object.ClassName() == "Error" {
 		stack = r.vm.Try(func() { panic(object) }).Stack() // goja's only way to where an Error was made
 	}
-	r.located(problem, stack)
+	r.program.Point(problem, r.program.Locate(stack))
 	if problem.Hint = hint(problem); problem.Name == "TypeError" {
 		r.blameMiss(problem)
 	}

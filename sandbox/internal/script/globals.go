@@ -11,33 +11,57 @@ import (
 // A function is one that a script can call.
 type function = func(goja.FunctionCall) goja.Value
 
-func (r *Runtime) installGlobals() {
+// A global is one of ours. With an accessor, its value is built when it is first read.
+type global struct {
+	name            string
+	value, accessor goja.Value
+}
+
+func (r *Runtime) prepareGlobals() {
+	r.globals = []global{
+		{name: "api", value: r.namespace("")},
+		r.lazy("atp", r.newATP),
+		r.lazy("console", r.newConsole),
+		r.lazy("context", r.newContext),
+		r.callable("setTimeout", r.setTimeout), r.callable("clearTimeout", r.clearTimer),
+		r.callable("setInterval", r.setInterval), r.callable("clearInterval", r.clearTimer),
+		r.callable("setImmediate", r.setImmediate), r.callable("clearImmediate", r.clearTimer),
+	}
 	r.errors.constructor = r.vm.Get("Error")
-	r.global("api", r.namespace(""))
-	r.lazyGlobal("atp", r.newATP)
-	r.lazyGlobal("console", r.newConsole)
-	r.lazyGlobal("context", r.newContext)
-	r.installTimers()
+	r.vm.Get("Promise") // goja builds it on first use, which every script makes
 	r.speedUpJSON()
 }
 
-func (r *Runtime) global(name string, value goja.Value) {
-	_ = r.vm.GlobalObject().DefineDataProperty(name, value, goja.FLAG_TRUE, goja.FLAG_TRUE, goja.FLAG_FALSE) // fails if frozen
+func (r *Runtime) installGlobals() {
+	for _, g := range r.globals {
+		r.define(g)
+	}
 }
 
-// lazyGlobal defines a global that is built when it is first read.
-func (r *Runtime) lazyGlobal(name string, build func() goja.Value) {
+// define does nothing if the script has frozen the global object.
+func (r *Runtime) define(g global) {
+	if g.accessor != nil {
+		_ = r.vm.GlobalObject().DefineAccessorProperty(g.name, g.accessor, g.accessor, goja.FLAG_TRUE, goja.FLAG_FALSE)
+	} else {
+		_ = r.vm.GlobalObject().DefineDataProperty(g.name, g.value, goja.FLAG_TRUE, goja.FLAG_TRUE, goja.FLAG_FALSE)
+	}
+}
+
+func (r *Runtime) callable(name string, f function) global {
+	return global{name: name, value: r.function(name, f)}
+}
+
+func (r *Runtime) lazy(name string, build func() goja.Value) global {
 	var value goja.Value
-	access := r.vm.ToValue(func(call goja.FunctionCall) goja.Value {
+	return global{name: name, accessor: r.function(name, func(call goja.FunctionCall) goja.Value {
 		if isSetter := len(call.Arguments) > 0; isSetter {
 			value = call.Argument(0)
 		} else if value == nil {
 			value = build()
 		}
-		r.global(name, value)
+		r.define(global{name: name, value: value})
 		return value
-	})
-	_ = r.vm.GlobalObject().DefineAccessorProperty(name, access, access, goja.FLAG_TRUE, goja.FLAG_FALSE)
+	})}
 }
 
 // function names f, since a Go name would show in stack traces and differ between builds.

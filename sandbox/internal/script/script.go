@@ -13,6 +13,7 @@ import (
 	"github.com/dop251/goja/parser"
 
 	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox/internal/builtins"
 	"github.com/fermata/fermata/sandbox/internal/compile"
 	"github.com/fermata/fermata/sandbox/internal/values"
 	"github.com/fermata/fermata/sandbox/internal/wire"
@@ -35,6 +36,7 @@ type Runtime struct {
 	values  *values.Realm
 	program *compile.Program
 	context []byte
+	globals []global
 
 	enter goja.Callable // runs task, and then the microtasks
 	task  func()
@@ -53,6 +55,7 @@ type Runtime struct {
 }
 
 // New returns a Runtime whose first [Runtime.Step] must bring a script.
+// It does all that can be done without the script, so a worker calls it while it has nothing to do.
 func New(server Server) *Runtime {
 	vm := goja.New()
 	vm.SetMaxCallStackSize(maxCallDepth)
@@ -65,6 +68,7 @@ func New(server Server) *Runtime {
 		r.task()
 		return goja.Undefined()
 	}))
+	r.prepareGlobals()
 	return r
 }
 
@@ -111,6 +115,10 @@ func (r *Runtime) start(script *wire.Script) {
 		return
 	}
 	r.clock, r.context, r.random.sources = script.Clock, script.Context, script.Draws
+	builtins.Install(r.vm, builtins.Hooks{
+		Now: func() int64 { return r.clock }, Started: script.Clock, Random: r.random.fill,
+		SetTimer: func(ms float64, fire func()) { r.setTimer(&timer{fire: fire}, ms) },
+	})
 	r.installGlobals()
 	r.turn(func() { r.result = values.Must(r.vm.RunProgram(r.program.Code)).Export().(*goja.Promise) })
 	if script.Compiled == nil && r.calls.made > 0 {

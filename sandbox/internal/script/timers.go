@@ -32,20 +32,6 @@ func (t *timer) compare(other *timer) int {
 	return cmp.Or(cmp.Compare(t.due, other.due), cmp.Compare(t.seq, other.seq))
 }
 
-func (r *Runtime) installTimers() {
-	for _, kind := range [...]struct {
-		set, clear string
-		start      function
-	}{
-		{"setTimeout", "clearTimeout", r.setTimeout},
-		{"setInterval", "clearInterval", r.setInterval},
-		{"setImmediate", "clearImmediate", r.setImmediate},
-	} {
-		r.global(kind.set, r.function(kind.set, kind.start))
-		r.global(kind.clear, r.function(kind.clear, r.clearTimer))
-	}
-}
-
 func (r *Runtime) setTimeout(call goja.FunctionCall) goja.Value {
 	return r.setTimer(r.newTimer(call, 2), call.Argument(1).ToFloat())
 }

@@ -154,12 +154,26 @@ func (e *encoder) container(o *goja.Object, kind kind) {
 		e.properties(o, errorKeys(o))
 	case kind == kindMap:
 		e.mapping(o)
-	case o.Prototype() != e.objectPrototype && o.GetSymbol(goja.SymIterator) != nil:
-		e.iterable(o)
+	case o.Prototype() != e.objectPrototype:
+		e.instance(o)
 	default:
 		e.properties(o, o.Keys())
 	}
 	e.open = e.open[:len(e.open)-1]
+}
+
+// instance writes an object whose contents may not be in its properties.
+func (e *encoder) instance(o *goja.Object) {
+	switch tag := orUndefined(o.GetSymbol(goja.SymToStringTag)).String(); {
+	case o.GetSymbol(goja.SymIterator) != nil:
+		e.iterable(o)
+	case tag == "DataView":
+		e.value(Must(e.vm.New(e.vm.Get("Uint8Array"), Get(o, "buffer"), Get(o, "byteOffset"), Get(o, "byteLength"))))
+	case tag == "WeakMap" || tag == "WeakSet":
+		e.fail("%s is a "+tag+", which cannot be listed", "Use a Map or a Set.")
+	default:
+		e.properties(o, o.Keys())
+	}
 }
 
 func errorKeys(o *goja.Object) []string {

@@ -54,7 +54,8 @@ type parser struct {
 	at       int
 	integers Integers
 	tooDeep  bool
-	items    []any // of all the arrays that are open
+	items    []any    // of all the arrays that are open
+	members  []member // of all the objects that are open
 }
 
 // peek skips white space and returns the next byte, or 0 at the end.
@@ -107,8 +108,7 @@ func (p *parser) word(spelling string, value goja.Value) goja.Value {
 
 func (p *parser) object(depth int) goja.Value {
 	p.at++
-	// Until it has a prototype, no key can reach a setter: not even __proto__.
-	object := p.vm.CreateObject(nil)
+	first := len(p.members)
 	for more := !p.take('}'); more; {
 		key, ok := p.key()
 		if !ok || !p.take(':') {
@@ -118,12 +118,13 @@ func (p *parser) object(depth int) goja.Value {
 		if value == nil {
 			return nil
 		}
-		_ = object.Set(key, value) // cannot fail on a fresh object
+		p.members = append(p.members, member{key, value})
 		if more = p.take(','); !more && !p.take('}') {
 			return nil
 		}
 	}
-	_ = object.SetPrototype(p.objectPrototype)
+	object := p.newObject(p.members[first:])
+	p.members = p.members[:first]
 	return object
 }
 

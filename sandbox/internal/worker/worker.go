@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"strconv"
 
+	"github.com/fermata/fermata/sandbox/internal/builtins"
 	"github.com/fermata/fermata/sandbox/internal/confine"
 	"github.com/fermata/fermata/sandbox/internal/script"
 	"github.com/fermata/fermata/sandbox/internal/wire"
@@ -37,18 +38,22 @@ func TakeOver() {
 func serve(memory int64) {
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(usualGCPercent)
+	builtins.Setup()
 	s := &server{in: wire.NewReader(os.Stdin, math.MaxInt32), out: wire.NewWriter(os.Stdout)}
 	s.out.Greet()
 	s.Send(&wire.Ready{Guards: confine.Self(memory)})
 
 	var (
-		current *script.Runtime
-		heap    heap
+		current, next *script.Runtime
+		heap          heap
 	)
 	for {
+		if next == nil {
+			next = script.New(s)
+		}
 		run := receive[*wire.Run](s)
 		if run.Script != nil {
-			current = script.New(s)
+			current, next = next, nil
 		}
 		heap.expect(run)
 		done := current.Step(run)
