@@ -1,0 +1,47 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/jsonrpc"
+	"github.com/fermata/fermata/protocol"
+)
+
+const maxLiveRequests = 4096
+
+// A peer is a live connection as the engine sees it.
+type peer struct{ conn *jsonrpc.Conn }
+
+// goLive puts the visit on a connection that the engine can call back.
+func (v *visit) goLive(transport jsonrpc.Transport) *jsonrpc.Conn {
+	conn := jsonrpc.NewConn(transport, v.dispatcher(), jsonrpc.Capacity{Requests: maxLiveRequests, Refusal: protocol.CodeBusy})
+	v.peer = &peer{conn}
+	return conn
+}
+
+// Callback returns an error only if the client has not answered, which leaves a pause.
+func (p *peer) Callback(ctx context.Context, callback protocol.Callback) (protocol.Answer, error) {
+	answer := protocol.Answer{ID: callback.ID}
+	params, err := codec.Marshal(callback)
+	if err != nil {
+		return answer, err
+	}
+	err = p.conn.Call(ctx, protocol.MethodCallback, params, &answer.Result)
+	failure, replied := errors.AsType[*protocol.Error](err)
+	if !replied || failure.Code == protocol.CodeDeclined || failure.Code == protocol.CodeMethodNotFound {
+		return answer, err
+	}
+	answer.Error = &protocol.AnswerError{Message: failure.Message, Code: failure.Code, Data: failure.Data}
+	return answer, nil
+}
+
+func (p *peer) Event(event protocol.Event) {
+	// An event is only news, so one that cannot be encoded is not worth the connection.
+	if params, err := codec.Marshal(event); err == nil {
+		p.conn.Notify(protocol.MethodEvent, params)
+	}
+}
+
+func (p *peer) Done() <-chan struct{} { return p.conn.Done() }

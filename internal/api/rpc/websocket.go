@@ -1,0 +1,61 @@
+package rpc
+
+import (
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/fermata/fermata/internal/jsonrpc"
+	"github.com/fermata/fermata/protocol"
+)
+
+// A browser cannot set a WebSocket's headers, so one may open as a stranger, within these limits.
+const (
+	maxStrangers        = 64
+	maxStrangerMessages = 4
+	strangerTimeout     = 10 * time.Second
+)
+
+func (v *visit) serveWebSocket(w http.ResponseWriter, r *http.Request) {
+	leave := func() {}
+	if !v.authenticated() {
+		leave = sync.OnceFunc(func() { v.strangers.Add(-1) })
+		defer leave()
+		if v.strangers.Add(1) > maxStrangers {
+			refuse(w, http.StatusServiceUnavailable, protocol.Errorf(protocol.CodeBusy, "too many connections have yet to authenticate").
+				WithHint("Send the API key in a header."))
+			return
+		}
+	}
+	socket, err := websocket.Accept(w, r, nil) // it refuses another origin's page
+	if err != nil {
+		return // Accept has answered
+	}
+	conn := v.goLive(&probation{Transport: jsonrpc.WebSocket(socket, v.messageLimit), visit: v, passed: leave})
+	defer time.AfterFunc(strangerTimeout, func() {
+		if !v.authenticated() {
+			conn.Close()
+		}
+	}).Stop()
+	_ = v.serve(conn) // however it ends, what was open on it is now a pause
+}
+
+// A probation is a transport that stops listening to a visitor who does not soon authenticate.
+type probation struct {
+	jsonrpc.Transport
+	visit  *visit
+	passed func()
+	reads  int
+}
+
+func (p *probation) Read() ([]byte, error) {
+	if p.visit.authenticated() {
+		p.passed()
+	} else if p.reads++; p.reads > maxStrangerMessages {
+		return nil, io.EOF
+	}
+	return p.Transport.Read()
+}
