@@ -67,10 +67,11 @@ func (all subschemas) allowForUncheckedPatterns() {
 // a few for each value.
 const (
 	baseSteps    = 100_000
-	stepsPerByte = 2
+	stepsPerByte = 16
+	maxSteps     = 2_000_000 // each may leave an error in memory
 )
 
-var errTooIntricate = errors.New("the schema takes too many steps to check: simplify its references")
+var errTooIntricate = errors.New("the value takes too many steps to check: send less at a time, or simplify the schema")
 
 // A meter bounds the steps of one check at a time.
 type meter struct {
@@ -112,7 +113,7 @@ func (m *meter) validate(s *jsonschema.Schema, value any, size int) error {
 	}
 	m.Lock()
 	defer m.Unlock()
-	m.stepsLeft = baseSteps + stepsPerByte*size
+	m.stepsLeft = min(baseSteps+stepsPerByte*size, maxSteps)
 	if err := s.Validate(value); m.stepsLeft >= 0 {
 		return err
 	}

@@ -1,8 +1,8 @@
 // Package schema checks JSON values against JSON Schemas, and says what is wrong in
 // words that let a model correct itself.
 //
-// A schema may come from anyone: compiling one reads no file and no network, and the work
-// that one can ask for is bounded. Numbers are compared exactly.
+// A schema may come from anyone: compiling one reads no file and no network, and its
+// references cannot multiply the work of a check without end. Numbers are compared exactly.
 // A pattern that Go cannot compile is left for the tool to enforce.
 package schema
 

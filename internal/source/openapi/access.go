@@ -104,7 +104,7 @@ func (l *loader) server(scopes ...*node) (*url.URL, error) {
 	case err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https":
 		return nil, errors.New(`it has no full address to call: set baseUrl to one such as "https://api.example.com/v1"`)
 	case base.User != nil:
-		return nil, errors.New("its address holds credentials: move them to auth.username and auth.password")
+		return nil, errors.New("its address holds credentials: move them to auth.basic")
 	}
 	return base, nil
 }

@@ -103,7 +103,8 @@ func (d *document) file(location *url.URL) (*node, error) {
 
 func parse(text []byte, file *url.URL) (*node, error) {
 	format, parser := "YAML", parseYAML
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+	extension := strings.ToLower(path.Ext(file.Path))
+	if extension == ".json" || bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		format, parser = "JSON", parseJSON
 	}
 	root, err := parser(text, file)

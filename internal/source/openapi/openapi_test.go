@@ -187,7 +187,7 @@ paths:
     delete: {}
   /b:
     x-sensitive: true
-    get: {x-destructive: True}
+    get: {X-Destructive: True}
     head: {x-requires-approval: yes}`)})
 	var got []string
 	for _, tool := range f.source.Tools {

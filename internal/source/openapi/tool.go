@@ -128,8 +128,14 @@ func metadataOf(e endpoint) protocol.ToolMetadata {
 }
 
 // cautions reports whether an operation or its path has an extension that does not plainly
-// say no. Reading "yes" or "True" as false would let a call through unapproved.
+// say no. Overlooking "yes" or "X-Destructive" would let a call through unapproved.
 func (e endpoint) cautions(extension string) bool {
-	value := cmp.Or(e.operation.get(extension), e.pathItem.get(extension))
-	return value != nil && !slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(value.text))
+	for _, scope := range e.scopes() {
+		for key, value := range scope.members() {
+			if strings.EqualFold(key, extension) {
+				return !slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(value.text))
+			}
+		}
+	}
+	return false
 }
