@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/protocol"
 )
@@ -19,6 +20,7 @@ var (
 	fermataHTTP      = &contender{name: "http", title: "Fermata, HTTP", pauses: true, openAPI: true, start: served(httpRunner)}
 	fermataWebSocket = &contender{name: "websocket", title: "WebSocket", pauses: true, start: served(webSocketRunner)}
 	fermataStdio     = &contender{name: "stdio", title: "stdio", pauses: true, start: startStdio}
+	fermataClient    = &contender{name: "client", title: "Go client", pauses: true, start: served(clientRunner)}
 	fermataRemoteCLI = &contender{name: "cli-server", title: "`run --server`", start: served(remoteCLIRunner)}
 	fermataCLI       = &contender{name: "cli", title: "`run`", start: startCLI}
 )
@@ -32,7 +34,7 @@ func (l *lab) prepareFermata(documents map[string]string) ([]string, error) {
 	if l.binary == "" {
 		l.binary = filepath.Join(l.scratch, "fermata")
 		fmt.Fprintln(l.progress, "building fermata")
-		build := l.command("go", "build", "-o", l.binary, "./cmd/fermata")
+		build := l.command(l.ctx, "go", "build", "-o", l.binary, "./cmd/fermata")
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if _, err := output(build); err != nil {
 			return nil, err
@@ -54,8 +56,8 @@ func (l *lab) prepareFermata(documents map[string]string) ([]string, error) {
 	return []string{"--config", config, "--data", filepath.Join(folder, "data")}, err
 }
 
-func (l *lab) fermata(flags []string, args ...string) *exec.Cmd {
-	cmd := l.command(l.binary, append(args, flags...)...)
+func (l *lab) fermata(ctx context.Context, flags []string, args ...string) *exec.Cmd {
+	cmd := l.command(ctx, l.binary, append(args, flags...)...)
 	cmd.Env = append(os.Environ(), "FERMATA_API_KEY="+secret)
 	return cmd
 }
@@ -67,12 +69,31 @@ func served(connect func(l *lab, url string) (runner, error)) func(*lab, map[str
 		if err != nil {
 			return nil, err
 		}
-		url, err := l.serve(l.fermata(flags, "serve", "--listen", "127.0.0.1:0"), regexp.MustCompile(`listening on http://[\d.]+:(\d+)`))
+		url, err := l.serve(l.fermata(l.ctx, flags, "serve", "--listen", "127.0.0.1:0"), regexp.MustCompile(`listening on http://[\d.]+:(\d+)`))
 		if err != nil {
 			return nil, err
 		}
 		return connect(l, url)
 	}
+}
+
+func clientRunner(l *lab, url string) (runner, error) {
+	c, err := client.New(strings.Replace(url, "http", "ws", 1), client.Options{
+		APIKey: secret,
+		LLM: func(_ context.Context, _ string, request protocol.LLMRequest) (any, error) {
+			return complete(request.Prompt), nil
+		},
+		Approval: func(context.Context, protocol.ApprovalRequest) (protocol.Approval, error) {
+			return protocol.Approval{Approved: true}, nil
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.onClose(c)
+	return func(ctx context.Context, code string) (json.RawMessage, error) {
+		return resultOf(c.Execute(ctx, code, nil))
+	}, nil
 }
 
 // startCLI has no server: each script pays for a whole start and stop of Fermata.
@@ -86,8 +107,8 @@ func remoteCLIRunner(l *lab, url string) (runner, error) {
 }
 
 func cliRunner(l *lab, flags []string) runner {
-	return func(_ context.Context, code string) (json.RawMessage, error) {
-		cmd := l.fermata(flags, "run", "-", "--json")
+	return func(ctx context.Context, code string) (json.RawMessage, error) {
+		cmd := l.fermata(ctx, flags, "run", "-", "--json")
 		cmd.Stdin = strings.NewReader(code)
 		out, err := output(cmd)
 		if err != nil {

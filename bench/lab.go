@@ -26,7 +26,7 @@ type contender struct {
 	start func(l *lab, documents map[string]string) (runner, error)
 }
 
-var allContenders = []*contender{fermataHTTP, atp, cloudflare, fermataWebSocket, fermataStdio, fermataRemoteCLI, fermataCLI}
+var allContenders = []*contender{fermataHTTP, atp, cloudflare, fermataWebSocket, fermataStdio, fermataClient, fermataRemoteCLI, fermataCLI}
 
 func (c *contender) String() string { return c.name }
 
@@ -146,7 +146,7 @@ func (l *lab) path(name string) string { return filepath.Join(l.root, name) }
 
 // install has the Makefile bring a folder's npm packages up to date.
 func (l *lab) install(folder string) error {
-	cmd := l.command("make", "--silent", folder+"/node_modules/.built")
+	cmd := l.command(l.ctx, "make", "--silent", folder+"/node_modules/.built")
 	cmd.Stdout, cmd.Stderr = l.progress, l.progress
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("installing the npm packages of %s: %w", folder, err)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,9 +15,9 @@ import (
 	"time"
 )
 
-// command prepares a process that runs in the repository and ends with the lab.
-func (l *lab) command(name string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(l.ctx, name, args...)
+// command prepares a process that runs in the repository and is stopped when ctx ends.
+func (l *lab) command(ctx context.Context, name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir = l.root
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 3 * time.Second
@@ -62,7 +63,7 @@ func (l *lab) serve(cmd *exec.Cmd, ready *regexp.Regexp) (string, error) {
 
 // noteVersion adds what a command prints to the report's versions.
 func (l *lab) noteVersion(label, name string, args ...string) error {
-	text, err := output(l.command(name, args...))
+	text, err := output(l.command(l.ctx, name, args...))
 	version, _, _ := strings.Cut(text, "\n")
 	if version = strings.TrimSpace(label + " " + version); err == nil && !slices.Contains(l.versions, version) {
 		l.versions = append(l.versions, version)

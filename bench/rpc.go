@@ -78,7 +78,7 @@ func startStdio(l *lab, documents map[string]string) (runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := l.fermata(flags, "serve", "--stdio")
+	cmd := l.fermata(l.ctx, flags, "serve", "--stdio")
 	cmd.Stderr = l.progress
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
