@@ -43,7 +43,7 @@ func (r *run) take(open []protocol.Callback) {
 	known := r.tasks
 	r.tasks = map[string]*task{}
 	for _, callback := range open {
-		if r.sent[callback.ID] || !r.services.Has(callback.Type) {
+		if r.sent[callback.ID] || !r.services.Has(callback.Type) || r.heldByAnother(callback) {
 			continue
 		}
 		t := known[callback.ID]
@@ -53,6 +53,12 @@ func (r *run) take(open []protocol.Callback) {
 		}
 		r.tasks[callback.ID] = t
 	}
+}
+
+// heldByAnother spots a tool call that some other connection is running: a live one would
+// have been offered it otherwise. After a lost link, that other may be our own dead one.
+func (r *run) heldByAnother(callback protocol.Callback) bool {
+	return r.client.live && callback.Redelivered && !r.lostLink && !r.client.memory.holds(callback)
 }
 
 func (r *run) watch(t *task) {

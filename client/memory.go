@@ -104,6 +104,12 @@ func (m *memory) finish(key string, t *task) {
 	close(t.done)
 }
 
+func (m *memory) holds(callback protocol.Callback) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.running[keyOf(callback)] != nil || m.finished.Contains(keyOf(callback))
+}
+
 // withdraw cancels the handlers of an execution that has ended.
 func (m *memory) withdraw(executionID string) {
 	m.mu.Lock()

@@ -38,6 +38,7 @@ type run struct {
 	tasks    map[string]*task // by callback id: open, and not yet answered by resume
 	sent     map[string]bool
 	news     chan struct{} // a task has finished
+	lostLink bool          // a connection failed, and the server may not have noticed yet
 	cutShort int           // replies in a row that said running sooner than was asked
 }
 
@@ -97,18 +98,17 @@ func (r *run) start(config protocol.ExecutionConfig) (*protocol.Execution, error
 	}
 	ctx, release := r.untilIdentified()
 	defer release()
-	keyed, away := config.IdempotencyKey != "", false
+	keyed := config.IdempotencyKey != ""
 	canRepeat := func(err error) bool {
 		if isDisconnected(err) {
-			away = true
 			return keyed || isUnsent(err)
 		}
 		// A server on its way down or up is worth waiting for; one that is merely overloaded is not.
-		return away && (protocol.CodeOf(err) == protocol.CodeBusy || keyed && isPassing(err))
+		return r.lostLink && (protocol.CodeOf(err) == protocol.CodeBusy || keyed && isPassing(err))
 	}
 	x, err := retry(r.ctx, c, canRepeat, func() (*protocol.Execution, error) {
 		config.Wait = r.wait(firstHTTPWait)
-		return c.callForExecution(ctx, protocol.MethodExecute, config)
+		return r.call(ctx, protocol.MethodExecute, config)
 	})
 	switch id := r.executionID(); {
 	case err == nil:
@@ -142,8 +142,8 @@ func (r *run) untilIdentified() (context.Context, func()) {
 	return ctx, func() { unwatch(); cancel() }
 }
 
-// resume sends answers, which are safe to repeat. While handlers are at work it asks for
-// a prompt reply, so that their answers need not wait behind this request.
+// resume sends answers, which are safe to repeat. Over HTTP it asks for a prompt reply while
+// handlers are at work, so that their answers need not wait behind this request.
 func (r *run) resume(answers []protocol.Answer, handlersAtWork bool) (*protocol.Execution, error) {
 	params := protocol.ResumeParams{ExecutionID: r.executionID(), Answers: answers, Services: &r.services}
 	for _, answer := range answers {
@@ -151,11 +151,11 @@ func (r *run) resume(answers []protocol.Answer, handlersAtWork bool) (*protocol.
 	}
 	return retry(r.ctx, r.client, isPassing, func() (*protocol.Execution, error) {
 		params.Wait = r.wait(httpWait)
-		if handlersAtWork {
+		if handlersAtWork && !r.client.live {
 			params.Wait = new(milliseconds(r.within(busyWait)))
 		}
 		asked := time.Now()
-		x, err := r.client.callForExecution(r.ctx, protocol.MethodResume, params)
+		x, err := r.call(r.ctx, protocol.MethodResume, params)
 		if err == nil && x.Status == protocol.StatusRunning && (params.Wait == nil || time.Since(asked).Milliseconds() < *params.Wait/2) {
 			r.cutShort++
 		} else {
@@ -163,6 +163,12 @@ func (r *run) resume(answers []protocol.Answer, handlersAtWork bool) (*protocol.
 		}
 		return x, err
 	})
+}
+
+func (r *run) call(ctx context.Context, method string, params any) (*protocol.Execution, error) {
+	x, err := r.client.callForExecution(ctx, method, params)
+	r.lostLink = r.lostLink || isDisconnected(err)
+	return x, err
 }
 
 // wait returns a request's wait param. A live connection needs none, unless the caller set one.
