@@ -25,10 +25,10 @@ func TestCommandLine(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			shop := newShop()
 			env.Defer(shop.close)
-			env.Values["shop"], env.Values["t"], env.Values["servers"] = shop, t, map[string]*process{}
+			env.Values["shop"], env.Values["t"], env.Values["servers"] = shop, env.T(), map[string]*process{}
 			env.Setenv("SHOP_URL", shop.URL)
 			env.Setenv("FERMATA_DATA", filepath.Join(env.WorkDir, "data"))
-			env.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+env.Getenv("PATH"))
+			env.Setenv("PATH", filepath.Dir(binary())+string(os.PathListSeparator)+env.Getenv("PATH"))
 			return os.WriteFile(filepath.Join(env.WorkDir, "shop.yaml"), []byte(shop.config()), 0o600)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
@@ -37,10 +37,20 @@ func TestCommandLine(t *testing.T) {
 	})
 }
 
+func TestManualsCommandRuns(t *testing.T) {
+	t.Parallel()
+	example := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(readFile(t, "../docs/cli.md"))[1]
+	cmd := exec.Command("/bin/sh", "-c", example)
+	cmd.Env = []string{"PATH=" + filepath.Dir(binary()), "FERMATA_DATA=" + t.TempDir()}
+	if out, err := cmd.CombinedOutput(); err != nil || string(out) != "42\n" {
+		t.Errorf("%s: %v\n%s", example, err, out)
+	}
+}
+
 func scriptCommand(ts *testscript.TestScript, args ...string) *exec.Cmd {
 	cmd := exec.Command(args[0], args[1:]...)
 	if args[0] == "fermata" {
-		cmd = exec.Command(binary, args[1:]...)
+		cmd = exec.Command(binary(), args[1:]...)
 	}
 	cmd.Dir = ts.MkAbs(".")
 	for _, name := range []string{"PATH", "HOME", "SHOP_URL", "SHOP_TOKEN", "FERMATA_DATA", "FERMATA_API_KEY", "FERMATA_SECRET", "FERMATA_URL"} {
@@ -82,7 +92,7 @@ func received(ts *testscript.TestScript, _ bool, args []string) {
 
 // serve ARGS... starts a server, and sets $URL. Its greeting is on stderr.
 func serve(ts *testscript.TestScript, _ bool, args []string) {
-	t := ts.Value("t").(*testing.T)
+	t := ts.Value("t").(testing.TB)
 	p := start(t, scriptCommand(ts, append([]string{"fermata", "serve", "--listen", "127.0.0.1:0"}, args...)...))
 	ts.Defer(p.kill)
 	ts.Setenv("URL", p.output.await(t, `fermata listening on (\S+)\n`)[1])

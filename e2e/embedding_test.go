@@ -35,6 +35,7 @@ func TestProgramOutsideTheCheckoutEmbedsFermata(t *testing.T) {
 	}
 
 	// Our own requirements stand in for those that `go get` would add, so no network is needed.
+	binary() // which also fills the build cache
 	site := newSite(t)
 	site.write("main.go", example[1])
 	site.write("go.sum", readFile(t, "../go.sum"))

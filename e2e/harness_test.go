@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
@@ -28,29 +29,41 @@ const (
 	patience = time.Minute
 )
 
-var binary string // built once, by TestMain
+var binDir string
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "fermata-e2e-")
-	if err != nil {
+	var err error
+	if binDir, err = os.MkdirTemp("", "fermata-e2e-"); err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "fermata")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../cmd/fermata").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("building fermata: %v\n%s", err, out))
-	}
+	defer os.RemoveAll(binDir)
 	m.Run()
 }
 
+// binary builds fermata, and returns its path.
+var binary = sync.OnceValue(func() string {
+	// The test cache sees only what this process opens, so list the sources for it.
+	_ = filepath.WalkDir("..", func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules") {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	path := filepath.Join(binDir, "fermata")
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, "../cmd/fermata").CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("building fermata: %v\n%s", err, out))
+	}
+	return path
+})
+
 // A site is a folder with a fermata.yaml and a data folder, and the shop that they point at.
 type site struct {
-	t    *testing.T
+	t    testing.TB
 	dir  string
 	shop *shop
 }
 
-func newSite(t *testing.T) *site {
+func newSite(t testing.TB) *site {
 	t.Helper()
 	s := &site{t: t, dir: t.TempDir(), shop: newShop()}
 	t.Cleanup(s.shop.close)
@@ -67,7 +80,7 @@ func (s *site) write(name, text string) {
 
 // command inherits neither the tester's environment nor the tester's terminal.
 func (s *site) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(binary, args...)
+	cmd := exec.Command(binary(), args...)
 	cmd.Dir = s.dir
 	cmd.Env = []string{"FERMATA_DATA=" + filepath.Join(s.dir, "data"), "FERMATA_API_KEY=" + apiKey}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -76,13 +89,13 @@ func (s *site) command(args ...string) *exec.Cmd {
 
 // A process is a running fermata, which the end of the test kills.
 type process struct {
-	t      *testing.T
+	t      testing.TB
 	cmd    *exec.Cmd
 	output *transcript
 	exited chan struct{}
 }
 
-func start(t *testing.T, cmd *exec.Cmd) *process {
+func start(t testing.TB, cmd *exec.Cmd) *process {
 	t.Helper()
 	p := &process{t: t, cmd: cmd, output: newTranscript(), exited: make(chan struct{})}
 	cmd.Stderr, cmd.WaitDelay = p.output, time.Second
@@ -207,7 +220,7 @@ func answerTo(callback protocol.Callback, approved bool) protocol.ResumeParams {
 }
 
 // expectPause returns the n approvals that x waits for.
-func expectPause(t *testing.T, x *protocol.Execution, n int) []protocol.Callback {
+func expectPause(t testing.TB, x *protocol.Execution, n int) []protocol.Callback {
 	t.Helper()
 	if x.Status != protocol.StatusPaused || x.PauseReason != protocol.CallbackApproval || len(x.Callbacks) != n {
 		t.Fatalf("want a pause with %d approvals, got %s", n, codec.MustMarshal(x))
@@ -215,14 +228,14 @@ func expectPause(t *testing.T, x *protocol.Execution, n int) []protocol.Callback
 	return x.Callbacks
 }
 
-func expectResult(t *testing.T, x *protocol.Execution, want string) {
+func expectResult(t testing.TB, x *protocol.Execution, want string) {
 	t.Helper()
 	if x.Status != protocol.StatusSuccess || string(x.Result) != want {
 		t.Fatalf("want the result %s, got %s", want, codec.MustMarshal(x))
 	}
 }
 
-func receive[T any](t *testing.T, from <-chan T, what string) (value T) {
+func receive[T any](t testing.TB, from <-chan T, what string) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
@@ -261,7 +274,7 @@ func (tr *transcript) String() string {
 }
 
 // await returns the first match of pattern, with its groups.
-func (tr *transcript) await(t *testing.T, pattern string) []string {
+func (tr *transcript) await(t testing.TB, pattern string) []string {
 	t.Helper()
 	wanted := regexp.MustCompile(pattern)
 	for {

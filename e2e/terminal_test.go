@@ -81,3 +81,31 @@ func TestControlCAtAQuestionLeavesNoPause(t *testing.T) {
 	}
 	site.shop.expect(t)
 }
+
+func TestAnswerFromAnotherProcessWithdrawsTheQuestion(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	p, _, screen := runInTerminal(t, site, `return (await api.shop.refund({amount: 3})).amount`)
+	screen.await(t, `Approve\?`)
+
+	listing := start(t, site.command("executions"))
+	id := listing.output.await(t, `(\S+) +paused`)[1]
+	start(t, site.command("approve", id)).expectExit(0)
+	p.expectExit(0)
+	p.output.await(t, `(?m)^3$`)
+	site.shop.expect(t, `POST /refunds {"amount":3}`)
+}
+
+func TestLaterLeavesAPause(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	p, keyboard, screen := runInTerminal(t, site, `await api.shop.refund({amount: 3})`)
+	screen.await(t, `Approve\?`)
+	fmt.Fprintln(keyboard, "l")
+	p.expectExit(3)
+	p.output.await(t, "To continue: fermata approve")
+	if n := strings.Count(screen.String(), "Approve?"); n != 1 {
+		t.Errorf("the question was asked %d times", n)
+	}
+	site.shop.expect(t)
+}

@@ -133,7 +133,9 @@ func TestConfigMistakesNameTheirLine(t *testing.T) {
 		`sources: {a: {auth: {bearer: "${BLANK}"}}}`:     `sources.a.auth.bearer is empty`,
 		"sources: {a: {auth: {bearer: b, apiKey: k}}}":   `takes only one of`,
 		"sources: {a: &a {openapi: x}, b: {<<: *a}}":     `is a YAML merge`,
-		"limits:\n\tcalls: 1":                            `indent with spaces`,
+		"limits:\n\tcalls: 1":                            `indented with spaces`,
+		"```yaml\nlimits: {}":                            `remove the Markdown fence`,
+		"limits:\n  calls:\u00a01\n  pause: 1d":          `no-break space`,
 		"limits: {}\n---\nsources: {}":                   `holds a second document`,
 		"\n# caf\xe9":                                    `line 2 is not UTF-8`,
 	} {

@@ -48,7 +48,12 @@ func rememberKey(config Config) error {
 	case config.Passive && (config.APIKey == "" || exists(path) || exists(KeyFile(config.DataDir))):
 		return nil
 	case config.APIKey != "":
-		return os.WriteFile(path, saltedDigest([]byte(rand.Text()), strings.TrimSpace(config.APIKey)), 0o600)
+		salt := rand.Text()
+		draft := path + "." + salt // so that another process never reads half of it
+		if err := os.WriteFile(draft, saltedDigest([]byte(salt), strings.TrimSpace(config.APIKey)), 0o600); err != nil {
+			return err
+		}
+		return os.Rename(draft, path)
 	}
 	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
 		return err

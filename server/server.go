@@ -80,6 +80,7 @@ func New(config Config) (_ *Server, err error) {
 		Store:   s.store,
 		Scripts: engine.Scripts(s.pool),
 		Catalog: tools,
+		Cache:   s.store.Cache(),
 		Logger:  s.logger,
 		Name:    config.Name,
 		Passive: config.Passive,

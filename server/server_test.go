@@ -60,6 +60,20 @@ func TestNextServerFinishesAPause(t *testing.T) {
 	}
 }
 
+func TestCacheOutlivesTheServer(t *testing.T) {
+	config := server.Config{DataDir: t.TempDir()}
+	for _, want := range []string{"1", "2"} {
+		srv := newServer(t, config)
+		c := srv.Connect(client.Options{})
+		x, err := c.Execute(t.Context(), `const n = 1 + await atp.cache.get("n"); await atp.cache.set("n", n); return n`, nil)
+		if err != nil || string(x.Result) != want {
+			t.Errorf("got %+v, %v; want %s", x, err, want)
+		}
+		c.Close()
+		shutDown(t, srv)
+	}
+}
+
 func TestServeNeedsTheKeyAndEndsWithItsContext(t *testing.T) {
 	srv := newServer(t, server.Config{DataDir: t.TempDir()})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -79,7 +79,8 @@ func addOwnTools(tools *catalog.Catalog, config Config) error {
 		bySource[tool.Namespace] = append(bySource[tool.Namespace], tool)
 	}
 	for name, own := range bySource {
-		if err := tools.Add(protocol.Source{Name: name, Tools: own}); err != nil {
+		// The destination keeps another program, with a source of the same name, from adopting ours.
+		if err := tools.Add(protocol.Source{Name: name, Destination: "program " + config.Name, Tools: own}); err != nil {
 			return err
 		}
 	}

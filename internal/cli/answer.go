@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -90,13 +91,26 @@ func (a *app) answer(args []string, decide decider) error {
 	if err != nil {
 		return err
 	}
+	if ctx.Err() != nil {
+		return a.report(x) // an interrupt drops the answers given so far
+	}
 	// With no answers this picks up an execution whose process died after the last one.
-	if !x.Status.Ended() && ctx.Err() == nil {
+	if !x.Status.Ended() {
 		if x, err = c.Resume(ctx, x.ID, answers...); err != nil {
 			return err
 		}
 	}
+	if stillOpen(x, answers) {
+		a.note("The answer is stored, but the execution could not be continued here.\n%s", needsItsSources)
+		return cmp.Or[error](a.printResult(x), exitPaused)
+	}
 	return a.report(x)
+}
+
+func stillOpen(x *protocol.Execution, answers []protocol.Answer) bool {
+	return slices.ContainsFunc(x.Callbacks, func(callback protocol.Callback) bool {
+		return slices.ContainsFunc(answers, func(answer protocol.Answer) bool { return answer.ID == callback.ID })
+	})
 }
 
 func (a *app) decideOn(ctx context.Context, open []protocol.Callback, decide decider) ([]protocol.Answer, error) {

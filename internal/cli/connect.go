@@ -24,7 +24,7 @@ const defaultConfigFile = "fermata.yaml"
 type purpose int
 
 const (
-	toInspect  purpose = iota // any server on the data folder will do
+	toManage   purpose = iota // any server on the data folder will do
 	toContinue                // one that has the execution's sources
 	toStart                   // this process, unless --server names another
 )
@@ -88,7 +88,7 @@ func (a *app) connect(why purpose, options client.Options) (*connection, error) 
 	if err != nil {
 		return nil, err
 	}
-	if why == toInspect {
+	if why == toManage {
 		configPath = ""
 	}
 	if why != toStart {
@@ -157,7 +157,7 @@ func dial(url string, why purpose, options client.Options) (*connection, error) 
 	if !strings.Contains(url, "://") {
 		return nil, fmt.Errorf("the server's URL is %q, but must begin with http:// or https://", url)
 	}
-	if rest, isHTTP := strings.CutPrefix(url, "http"); isHTTP && why != toInspect {
+	if rest, isHTTP := strings.CutPrefix(url, "http"); isHTTP && why != toManage {
 		url = "ws" + rest // only a live connection carries events
 	}
 	c, err := client.New(url, options)

@@ -13,13 +13,10 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// cancelWait is how long another process may take to notice that its execution was cancelled.
-const cancelWait = 5 * time.Second
-
-// withClient makes a command's RunE out of what it does once connected.
-func (a *app) withClient(why purpose, do func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
+// withClient makes the RunE of a command that needs no sources.
+func (a *app) withClient(do func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		c, err := a.connect(why, client.Options{})
+		c, err := a.connect(toManage, client.Options{})
 		if err != nil {
 			return err
 		}
@@ -35,7 +32,7 @@ func (a *app) executionsCommand() *cobra.Command {
 		Use:   "executions",
 		Short: "List executions, newest first",
 		Args:  takes(0, 0),
-		RunE: a.withClient(toInspect, func(cmd *cobra.Command, c *client.Client, _ []string) error {
+		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			params.Status = protocol.Status(strings.ToLower(status))
 			page, err := c.List(cmd.Context(), params)
 			if err != nil {
@@ -51,7 +48,7 @@ func (a *app) executionsCommand() *cobra.Command {
 		Use:   "show ID",
 		Short: "Show an execution's calls, logs, open questions and outcome",
 		Args:  takes(1, 1),
-		RunE: a.withClient(toInspect, func(cmd *cobra.Command, c *client.Client, args []string) error {
+		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			x, err := c.Get(cmd.Context(), args[0])
 			if err != nil {
 				return err
@@ -67,11 +64,8 @@ func (a *app) cancelCommand() *cobra.Command {
 		Use:   "cancel ID",
 		Short: "End an execution, and withdraw whatever it has not yet sent",
 		Args:  takes(1, 1),
-		RunE: a.withClient(toContinue, func(cmd *cobra.Command, c *client.Client, args []string) error {
+		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			x, err := c.Cancel(cmd.Context(), args[0])
-			if err == nil && !x.Status.Ended() {
-				x, err = c.Wait(cmd.Context(), x.ID, cancelWait)
-			}
 			if err != nil {
 				return err
 			}
@@ -95,7 +89,7 @@ func (a *app) reportCancel(x *protocol.Execution) error {
 		a.note("Execution %s had already ended: %s.", id, terminal.Line(string(x.Status)))
 		return exitFailed
 	default:
-		a.note("The cancellation of %s is stored, and takes effect in a process that has its sources.", id)
+		a.note("The cancellation of %s is stored, and takes effect when a server next takes it up.", id)
 	}
 	return nil
 }

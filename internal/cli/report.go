@@ -11,15 +11,11 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
+const needsItsSources = "It carries on in a process that has its sources: start its server, or run this again with its --config."
+
 // report says where an execution has got to, and returns the exit status that goes with it.
 func (a *app) report(x *protocol.Execution) error {
-	var err error
-	if a.json {
-		err = a.printJSON(x)
-	} else if len(x.Result) > 0 {
-		_, err = fmt.Fprintln(a.stdout, terminal.JSON(x.Result))
-	}
-	if err != nil {
+	if err := a.printResult(x); err != nil {
 		return err
 	}
 	a.warnOfUnknownOutcome(x)
@@ -37,6 +33,16 @@ func (a *app) report(x *protocol.Execution) error {
 	return exitFailed
 }
 
+func (a *app) printResult(x *protocol.Execution) (err error) {
+	if a.json {
+		return a.printJSON(x)
+	}
+	if len(x.Result) > 0 {
+		_, err = fmt.Fprintln(a.stdout, terminal.JSON(x.Result))
+	}
+	return err
+}
+
 func (a *app) warnOfUnknownOutcome(x *protocol.Execution) {
 	if x.OutcomeUnknown {
 		a.note("Warning: a write was sent but no reply came, so it may have taken effect. See: %s", a.commandLine("executions show", x.ID))
@@ -47,7 +53,7 @@ func (a *app) reportPause(x *protocol.Execution) {
 	a.note("Execution %s is %s.", terminal.Line(x.ID), terminal.Line(string(x.Status)))
 	writeCallbacks(a.stderr, x.Callbacks)
 	if len(x.Callbacks) == 0 {
-		a.note("It carries on in a process that has its sources: run this with the same --config, or start that server.")
+		a.note(needsItsSources)
 	}
 	if len(approvalsOf(x)) > 0 {
 		a.note("To continue: %s", a.commandLine("approve", x.ID))

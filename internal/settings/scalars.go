@@ -61,7 +61,7 @@ func Choice[T ~string](into *T, choices ...T) Field {
 // Count decodes a positive integer.
 func Count(into *int) Field {
 	return parsed(into, "a whole number above 0, such as 1000", func(text string) (int, bool) {
-		n, err := strconv.Atoi(text)
+		n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
 		return n, err == nil && n > 0
 	})
 }

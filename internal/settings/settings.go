@@ -57,15 +57,26 @@ func syntaxError(file string, text []byte, err error) error {
 	if !ok {
 		return fmt.Errorf("%s: %w", file, err)
 	}
-	hint := ""
-	if lines := strings.Split(string(text), "\n"); problem.Mark.Line > 0 && problem.Mark.Line <= len(lines) {
-		if line := lines[problem.Mark.Line-1]; strings.HasPrefix(strings.TrimLeft(line, " "), "\t") {
-			hint = "; indent with spaces, not tabs"
-		} else if strings.Contains(line, " ${") {
-			hint = `; inside { }, a variable needs quotes: "${NAME}"`
+	line := max(problem.Mark.Line, 1)
+	// The parser may notice a line late. The text is never quoted, as it may hold a secret.
+	lines := strings.Split(string(text), "\n")
+	near := strings.Join(lines[min(max(line-2, 0), len(lines)):min(line, len(lines))], "\n")
+	return fmt.Errorf("%s:%d: not valid YAML or JSON: %s%s", file, line, problem.Message, syntaxHint("\n"+near))
+}
+
+func syntaxHint(near string) string {
+	for _, slip := range []struct{ sign, hint string }{
+		{"\n```", "remove the Markdown fence"},
+		{"\u00a0", "replace the no-break space with a plain one"},
+		{"\n//", "a comment begins with #"},
+		{" ${", `inside { }, a variable needs quotes: "${NAME}"`},
+		{"\n\t", "YAML is indented with spaces, not tabs"},
+	} {
+		if strings.Contains(near, slip.sign) {
+			return "; " + slip.hint
 		}
 	}
-	return fmt.Errorf("%s:%d: not valid YAML or JSON: %s%s", file, max(problem.Mark.Line, 1), problem.Message, hint)
+	return ""
 }
 
 // at moves to node, which the file introduces at key.

@@ -138,5 +138,6 @@ func Describe(request protocol.ApprovalRequest) string {
 	}
 	row("Impact", call.Metadata.ImpactDescription)
 	row("Arguments", JSON(call.Params))
+	row("Earlier call", JSON(gate.Earlier))
 	return out.String()
 }
