@@ -76,7 +76,7 @@ linters:
               desc: the layers in .golangci.yaml forbid this import
         helpers:
           <<: *layer
-          files: ["${config-path}/internal/{codec,gotool,jsonrpc,schema,terminal,textfile}/**", "!$test"]
+          files: ["${config-path}/internal/{codec,gotool,jsonrpc,schema,settings,terminal,textfile}/**", "!$test"]
           allow:
             - &protocol github.com/fermata/fermata/protocol
             - &codec github.com/fermata/fermata/internal/codec
@@ -87,7 +87,7 @@ linters:
             - &textfile github.com/fermata/fermata/internal/textfile
         leaves:
           <<: *layer
-          files: ["${config-path}/{callbacks,internal/catalog,internal/identity,internal/outbound,internal/policy}/**", "!$test"]
+          files: ["${config-path}/{callbacks,internal/{audit,cache,catalog,identity,outbound,policy}}/**", "!$test"]
           allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile]
         sandbox:
           <<: *layer
@@ -114,6 +114,8 @@ linters:
           allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile, *sandbox, *journal,
             &callbacks github.com/fermata/fermata/callbacks,
             &catalog github.com/fermata/fermata/internal/catalog,
+            github.com/fermata/fermata/internal/audit,
+            github.com/fermata/fermata/internal/cache,
             github.com/fermata/fermata/internal/policy]
         agent:
           <<: *layer
