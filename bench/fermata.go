@@ -34,7 +34,7 @@ func (l *lab) prepareFermata(documents map[string]string) ([]string, error) {
 	if l.binary == "" {
 		l.binary = filepath.Join(l.scratch, "fermata")
 		fmt.Fprintln(l.progress, "building fermata")
-		build := l.command(l.ctx, "go", "build", "-o", l.binary, "./cmd/fermata")
+		build := l.command(l.ctx, "go", "build", "-buildvcs=auto", "-o", l.binary, "./cmd/fermata")
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if _, err := output(build); err != nil {
 			return nil, err
