@@ -1,0 +1,86 @@
+package engine_test
+
+import (
+	"encoding/json"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox"
+)
+
+// These tests run on a fake clock, which real workers would stall, so a loop stands in for the script.
+func onFakeClock(t *testing.T, limits engine.Limits, script func(*engine.Turn) error, test func(*world, *node)) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		loop := func(turn *engine.Turn, _ json.RawMessage) (json.RawMessage, error) { return nil, script(turn) }
+		test(w, w.start(engine.Options{Limits: limits, Scripts: engine.Loop(loop)}))
+	})
+}
+
+func call(turn *engine.Turn, tool, args string) error {
+	_, err := turn.Await(turn.Call(sandbox.OpTool, tool, []byte(args)))
+	return err
+}
+
+func setTimer(turn *engine.Turn, d time.Duration) int {
+	return turn.Call(sandbox.OpTimer, "", strconv.AppendInt(nil, turn.Clock+d.Milliseconds(), 10))
+}
+
+func TestWaitingCostsNoTime(t *testing.T) {
+	script := func(turn *engine.Turn) error {
+		setTimer(turn, time.Hour) // a timer beside a callback is not sleep
+		began := turn.Clock
+		for range 2 {
+			if err := call(turn, "shop.refund", "{}"); err != nil {
+				return err
+			}
+		}
+		return call(turn, "log.add", `{"waited":`+strconv.FormatInt(turn.Clock-began, 10)+`}`)
+	}
+	onFakeClock(t, engine.Limits{Timeout: time.Second}, script, func(w *world, n *node) {
+		x := n.execute("loop")
+		for range 2 {
+			time.Sleep(time.Minute) // long enough to leave memory
+			x = n.answer(x, yes)
+		}
+		expect(w.t, x, `{"status": "success", "stats": {"duration": 0}}`)
+		w.wantSent("shop.refund {}", "shop.refund {}", `log.add {"waited":120000}`)
+	})
+}
+
+func TestSleepAndToolTimeAddUpAcrossPauses(t *testing.T) {
+	script := func(turn *engine.Turn) error {
+		turn.Call(sandbox.OpTool, "shop.slow", []byte(`{"ms":300}`)) // parallel calls count once
+		_ = call(turn, "shop.slow", `{"ms":400}`)
+		_, _ = turn.Await(setTimer(turn, 400*time.Millisecond))
+		_ = call(turn, "shop.refund", "{}")
+		return call(turn, "shop.slow", `{"ms":400}`)
+	}
+	onFakeClock(t, engine.Limits{Timeout: time.Second}, script, func(w *world, n *node) {
+		x := n.execute("loop")
+		expect(w.t, x, `{"status": "paused", "stats": {"duration": 800}}`)
+		time.Sleep(time.Minute)
+		expect(w.t, n.answer(x, yes), `{"status": "timeout", "stats": {"duration": 1000}}`)
+	})
+}
+
+func TestAPauseExpiresAndIsLaterRemoved(t *testing.T) {
+	script := func(turn *engine.Turn) error { return call(turn, "shop.refund", "{}") }
+	onFakeClock(t, engine.Limits{Pause: time.Minute, Retention: time.Minute}, script, func(w *world, n *node) {
+		paused := n.execute("loop")
+		time.Sleep(90 * time.Second)
+		page, _ := n.List(w.t.Context(), engine.Client{Caller: ann}, &protocol.ListParams{})
+		expect(w.t, page.Executions, `[{"status": "error", "detail": "~nobody answered in time"}]`)
+		_, err := n.tryResume(ann, paused.ID, first(w.t, paused, yes))
+		expectCode(w.t, err, protocol.CodePauseExpired)
+
+		time.Sleep(90 * time.Second)
+		_, err = n.tryResume(ann, paused.ID)
+		expectCode(w.t, err, protocol.CodeNotFound)
+		w.wantSent()
+	})
+}
