@@ -126,8 +126,10 @@ func TestRefusedApprovalIsAnErrorNotALoop(t *testing.T) {
 
 func TestOnlookerTakesNoToolCall(t *testing.T) {
 	onEveryTransport(t, func(t *testing.T, connect connector) {
-		owner := connect(client.Options{Tools: tool("pay", protocol.Destructive, func(context.Context) (any, error) { return "paid", nil })})
-		x := must(owner.Execute(t.Context(), `return await api.client.pay({})`, nil))
+		options := client.Options{Tools: tool("pay", protocol.Destructive, func(context.Context) (any, error) { return "paid", nil })}
+		// Over HTTP, since a live client would be offered the call as soon as it was approved.
+		x := must(connectorFor(t, "http", serverURL)(options).Execute(t.Context(), `return await api.client.pay({})`, nil))
+		owner := connect(options)
 		approve := protocol.Answer{ID: x.Callbacks[0].ID, Result: json.RawMessage(`{"approved":true}`)}
 		expect(t, outcome(connect(client.Options{}).Resume(t.Context(), x.ID, approve)), "paused tool")
 		expect(t, outcome(owner.Get(t.Context(), x.ID)), "paused tool")
@@ -154,7 +156,7 @@ func TestCancelledContextGivesTheID(t *testing.T) {
 func TestWaitReturnsARunningExecution(t *testing.T) {
 	onEveryTransport(t, func(t *testing.T, connect connector) {
 		c := connect(client.Options{})
-		x := must(c.Execute(t.Context(), `await new Promise(done => setTimeout(done, 700)); return 1`, &protocol.ExecutionConfig{Wait: new(int64(1))}))
+		x := must(c.Execute(t.Context(), `await new Promise(done => setTimeout(done, 600)); return 1`, &protocol.ExecutionConfig{Wait: new(int64(1))}))
 		expect(t, outcome(x, nil), "running ")
 		if page := must(c.List(t.Context(), protocol.ListParams{Status: protocol.StatusRunning, Limit: 1})); page.Executions[0].ID != x.ID {
 			t.Errorf("newest running execution = %v, want %s", page.Executions[0], x.ID)

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -9,10 +10,11 @@ import (
 
 // How a run shares its time between its handlers and the server.
 const (
-	pausedPoll  = time.Second           // someone else may answer, or a timer fire
-	runningPoll = 10 * time.Millisecond // the script is at work too
-	busyWait    = 100 * time.Millisecond
-	gatherFor   = time.Millisecond // for answers that are about to finish to share a request
+	pausedPoll   = 500 * time.Millisecond // someone else may answer, or a timer fire
+	runningPoll  = 10 * time.Millisecond  // the script is at work too
+	busyWait     = 100 * time.Millisecond
+	heldPatience = 45 * time.Second // longer than the server takes to drop a dead connection
+	gatherFor    = time.Millisecond // for answers that are about to finish to share a request
 )
 
 // follow answers the callbacks in each reply by resume, until there is nothing left to do.
@@ -25,7 +27,7 @@ func (r *run) follow(x *protocol.Execution) (*protocol.Execution, error) {
 			return nil, err
 		}
 		answers, more := r.collect(x.Callbacks)
-		idle := len(answers) == 0 && !more
+		idle := len(answers) == 0 && !more && !r.awaitsAnother()
 		// A server that twice declines to wait does not run the execution, and never will wait.
 		if idle && (paused || r.cutShort > 1) || r.within(time.Hour) <= 0 {
 			break
@@ -40,10 +42,14 @@ func (r *run) follow(x *protocol.Execution) (*protocol.Execution, error) {
 
 // take starts or finds the task of each open callback that this run should answer.
 func (r *run) take(open []protocol.Callback) {
-	known := r.tasks
-	r.tasks = map[string]*task{}
+	known, heldSince := r.tasks, r.heldSince
+	r.tasks, r.heldSince = map[string]*task{}, time.Time{}
 	for _, callback := range open {
-		if r.sent[callback.ID] || !r.services.Has(callback.Type) || r.heldByAnother(callback) {
+		if r.sent[callback.ID] || !r.services.Has(callback.Type) {
+			continue
+		}
+		if r.heldByAnother(callback) {
+			r.heldSince = cmp.Or(heldSince, time.Now())
 			continue
 		}
 		t := known[callback.ID]
@@ -56,15 +62,21 @@ func (r *run) take(open []protocol.Callback) {
 }
 
 // heldByAnother spots a tool call that some other connection is running: a live one would
-// have been offered it otherwise. After a lost link, that other may be our own dead one.
+// have been offered it otherwise.
 func (r *run) heldByAnother(callback protocol.Callback) bool {
-	return r.client.live && callback.Redelivered && !r.lostLink && !r.client.memory.holds(callback)
+	return r.client.live && callback.Redelivered && !r.client.memory.holds(callback)
+}
+
+// awaitsAnother reports whether such a call may yet be answered, or its holder be found dead.
+func (r *run) awaitsAnother() bool {
+	return !r.heldSince.IsZero() && time.Since(r.heldSince) < heldPatience
 }
 
 func (r *run) watch(t *task) {
 	select {
 	case <-t.done:
 	case <-r.ctx.Done():
+		return
 	}
 	select {
 	case r.news <- struct{}{}:
@@ -83,7 +95,7 @@ func (r *run) awaitHandlers(paused bool) error {
 	defer timer.Stop()
 	for gathering := false; r.ctx.Err() == nil; {
 		answered, atWork := r.progress()
-		if !atWork {
+		if !atWork && (answered || !r.awaitsAnother()) {
 			return nil
 		}
 		if answered && !gathering {
@@ -92,6 +104,7 @@ func (r *run) awaitHandlers(paused bool) error {
 		}
 		select {
 		case <-r.news:
+		case <-r.ctx.Done():
 		case <-timer.C:
 			return nil
 		}

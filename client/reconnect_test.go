@@ -53,12 +53,14 @@ func TestAnotherClientRepeatsOnlyReads(t *testing.T) {
 
 func TestLiveClientLeavesAToolCallThatAnotherIsRunning(t *testing.T) {
 	connect := connectorFor(t, "ws", serverURL)
+	const code = `return await api.client.pay({})`
+	key := t.TempDir()
 	second := connect(client.Options{Tools: tool("pay", protocol.Write, func(context.Context) (any, error) { return "second", nil })})
 	first := connect(client.Options{Tools: tool("pay", protocol.Write, func(ctx context.Context) (any, error) {
-		expect(t, outcome(second.Resume(ctx, client.Callback(ctx).ExecutionID)), "paused tool")
+		expect(t, outcome(second.Execute(ctx, code, &protocol.ExecutionConfig{IdempotencyKey: key, Wait: new(int64(100))})), "paused tool")
 		return "first", nil
 	})})
-	expect(t, outcome(first.Execute(t.Context(), `return await api.client.pay({})`, nil)), `success "first"`)
+	expect(t, outcome(first.Execute(t.Context(), code, &protocol.ExecutionConfig{IdempotencyKey: key})), `success "first"`)
 }
 
 func TestExecuteIsResentOnlyWithAKey(t *testing.T) {

@@ -35,11 +35,11 @@ type run struct {
 	closed     bool
 
 	// Only the caller's goroutine touches the rest.
-	tasks    map[string]*task // by callback id: open, and not yet answered by resume
-	sent     map[string]bool
-	news     chan struct{} // a task has finished
-	lostLink bool          // a connection failed, and the server may not have noticed yet
-	cutShort int           // replies in a row that said running sooner than was asked
+	tasks     map[string]*task // by callback id: open, and not yet answered by resume
+	sent      map[string]bool
+	news      chan struct{} // a task has finished
+	heldSince time.Time     // zero unless another connection has one of the tool calls
+	cutShort  int           // replies in a row that said running sooner than was asked
 }
 
 func (c *Client) newRun(ctx context.Context, services protocol.ClientServices, wait *int64) *run {
@@ -98,17 +98,18 @@ func (r *run) start(config protocol.ExecutionConfig) (*protocol.Execution, error
 	}
 	ctx, release := r.untilIdentified()
 	defer release()
-	keyed := config.IdempotencyKey != ""
+	keyed, away := config.IdempotencyKey != "", false
 	canRepeat := func(err error) bool {
 		if isDisconnected(err) {
+			away = true
 			return keyed || isUnsent(err)
 		}
 		// A server on its way down or up is worth waiting for; one that is merely overloaded is not.
-		return r.lostLink && (protocol.CodeOf(err) == protocol.CodeBusy || keyed && isPassing(err))
+		return away && (protocol.CodeOf(err) == protocol.CodeBusy || keyed && isPassing(err))
 	}
 	x, err := retry(r.ctx, c, canRepeat, func() (*protocol.Execution, error) {
 		config.Wait = r.wait(firstHTTPWait)
-		return r.call(ctx, protocol.MethodExecute, config)
+		return c.callForExecution(ctx, protocol.MethodExecute, config)
 	})
 	switch id := r.executionID(); {
 	case err == nil:
@@ -155,7 +156,7 @@ func (r *run) resume(answers []protocol.Answer, handlersAtWork bool) (*protocol.
 			params.Wait = new(milliseconds(r.within(busyWait)))
 		}
 		asked := time.Now()
-		x, err := r.call(r.ctx, protocol.MethodResume, params)
+		x, err := r.client.callForExecution(r.ctx, protocol.MethodResume, params)
 		if err == nil && x.Status == protocol.StatusRunning && (params.Wait == nil || time.Since(asked).Milliseconds() < *params.Wait/2) {
 			r.cutShort++
 		} else {
@@ -163,12 +164,6 @@ func (r *run) resume(answers []protocol.Answer, handlersAtWork bool) (*protocol.
 		}
 		return x, err
 	})
-}
-
-func (r *run) call(ctx context.Context, method string, params any) (*protocol.Execution, error) {
-	x, err := r.client.callForExecution(ctx, method, params)
-	r.lostLink = r.lostLink || isDisconnected(err)
-	return x, err
 }
 
 // wait returns a request's wait param. A live connection needs none, unless the caller set one.
