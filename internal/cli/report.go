@@ -5,6 +5,7 @@ import (
 	"io"
 	"path/filepath"
 	"strings"
+	"unicode"
 
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/terminal"
@@ -126,8 +127,10 @@ func (a *app) commandLine(command, id string) string {
 }
 
 func shellQuote(word string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@" + string(filepath.Separator)
-	if strings.Trim(word, plain) == "" {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:@", r) && r != filepath.Separator
+	}
+	if !strings.ContainsFunc(word, special) {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

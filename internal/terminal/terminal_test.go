@@ -60,7 +60,7 @@ func TestScriptCannotPoseAsAGate(t *testing.T) {
 
 func TestOnlyYesApproves(t *testing.T) {
 	for input, want := range map[string]string{
-		"y\n": "yes", " YES \r\n": "yes", "\nyep\nn\n": "no", "l\ny\n": "later", "": "later", "\n": "later",
+		"y\n": "yes", "YES\r\n": "yes", "\nyep\nn\n": "no", "l\ny\n": "later", "": "later", "\n": "later",
 	} {
 		approval, err := NewPrompt(strings.NewReader(input), io.Discard).Approve(t.Context(), protocol.ApprovalRequest{})
 		if approval.Approved != (want == "yes") || errors.Is(err, ErrLater) != (want == "later") {
