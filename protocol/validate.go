@@ -102,7 +102,7 @@ func (c *CancelParams) Validate() error {
 func (l *ListParams) Validate() error {
 	var p problems
 	oneOf(&p, "status", statuses, l.Status)
-	p.require(l.Limit >= 0 && l.Limit <= MaxPageSize, "limit must be from 1 to %d", MaxPageSize)
+	p.limit(l.Limit, MaxPageSize)
 	return p.err()
 }
 
@@ -129,6 +129,10 @@ func known[T ~string](field string, allowed []T, value T) error {
 }
 
 func (p *problems) executionID(id string) { p.require(id != "", "executionId is required") }
+
+func (p *problems) limit(limit, most int) {
+	p.require(limit >= 0 && limit <= most, "limit must be from 1 to %d", most)
+}
 
 func (p *problems) wait(ms *int64) {
 	const day = 24 * 60 * 60 * 1000
