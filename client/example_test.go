@@ -17,13 +17,13 @@ func Example() {
 	ctx := context.Background()
 	c, err := client.New(serverURL, client.Options{APIKey: apiKey})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer c.Close()
 
 	x, err := c.Execute(ctx, `return context.n * 2`, &protocol.ExecutionConfig{Context: json.RawMessage(`{"n": 21}`)})
 	if err != nil {
-		log.Fatal(err) // the request failed; a failing script shows in x.Status
+		log.Panic(err) // the request failed; a failing script shows in x.Status
 	}
 	fmt.Println(x.Status, string(x.Result))
 	// Output: success 42
@@ -113,14 +113,14 @@ func ExampleClient_Resume() {
 
 	x, err := c.Execute(ctx, `return (await atp.approval.request("Ship it?")).approved`, nil)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(x.Status, x.PauseReason)
 
 	// Later, from any client, and after any restart:
 	x, err = c.Resume(ctx, x.ID, protocol.Answer{ID: x.Callbacks[0].ID, Result: json.RawMessage(`{"approved": true}`)})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(x.Status, string(x.Result))
 	// Output:

@@ -26,7 +26,7 @@ type EmbeddingHandler func(ctx context.Context, text string) ([]float64, error)
 // The invocation that its handler gets has no Host and no Caller.
 type Tool = protocol.Tool
 
-// ErrDecline, from a handler, leaves the callback open for someone else, as a pause.
+// ErrDecline is what a handler returns to leave its callback open for someone else, as a pause.
 // Any other error is thrown into the script, with its code if it is a [*protocol.Error].
 var ErrDecline = errors.New("the client leaves this callback for someone else")
 

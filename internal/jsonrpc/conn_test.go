@@ -223,7 +223,7 @@ func testSocket(t *testing.T, test func(t *testing.T, far *websocket.Conn, serve
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer socket.CloseNow()
+		defer func() { _ = socket.CloseNow() }()
 		test(t, socket, served)
 	})
 }
@@ -244,7 +244,10 @@ func TestSocketOutlivesAnOversizedMessageAndALongWait(t *testing.T) {
 func TestSilentSocketIsDropped(t *testing.T) {
 	testSocket(t, func(t *testing.T, _ *websocket.Conn, served chan error) {
 		select {
-		case <-served:
+		case err := <-served:
+			if err == nil {
+				t.Error("Serve = nil, want the loss reported")
+			}
 		case <-time.After(3 * pingInterval):
 			t.Error("a peer that answers no ping is still connected")
 		}

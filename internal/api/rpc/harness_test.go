@@ -47,7 +47,10 @@ func startServer(t testing.TB, dataDir string) *testServer {
 func (s *testServer) post(header http.Header, body string) (status int, reply string) {
 	request := must(http.NewRequest(http.MethodPost, s.url, strings.NewReader(body)))
 	request.Header = header.Clone()
-	response := must(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, err.Error()
+	}
 	defer response.Body.Close()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
 }
@@ -68,7 +71,7 @@ func (s *testServer) dial(t *testing.T, header http.Header) (line, int) {
 	if err != nil {
 		return line{}, response.StatusCode
 	}
-	t.Cleanup(func() { socket.CloseNow() })
+	t.Cleanup(func() { _ = socket.CloseNow() })
 	return line{
 		say: func(message string) { _ = socket.Write(t.Context(), websocket.MessageText, []byte(message)) },
 		hear: func() string {
