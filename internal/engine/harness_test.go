@@ -171,9 +171,10 @@ func (w *world) recorded(name string, handler protocol.Handler) protocol.Handler
 // A node is one process's engine and store.
 type node struct {
 	*engine.Engine
-	t     testing.TB
-	store *faultyStore
-	stop  func()
+	t       testing.TB
+	options engine.Options
+	store   *faultyStore
+	stop    func()
 }
 
 // start opens the world's folder. Whatever options leaves unset gets a default.
@@ -183,7 +184,7 @@ func (w *world) start(options engine.Options) *node {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	n := &node{t: w.t, store: &faultyStore{Store: opened}}
+	n := &node{t: w.t, options: options, store: &faultyStore{Store: opened}}
 	options.Store, options.Cache = n.store, w.cache
 	if options.Scripts == nil {
 		options.Scripts = engine.Scripts(pool)

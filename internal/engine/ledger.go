@@ -85,8 +85,9 @@ type question struct {
 // A grant is what is left of a [protocol.Grant].
 type grant struct {
 	protocol.Grant
-	id   string
-	from *call
+	id                string
+	tool, destination string
+	marks             int // how many the approved call had
 }
 
 var digestSeed = maphash.MakeSeed()
@@ -241,7 +242,7 @@ func (l *ledger) applyAnswer(c *call, answer *journal.Answer) {
 		destination := c.decision.Destination
 		c.approvedFor = &destination
 		if answer.Grant != nil {
-			l.grants = append(l.grants, &grant{Grant: *answer.Grant, id: q.id, from: c})
+			l.grants = append(l.grants, &grant{Grant: *answer.Grant, id: q.id, tool: c.Tool, destination: destination, marks: len(c.marks)})
 		}
 	}
 	l.closeQuestion(c)

@@ -209,3 +209,15 @@ func TestShutdownLetsRunningScriptsFinish(t *testing.T) {
 	expect(t, next.get(running, 0), `{"status": "success"}`)
 	expect(t, next.answer(paused, yes), `{"status": "success"}`)
 }
+
+func TestAGrantStaysWithItsDestination(t *testing.T) {
+	w := newWorld(t)
+	n := w.start(engine.Options{})
+	x := n.execute(`for (const id of [1, 2]) await api.shop.refund({id})`)
+	n.stop()
+
+	n = w.start(engine.Options{Catalog: w.catalog("https://other.test")})
+	x = n.answer(x, `{"approved": true, "grant": {"calls": 9}}`)
+	expect(t, n.answer(x, yes), `{"status": "paused"}`)
+	w.wantSent(`shop.refund {"id":1}`)
+}

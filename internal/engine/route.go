@@ -152,7 +152,7 @@ func (x *execution) doubt(c *call, write bool) (reason string, earlier []byte) {
 func (x *execution) grantFor(c *call, destination string) *grant {
 	var args map[string]json.RawMessage
 	for _, g := range x.grants {
-		if g.Calls == 0 || g.from.Tool != c.Tool || *g.from.approvedFor != destination || len(c.marks) > len(g.from.marks) {
+		if g.Calls == 0 || g.tool != c.Tool || g.destination != destination || len(c.marks) > g.marks {
 			continue
 		}
 		if args == nil && codec.Unmarshal(c.Args, &args) != nil {
