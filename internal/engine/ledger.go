@@ -215,8 +215,8 @@ func (l *ledger) applyDecision(c *call, decision *journal.Decision) {
 	if i := slices.IndexFunc(l.grants, func(g *grant) bool { return g.id == decision.Grant }); i >= 0 {
 		l.grants[i].Calls--
 		c.approvedFor = &decision.Destination
-		l.closeQuestion(c)
 	}
+	l.closeQuestion(c) // it was asked under an earlier decision
 }
 
 func (l *ledger) applyQuestion(c *call, asked *journal.Question) {

@@ -221,3 +221,19 @@ func TestAGrantStaysWithItsDestination(t *testing.T) {
 	expect(t, n.answer(x, yes), `{"status": "paused"}`)
 	w.wantSent(`shop.refund {"id":1}`)
 }
+
+func TestACallThatNoLongerNeedsApprovalStopsAsking(t *testing.T) {
+	w := newWorld(t)
+	rule := func(when string) engine.Options {
+		rules, _ := policy.Compile(policy.Config{Rules: []policy.Rule{{Action: policy.Ask, When: when}}})
+		return engine.Options{Policy: rules}
+	}
+	n := w.start(rule("args.sum > 0"))
+	x := n.execute(`await Promise.all([api.log.hang({sum: 500}), api.log.hang({sum: 5})])`)
+	n.stop()
+
+	n = w.start(rule("args.sum > 100"))
+	granted := first(t, x, `{"approved": true, "grant": {"calls": 1}}`)
+	x = n.must(n.Resume(t.Context(), engine.Client{Caller: ann}, &protocol.ResumeParams{ExecutionID: x.ID, Answers: []protocol.Answer{granted}, Wait: new(int64(0))}))
+	expect(t, x, `{"status": "running", "callbacks": null}`)
+}
