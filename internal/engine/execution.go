@@ -10,6 +10,7 @@ import (
 	"github.com/fermata/fermata/internal/catalog"
 	"github.com/fermata/fermata/internal/journal"
 	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox"
 )
 
 // idleTime is how long a paused execution stays in memory, and this process its owner.
@@ -174,7 +175,7 @@ func (x *execution) reopenInside(parent *call) {
 			x.hold(c)
 		case parent.result != nil:
 			x.giveUp(c, nil)
-		case c.question == nil:
+		case c.question == nil, c.question.Type == protocol.CallbackTool && c.Op == sandbox.OpTool && !c.sent: // policy may have changed
 			x.unrouted = append(x.unrouted, c)
 		}
 		x.reopenInside(c)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/internal/policy"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -120,4 +121,15 @@ func TestAnOnlookerTakesNoToolCall(t *testing.T) {
 	n.must(n.Resume(t.Context(), engine.Client{Caller: ann}, &protocol.ResumeParams{ExecutionID: x.ID, Answers: []protocol.Answer{first(t, x, yes)}, Services: &protocol.ClientServices{}}))
 	expect(t, n.resume(x), `{"callbacks": [{"type": "tool", "redelivered": null}]}`)
 	expect(t, n.cancel(x), `{"outcomeUnknown": true}`)
+}
+
+func TestAClientToolBlockedDuringAPauseIsNotHandedOut(t *testing.T) {
+	w := newWorld(t)
+	n := w.start(engine.Options{})
+	x := n.run(protocol.ExecutionConfig{Code: `await api.client.shred({})`, Tools: []protocol.ToolDefinition{{Name: "shred", Metadata: protocol.ToolMetadata{RequiresApproval: true}}}})
+	n.must(n.Resume(t.Context(), engine.Client{Caller: ann}, &protocol.ResumeParams{ExecutionID: x.ID, Answers: []protocol.Answer{first(t, x, yes)}, Services: &protocol.ClientServices{}}))
+	n.stop()
+
+	rules, _ := policy.Compile(policy.Config{Rules: []policy.Rule{{Action: policy.Block, Tool: []string{"shred"}}}})
+	expect(t, w.start(engine.Options{Policy: rules}).resume(x), `{"errorInfo": {"code": "BLOCKED"}}`)
 }

@@ -32,7 +32,7 @@ func (x *execution) routeAll() {
 	for len(x.unrouted) > 0 {
 		c := x.unrouted[0]
 		x.unrouted = x.unrouted[1:]
-		if c.result == nil && c.task == nil && (c.question == nil || c.question.gate) {
+		if c.result == nil && c.task == nil {
 			x.route(c)
 		}
 	}
@@ -79,8 +79,8 @@ func (x *execution) routeTool(c *call) {
 		return
 	}
 	decision, gate := x.decide(c, tool)
-	if gate != nil && c.question != nil {
-		return // it is asking already
+	if q := c.question; q != nil && q.gate == (gate != nil) && decision.Action != string(policy.Block) {
+		return // it is asking the right question already
 	}
 	x.write(journal.Entry{Call: c.id, Decision: &decision})
 	switch {
