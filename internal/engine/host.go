@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"strings"
 
 	"github.com/fermata/fermata/callbacks"
@@ -36,6 +37,9 @@ func (x *execution) publish(c *call, event protocol.Event) {
 	kind := protocol.EventLog
 	if event.Log == nil {
 		kind = protocol.EventProgress
+	}
+	if p := event.Progress; p != nil && p.Fraction != nil && (math.IsNaN(*p.Fraction) || math.IsInf(*p.Fraction, 0)) {
+		event.Progress = &protocol.Progress{Message: p.Message} // JSON cannot hold it, so no commit would succeed
 	}
 	event = protocol.Event{Type: kind, Log: event.Log, Progress: event.Progress}
 	x.write(journal.Entry{Call: c.id, Event: &event})

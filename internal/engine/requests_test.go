@@ -1,12 +1,15 @@
 package engine_test
 
 import (
+	"context"
 	"encoding/json"
+	"math"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/fermata/fermata/internal/catalog"
 	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/protocol"
 )
@@ -218,4 +221,17 @@ func TestTheAuditTrailOutlivesARestart(t *testing.T) {
 	if got, _ := json.Marshal(sink.events); string(got) != show(x.Timeline) {
 		t.Errorf("the sink got %s\nthe store has %s", got, show(x.Timeline))
 	}
+}
+
+func TestAToolsProgressCannotSpoilTheJournal(t *testing.T) {
+	w := newWorld(t)
+	report := func(_ context.Context, call *protocol.Invocation) (json.RawMessage, error) {
+		call.Emit(protocol.Event{Progress: &protocol.Progress{Message: "0 of 0", Fraction: new(math.NaN())}})
+		return nil, nil
+	}
+	tools := catalog.New()
+	if err := tools.Add(protocol.Source{Name: "job", Tools: []protocol.Tool{w.tool("run", protocol.ToolMetadata{}, report)}}); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, w.start(engine.Options{Catalog: tools}).execute(`await api.job.run({})`), `{"status": "success"}`)
 }
