@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"iter"
 	"time"
 
+	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/sandbox"
 )
@@ -28,22 +30,53 @@ type Turn struct {
 
 // Call starts a call, and returns its number for [Turn.Await].
 func (t *Turn) Call(op sandbox.Op, tool string, args json.RawMessage) int {
+	if err := checkJSON("the input of "+cmp.Or(tool, string(op)), args, protocol.CodeInvalidArguments); err != nil {
+		refused := -1 - len(t.results) // a number that no call has
+		t.results[refused] = sandbox.Result{Err: err}
+		return refused
+	}
 	t.made++
-	t.step.Calls = append(t.step.Calls, sandbox.Call{Seq: t.made, Op: op, Tool: tool, Args: args})
+	t.step.Calls = append(t.step.Calls, sandbox.Call{Seq: t.made, Op: op, Tool: tool, Args: codec.MustMarshal(args)})
 	return t.made
 }
 
-// Await returns a call's result. Once the loop is dropped from memory, it fails at once.
+// dropped is the panic that unwinds a loop when it leaves memory.
+type dropped struct{}
+
+// Await returns a call's result. If the loop is dropped from memory, it never returns.
 func (t *Turn) Await(seq int) (json.RawMessage, error) {
 	for {
 		if result, arrived := t.results[seq]; arrived && result.Err != nil {
 			return nil, result.Err
 		} else if arrived {
-			return result.Value, nil
+			return asStored(result.Value), nil
 		}
 		if !t.yield(struct{}{}) {
-			return nil, errWithdrawn
+			panic(dropped{})
 		}
+	}
+}
+
+// asStored gives valid JSON the spacing that it will have on replay.
+func asStored(value json.RawMessage) json.RawMessage {
+	if value == nil {
+		return nil
+	}
+	return codec.MustMarshal(value)
+}
+
+// play runs l to its end.
+func (t *Turn) play(l Loop, input json.RawMessage) {
+	defer func() {
+		if cause := recover(); cause != nil && cause != (dropped{}) {
+			t.step.Failure = protocol.Errorf(protocol.CodeInternal, "the loop crashed: %v", cause)
+		}
+	}()
+	value, err := l(t, asStored(input))
+	if err != nil {
+		t.step.Failure = storable(protocol.AsError(err, protocol.CodeScriptError))
+	} else if t.step.Failure = checkResult("the loop", value); t.step.Failure == nil {
+		t.step.Returned, t.step.Value = true, value
 	}
 }
 
@@ -58,8 +91,7 @@ func (l Loop) Start(ctx context.Context, script sandbox.Script, results []sandbo
 	m := &loopMachine{turn: Turn{Host: host, Clock: script.Clock, results: map[int]sandbox.Result{}}}
 	m.resume, m.stop = iter.Pull(func(yield func(struct{}) bool) {
 		m.turn.yield = yield
-		value, err := l(&m.turn, script.Context)
-		m.turn.step.Returned, m.turn.step.Value, m.turn.step.Failure = err == nil, value, protocol.AsError(err, protocol.CodeScriptError)
+		m.turn.play(l, script.Context)
 	})
 	m.resume()
 	step, err := m.Deliver(ctx, results, budget)
@@ -82,4 +114,5 @@ func (m *loopMachine) Deliver(_ context.Context, results []sandbox.Result, _ tim
 	return step, nil
 }
 
-func (m *loopMachine) Close() { m.stop() }
+// Close does not wait, since what the loop has deferred may post to the caller's mail.
+func (m *loopMachine) Close() { go m.stop() }

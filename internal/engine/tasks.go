@@ -140,11 +140,16 @@ func (x *execution) runHandler(ctx context.Context, t *task, invocation *protoco
 }
 
 func checkResult(tool string, value json.RawMessage) *protocol.Error {
-	if err := protocol.CheckValue("the result of "+tool, value); err != nil {
+	return checkJSON("the result of "+tool, value, protocol.CodeInvalidResult)
+}
+
+// checkJSON refuses a value that the journal could not hold.
+func checkJSON(what string, value json.RawMessage, ifInvalid protocol.Code) *protocol.Error {
+	if err := protocol.CheckValue(what, value); err != nil {
 		return protocol.AsError(err, protocol.CodeTooLarge)
 	}
 	if value != nil && !codec.Valid(value) {
-		return protocol.Errorf(protocol.CodeInvalidResult, "the result of %s is not JSON", tool)
+		return protocol.Errorf(ifInvalid, "%s is not JSON", what)
 	}
 	return nil
 }

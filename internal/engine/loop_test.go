@@ -1,0 +1,46 @@
+package engine_test
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/protocol"
+)
+
+func TestALoopIsReplayedHoweverItSpacesItsJSON(t *testing.T) {
+	w := newWorld(t)
+	options := engine.Options{Scripts: engine.Loop(func(turn *engine.Turn, _ json.RawMessage) (json.RawMessage, error) {
+		return nil, call(turn, "shop.refund", `{"id": 7}`)
+	})}
+	n := w.start(options)
+	paused := n.execute("loop")
+	n.crash()
+	expect(t, w.start(options).answer(paused, yes), `{"status": "success"}`)
+}
+
+func TestAFaultyLoopFailsItsExecutionAlone(t *testing.T) {
+	for want, loop := range map[protocol.Code]engine.Loop{
+		protocol.CodeInvalidArguments: func(turn *engine.Turn, _ json.RawMessage) (json.RawMessage, error) {
+			return nil, call(turn, "log.add", `{"cut off`)
+		},
+		protocol.CodeInvalidResult: func(turn *engine.Turn, _ json.RawMessage) (json.RawMessage, error) {
+			return []byte("plain text"), call(turn, "log.add", "{}")
+		},
+		protocol.CodeInternal: func(*engine.Turn, json.RawMessage) (json.RawMessage, error) { panic("oops") },
+	} {
+		expect(t, newWorld(t).start(engine.Options{Scripts: loop}).execute("loop"), `{"errorInfo": {"code": "`+string(want)+`"}}`)
+	}
+}
+
+func TestALoopThatRetriesCanBeCancelled(t *testing.T) {
+	script := func(turn *engine.Turn) error {
+		for call(turn, "shop.refund", "{}") != nil {
+			turn.Emit(protocol.Event{Log: &protocol.LogEntry{Level: "warn", Message: "once more"}})
+		}
+		return nil
+	}
+	onFakeClock(t, engine.Limits{}, script, func(w *world, n *node) {
+		expect(w.t, n.cancel(n.execute("loop")), `{"status": "cancelled", "logs": null}`)
+	})
+}
