@@ -118,7 +118,10 @@ func (x *execution) nextCommit(release bool) journal.Commit {
 		record.UpdatedAt = time.Now().UnixMilli()
 	}
 	if status == protocol.StatusPaused {
-		record.PauseReason, record.WakeAt = x.open[0].Type, x.nextDue()
+		record.PauseReason = x.open[0].Type
+		if x.start.Pausable { // or else it needs an owner at once, if this one dies
+			record.WakeAt = x.nextDue()
+		}
 	}
 	return journal.Commit{Record: record, Entries: x.unsaved, Read: x.read, Release: release}
 }

@@ -129,13 +129,16 @@ func (x *execution) status() protocol.Status {
 	return protocol.StatusRunning
 }
 
+// draining reports whether a shutdown wants the execution to stop at its next pause.
+func (x *execution) draining() bool { return x.engine.draining.Load() && x.start.Pausable }
+
 // shouldLeave reports whether the execution can be dropped from memory after a commit.
 func (x *execution) shouldLeave(status protocol.Status, now time.Time) bool {
 	e := x.engine
 	if status.Ended() || e.stopping.Load() {
 		return true
 	}
-	if status != protocol.StatusPaused || !x.tasksResumable() || !e.draining.Load() && (len(x.waiters) > 0 || x.anyHeld()) {
+	if status != protocol.StatusPaused || !x.tasksResumable() || !x.draining() && (len(x.waiters) > 0 || x.anyHeld()) {
 		x.idleSince = time.Time{}
 		return false
 	}

@@ -48,7 +48,7 @@ func (x *execution) offerQuestions() {
 		switch {
 		case !x.start.Pausable && i < 0:
 			unheld = append(unheld, q)
-		case i >= 0 && (!x.engine.draining.Load() || !x.start.Pausable):
+		case i >= 0 && !x.draining():
 			x.offer(q, x.attachments[i])
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/internal/policy"
@@ -132,4 +134,35 @@ func TestAClientToolBlockedDuringAPauseIsNotHandedOut(t *testing.T) {
 
 	rules, _ := policy.Compile(policy.Config{Rules: []policy.Rule{{Action: policy.Block, Tool: []string{"shred"}}}})
 	expect(t, w.start(engine.Options{Policy: rules}).resume(x), `{"errorInfo": {"code": "BLOCKED"}}`)
+}
+
+func TestShutdownWaitsForAnExecutionThatMayNotPause(t *testing.T) {
+	script := func(turn *engine.Turn) error { return call(turn, "shop.refund", "{}") }
+	onFakeClock(t, engine.Limits{}, script, func(w *world, n *node) {
+		p := newPeer()
+		reply := inBackground(func() (*protocol.Execution, error) {
+			return n.Execute(w.t.Context(), p.client(), &protocol.ExecutionConfig{Code: "loop", Services: everyone, Pausable: new(false)})
+		})
+		<-p.asked
+		go func() { _ = n.Shutdown(w.t.Context()) }()
+		synctest.Wait()
+		p.answers <- yes
+		expect(w.t, <-reply, `{"status": "success"}`)
+	})
+}
+
+func TestAnExecutionThatMayNotPauseCarriesOnAfterACrash(t *testing.T) {
+	script := func(turn *engine.Turn) error { return call(turn, "shop.refund", "{}") }
+	onFakeClock(t, engine.Limits{}, script, func(w *world, n *node) {
+		p := newPeer()
+		inBackground(func() (*protocol.Execution, error) {
+			return n.Execute(w.t.Context(), p.client(), &protocol.ExecutionConfig{Code: "loop", Services: everyone, Pausable: new(false)})
+		})
+		<-p.asked
+		n.crash()
+		n = w.start(n.options)
+		time.Sleep(time.Second)
+		page, _ := n.List(w.t.Context(), engine.Client{Caller: ann}, &protocol.ListParams{})
+		expect(w.t, page.Executions, `[{"status": "error", "detail": "~may not pause"}]`)
+	})
 }

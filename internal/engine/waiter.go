@@ -84,7 +84,7 @@ func (x *execution) receive(w *waiter) {
 // answerWaiters prepares a reply for each waiter whose wait is over.
 func (x *execution) answerWaiters(status protocol.Status, now time.Time) {
 	paused := status == protocol.StatusPaused
-	closing := x.engine.stopping.Load() || paused && x.engine.draining.Load()
+	closing := x.engine.stopping.Load() || paused && x.draining()
 	news := x.reported != x.length()
 	for _, w := range x.waiters {
 		if status.Ended() || closing || w.overdue(now) || paused && !x.heldBy(w.Peer) && (news || !w.wantsNews) {
