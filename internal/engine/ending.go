@@ -89,7 +89,7 @@ func (t *task) hurry(grace time.Duration) {
 // A write that may have left is neither, but unknown.
 func (x *execution) giveUp(c *call, err *protocol.Error) {
 	switch {
-	case c.decision.Write && c.sent && !c.withheld:
+	case c.decision.Write && c.left():
 		x.fail(c, outcomeUnknown(c.Tool))
 	case err != nil:
 		x.fail(c, err)

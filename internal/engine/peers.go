@@ -60,8 +60,8 @@ func (x *execution) offerQuestions() {
 }
 
 func (x *execution) offer(q *question, to *attachment) {
-	callback := x.callback(q, !q.call.sent)
-	if q.Type == protocol.CallbackTool && !q.call.sent {
+	callback := x.callback(q, !q.call.left())
+	if q.Type == protocol.CallbackTool {
 		x.markSent(q.call)
 	}
 	ctx, cancel := background()

@@ -166,3 +166,14 @@ func TestAnExecutionThatMayNotPauseCarriesOnAfterACrash(t *testing.T) {
 		expect(w.t, page.Executions, `[{"status": "error", "detail": "~may not pause"}]`)
 	})
 }
+
+func TestAReplyThatFailedHandsOutNoToolCall(t *testing.T) {
+	n := newWorld(t).start(engine.Options{})
+	paused := n.run(protocol.ExecutionConfig{Code: `await atp.llm.call("?"); await api.client.note({})`, Tools: []protocol.ToolDefinition{{Name: "note"}}})
+	n.store.failWith(errDiskFull)
+	_, err := n.tryResume(ann, paused.ID, first(t, paused, "1"))
+	expectCode(t, err, protocol.CodeStoreUnavailable)
+	n.store.failWith(nil)
+	expect(t, n.answer(paused, "1"), `{"callbacks": [{"type": "tool", "redelivered": null}]}`)
+	expect(t, n.resume(paused), `{"callbacks": [{"type": "tool", "redelivered": true}]}`)
+}

@@ -114,8 +114,8 @@ func (x *execution) take(letter journal.Letter) {
 	if approval := outcome.Approval; approval != nil {
 		answer.Approved, answer.Reason, answer.Grant = &approval.Approved, approval.Reason, approval.Grant
 	}
-	if q.Type == protocol.CallbackTool && !c.sent { // the client saw it in a reply that was not meant for it
-		x.write(journal.Entry{Call: c.id, Sent: true})
+	if q.Type == protocol.CallbackTool { // the client may have seen it in a reply that was not meant for it
+		x.markSent(c)
 	}
 	x.write(journal.Entry{Call: c.id, Answer: answer})
 	x.precious = true

@@ -54,7 +54,7 @@ func (x *execution) dequeue() {
 			x.startTask(c)
 			continue
 		}
-		if c.decision.Write && !c.sent {
+		if c.decision.Write {
 			x.markSent(c)
 		}
 		x.outbox = append(x.outbox, func() { x.startTask(c) })
@@ -63,9 +63,14 @@ func (x *execution) dequeue() {
 
 // markSent records that c is about to leave. It must not before the next commit.
 func (x *execution) markSent(c *call) {
-	x.write(journal.Entry{Call: c.id, Sent: true})
-	c.withheld = true
+	if !c.sent {
+		x.write(journal.Entry{Call: c.id, Sent: true})
+		c.withheld = true
+	}
 }
+
+// left reports whether c may have reached whoever runs it.
+func (c *call) left() bool { return c.sent && !c.withheld }
 
 // isAtWork is false for a task that itself waits for a callback or a child.
 func (c *call) isAtWork() bool {

@@ -42,6 +42,7 @@ func (l *ledger) takes(v *visit, q *question) bool {
 type waiter struct {
 	*visit
 	view  *protocol.Execution // set once it is due, and sent after the commit
+	fresh map[*question]bool  // the tool calls that view hands out
 	reply chan error
 }
 
@@ -88,7 +89,8 @@ func (x *execution) answerWaiters(status protocol.Status, now time.Time) {
 	news := x.reported != x.length()
 	for _, w := range x.waiters {
 		if status.Ended() || closing || w.overdue(now) || paused && !x.heldBy(w.Peer) && (news || !w.wantsNews) {
-			w.view = x.view(status, x.handOutTools(w.visit))
+			w.fresh = x.handOutTools(w.visit)
+			w.view = x.view(status, w.fresh)
 		}
 	}
 }
@@ -96,12 +98,12 @@ func (x *execution) answerWaiters(status protocol.Status, now time.Time) {
 // handOutTools marks the client's tool calls as sent, and returns those that were not before.
 func (x *execution) handOutTools(v *visit) (fresh map[*question]bool) {
 	for _, q := range x.open {
-		if q.Type == protocol.CallbackTool && !q.call.sent && x.takes(v, q) {
+		if q.Type == protocol.CallbackTool && q.holder == nil && !q.call.left() && x.takes(v, q) {
 			if fresh == nil {
 				fresh = map[*question]bool{}
 			}
-			fresh[q] = true
-			x.write(journal.Entry{Call: q.call.id, Sent: true})
+			x.markSent(q.call)
+			fresh[q], q.call.withheld = true, false
 		}
 	}
 	return fresh
@@ -118,6 +120,9 @@ func (x *execution) deliverReplies(failure *protocol.Error) {
 	x.waiters = slices.DeleteFunc(x.waiters, func(w *waiter) bool {
 		switch {
 		case failure != nil:
+			for q := range w.fresh {
+				q.call.withheld = true
+			}
 			w.reply <- failure
 		case w.view == nil:
 			return false
