@@ -51,7 +51,12 @@ func (x *execution) cancel(by string) {
 // graceAfter is how long the writes in flight inside a settled call may go on. A script
 // that merely failed lets them finish, since cutting them off would lose their outcome.
 func (x *execution) graceAfter(c *call) time.Duration {
-	if c.run == nil || c.result.Withdrawn || c.result.Status == protocol.StatusCancelled {
+	for c.run == nil || c.result == nil || c.result.Withdrawn { // a child goes as the program that ended it
+		if c = c.parent; c == nil {
+			return 0
+		}
+	}
+	if c.result.Status == protocol.StatusCancelled {
 		return 0
 	}
 	return x.remaining(c.run)

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"encoding/json"
+	"errors"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -82,5 +83,20 @@ func TestAPauseExpiresAndIsLaterRemoved(t *testing.T) {
 		_, err = n.tryResume(ann, paused.ID)
 		expectCode(w.t, err, protocol.CodeNotFound)
 		w.wantSent()
+	})
+}
+
+func TestAFailureLetsAChildsWriteFinish(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		parent := func(turn *engine.Turn, _ json.RawMessage) (json.RawMessage, error) {
+			turn.Call(sandbox.OpTool, "nest.run", []byte(`{"loop":"child"}`))
+			_, _ = turn.Await(setTimer(turn, time.Second))
+			return nil, errors.New("oops")
+		}
+		child := func(turn *engine.Turn, _ json.RawMessage) (json.RawMessage, error) {
+			return nil, call(turn, "log.slow", `{"ms":2000}`)
+		}
+		n := newWorld(t).start(engine.Options{Scripts: engine.Loop(parent), Loops: map[string]engine.Loop{"child": child}})
+		expect(t, n.execute("loop"), `{"error": "oops", "outcomeUnknown": null, "calls": [{}, {"tool": "log.slow", "status": "success"}]}`)
 	})
 }
