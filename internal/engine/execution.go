@@ -195,7 +195,9 @@ func (x *execution) write(e journal.Entry) {
 	}
 	x.unsaved = append(x.unsaved, e)
 	x.unsavedBytes += e.Size()
-	x.audit(&e)
+	if e.Start == nil { // which is audited once the execution is sure to run
+		x.audit(&e)
+	}
 }
 
 // settle gives a call its result, which its program gets at its next step.

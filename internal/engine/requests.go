@@ -58,6 +58,7 @@ func (e *Engine) Execute(ctx context.Context, from Client, config *protocol.Exec
 			return nil, storeUnavailable(err)
 		}
 	}
+	x.audit(&journal.Entry{At: x.root.startedAt, Start: x.start})
 	w := newWaiter(v)
 	x.receive(w)
 	go x.live()

@@ -235,3 +235,12 @@ func TestAToolsProgressCannotSpoilTheJournal(t *testing.T) {
 	}
 	expect(t, w.start(engine.Options{Catalog: tools}).execute(`await api.job.run({})`), `{"status": "success"}`)
 }
+
+func TestARepeatedRequestIsAuditedOnce(t *testing.T) {
+	sink := &recordingSink{}
+	n := newWorld(t).start(engine.Options{Audit: sink})
+	for range 2 {
+		n.run(protocol.ExecutionConfig{Code: "return 1", IdempotencyKey: "once"})
+	}
+	expect(t, sink.events, `[{"eventType": "execution.started"}, {"eventType": "execution.ended"}]`)
+}
