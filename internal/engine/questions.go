@@ -154,7 +154,11 @@ func denied(tool, reason string) *protocol.Error {
 }
 
 func (x *execution) expireQuestions(now time.Time) {
-	for len(x.open) > 0 && x.open[0].expiresAt <= now.UnixMilli() {
+	due := func() bool { return len(x.open) > 0 && x.open[0].expiresAt <= now.UnixMilli() }
+	if due() {
+		x.readLetters() // another process may have taken an answer in time
+	}
+	for due() {
 		q := x.open[0]
 		x.giveUp(q.call, protocol.Errorf(protocol.CodePauseExpired, "nobody answered in time: %s", shorten(q.Title(), maxShownError)).
 			WithHint("It was neither approved nor denied. Ask again when someone is there, or raise limits.pause."))

@@ -100,3 +100,12 @@ func TestAFailureLetsAChildsWriteFinish(t *testing.T) {
 		expect(t, n.execute("loop"), `{"error": "oops", "outcomeUnknown": null, "calls": [{}, {"tool": "log.slow", "status": "success"}]}`)
 	})
 }
+
+func TestAnAnswerLeftJustInTimeDoesNotExpire(t *testing.T) {
+	script := func(turn *engine.Turn) error { return call(turn, "shop.refund", "{}") }
+	onFakeClock(t, engine.Limits{Pause: 1050 * time.Millisecond}, script, func(w *world, owner *node) {
+		paused := owner.execute("loop")
+		time.Sleep(1049 * time.Millisecond)
+		expect(w.t, w.start(owner.options).answer(paused, yes), `{"status": "success"}`)
+	})
+}
