@@ -30,7 +30,7 @@ type ledger struct {
 	timers    []*call // soonest first
 
 	questions map[string]*question
-	open      []*question // oldest first
+	open      []*question // soonest to expire first, which is oldest first unless the limit changed
 	grants    []*grant
 
 	names    map[sandbox.Query]sandbox.Names
@@ -182,8 +182,7 @@ func (l *ledger) applyRequest(e *journal.Entry) {
 	case sandbox.OpTool:
 		l.toolCalls = append(l.toolCalls, c)
 	case sandbox.OpTimer:
-		at, _ := slices.BinarySearchFunc(l.timers, c.Due+1, func(t *call, due int64) int { return cmp.Compare(t.Due, due) })
-		l.timers = slices.Insert(l.timers, at, c)
+		l.timers = schedule(l.timers, c, func(timer *call) int64 { return timer.Due })
 		parent.run.timers++
 	case journal.OpRun:
 		var program protocol.Program
@@ -227,7 +226,7 @@ func (l *ledger) applyQuestion(c *call, asked *journal.Question) {
 		gate: c.Op == sandbox.OpTool && asked.Type == protocol.CallbackApproval,
 	}
 	l.questions[asked.ID] = c.question
-	l.open = append(l.open, c.question)
+	l.open = schedule(l.open, c.question, func(q *question) int64 { return q.expiresAt })
 	switch asked.Type {
 	case protocol.CallbackLLM:
 		l.stats.LLMCalls++
@@ -312,6 +311,12 @@ func isUnknown(r *journal.Result) bool {
 func sourceOf(tool string) string {
 	source, _, _ := strings.Cut(tool, ".")
 	return source
+}
+
+// schedule inserts item after all those that are due no later.
+func schedule[T any](items []T, item T, due func(T) int64) []T {
+	at, _ := slices.BinarySearchFunc(items, due(item)+1, func(other T, after int64) int { return cmp.Compare(due(other), after) })
+	return slices.Insert(items, at, item)
 }
 
 // remove is quickest for the first item, which is the usual one.

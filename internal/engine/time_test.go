@@ -109,3 +109,19 @@ func TestAnAnswerLeftJustInTimeDoesNotExpire(t *testing.T) {
 		expect(w.t, w.start(owner.options).answer(paused, yes), `{"status": "success"}`)
 	})
 }
+
+func TestAShorterPauseLimitHoldsBesideOlderCallbacks(t *testing.T) {
+	script := func(turn *engine.Turn) error {
+		turn.Call(sandbox.OpTool, "shop.refund", []byte(`{"id":1}`))
+		_, _ = turn.Await(setTimer(turn, time.Second))
+		return call(turn, "shop.refund", `{"id":2}`)
+	}
+	onFakeClock(t, engine.Limits{}, script, func(w *world, n *node) {
+		x := n.execute("loop")
+		n.stop()
+		n.options.Limits.Pause = time.Minute
+		n = w.start(n.options)
+		time.Sleep(2 * time.Minute)
+		expect(w.t, n.get(x, 0), `{"errorInfo": {"code": "PAUSE_EXPIRED"}}`)
+	})
+}
