@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/fermata/fermata/internal/journal"
@@ -171,9 +172,9 @@ func (e *Engine) sweep(ctx context.Context) {
 	pruneAt := time.Now().Add(min(pruneEvery, time.Minute))
 	for failing := false; ; {
 		err := e.attendToDue(ctx)
-		if now := time.Now(); err == nil && !e.options.Passive && now.After(pruneAt) {
+		if now := time.Now(); !e.options.Passive && now.After(pruneAt) {
 			pruneAt = now.Add(pruneEvery)
-			err = e.options.Store.Prune(ctx, now.Add(-retention))
+			err = errors.Join(err, e.options.Store.Prune(ctx, now.Add(-retention)))
 		}
 		if err != nil && !failing && ctx.Err() == nil {
 			e.options.Logger.Error("cannot look after stored executions", "error", err)
@@ -199,7 +200,7 @@ func (e *Engine) attendToDue(ctx context.Context) error {
 			x.nudge()
 		case x == nil && !record.Owned && !e.options.Passive && e.home().Admits(record.Home) && !e.draining.Load() && !e.overloaded():
 			if _, failed := e.locate(ctx, record.ID, protocol.Caller{User: record.User}, false); failed != nil {
-				err = failed
+				err = fmt.Errorf("execution %s: %w", record.ID, failed)
 			}
 		}
 	}

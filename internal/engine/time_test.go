@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/internal/journal"
 	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/sandbox"
 )
@@ -123,5 +124,19 @@ func TestAShorterPauseLimitHoldsBesideOlderCallbacks(t *testing.T) {
 		n = w.start(n.options)
 		time.Sleep(2 * time.Minute)
 		expect(w.t, n.get(x, 0), `{"errorInfo": {"code": "PAUSE_EXPIRED"}}`)
+	})
+}
+
+func TestAnUnreadableJournalDoesNotHoldUpRetention(t *testing.T) {
+	onFakeClock(t, engine.Limits{Retention: time.Second}, func(*engine.Turn) error { return nil }, func(w *world, n *node) {
+		newer := journal.Commit{Entries: []journal.Entry{{Start: &journal.Start{Format: journal.Format + 1}}}}
+		newer.Record.ID, newer.Record.Status = "ex_newer", protocol.StatusRunning
+		if err := n.store.Commit(w.t.Context(), newer); err != nil {
+			w.t.Fatal(err)
+		}
+		ended := n.execute("loop")
+		time.Sleep(5 * time.Second)
+		_, err := n.tryResume(ann, ended.ID)
+		expectCode(w.t, err, protocol.CodeNotFound)
 	})
 }
