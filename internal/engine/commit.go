@@ -30,6 +30,8 @@ type commits struct {
 	// should not lose. Its commit waits for the script's next move, to serve that too.
 	precious bool
 
+	listings []chan struct{} // closed once the store has been told the status
+
 	held      []*call // whose results' values are in memory
 	heldBytes int
 
@@ -66,6 +68,18 @@ func (x *execution) commitIfNeeded(status protocol.Status, leaving bool, now tim
 	x.announcePause(status)
 	x.deliverReplies(nil)
 	return true
+}
+
+// serveListings stores the status for those who wait to list it.
+func (x *execution) serveListings(status protocol.Status) {
+	if len(x.listings) > 0 && x.record.Status != status {
+		_ = x.save(false) // the listing is then out of date, which is no reason to stop a script
+	}
+	x.listed.Store(x.record.Status == status)
+	for _, listing := range x.listings {
+		close(listing)
+	}
+	x.listings = nil
 }
 
 func (x *execution) flushOutbox() {

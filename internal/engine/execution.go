@@ -114,9 +114,12 @@ func (x *execution) advance() bool {
 	x.answerWaiters(status, now)
 	leaving := x.shouldLeave(status, now)
 	saved := x.commitIfNeeded(status, leaving, now)
-	x.listed.Store(x.record.Status == status)
+	if x.lost || leaving && (saved || x.engine.stopping.Load()) {
+		return false
+	}
+	x.serveListings(status)
 	x.setMeters()
-	return !x.lost && (!leaving || !saved && !x.engine.stopping.Load())
+	return true
 }
 
 func (x *execution) status() protocol.Status {

@@ -237,3 +237,18 @@ func TestACallThatNoLongerNeedsApprovalStopsAsking(t *testing.T) {
 	x = n.must(n.Resume(t.Context(), engine.Client{Caller: ann}, &protocol.ResumeParams{ExecutionID: x.ID, Answers: []protocol.Answer{granted}, Wait: new(int64(0))}))
 	expect(t, x, `{"status": "running", "callbacks": null}`)
 }
+
+func TestListingDoesNotEndAReadWhileTheStoreFails(t *testing.T) {
+	w := newWorld(t)
+	n := w.start(engine.Options{})
+	reply := inBackground(func() (*protocol.Execution, error) {
+		return n.Execute(t.Context(), engine.Client{Caller: ann}, &protocol.ExecutionConfig{Code: "await api.shop.hang({})"})
+	})
+	<-w.arrived
+	n.store.failWith(errDiskFull)
+	if _, err := n.List(t.Context(), engine.Client{Caller: admin}, &protocol.ListParams{}); err != nil {
+		t.Fatal(err)
+	}
+	close(w.release)
+	expect(t, <-reply, `{"status": "success"}`)
+}

@@ -206,14 +206,17 @@ func (e *Engine) publishRunning(ctx context.Context, filter protocol.ListParams)
 	}
 	e.mu.Unlock()
 
-	waiters := make([]*waiter, len(unlisted))
+	published := make([]chan struct{}, len(unlisted))
 	for i, x := range unlisted { // all at once, so that they share an fsync
-		onlooker := Client{Caller: protocol.Caller{User: x.user}}
-		waiters[i] = newWaiter(&visit{Client: onlooker, services: &protocol.ClientServices{}, deadline: time.Now(), unheard: true})
-		x.post(func() { x.receive(waiters[i]) })
+		published[i] = make(chan struct{})
+		x.post(func() { x.listings = append(x.listings, published[i]) })
 	}
 	for i, x := range unlisted {
-		_, _ = x.await(ctx, waiters[i]) // one that fails is merely left out
+		select {
+		case <-published[i]:
+		case <-x.gone:
+		case <-ctx.Done():
+		}
 	}
 }
 

@@ -19,7 +19,6 @@ type visit struct {
 	starts    bool // it is an execute, and its peer is told the id
 	tag       string
 	wantsNews bool // a pause that has been reported does not end its wait
-	unheard   bool // no client sees the reply
 }
 
 func (v *visit) cancels() bool { return len(v.letters) == 1 && v.letters[0].ID == "" }
@@ -127,7 +126,7 @@ func (x *execution) deliverReplies(failure *protocol.Error) {
 		case w.view == nil:
 			return false
 		default:
-			if w.view.Status == protocol.StatusPaused && !w.unheard {
+			if w.view.Status == protocol.StatusPaused {
 				x.reported = x.length()
 			}
 			w.reply <- nil
