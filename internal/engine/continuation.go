@@ -61,8 +61,15 @@ func (l *ledger) bequeath(entries []journal.Entry) (calls []journal.Recorded) {
 			args[e.Call] = e.Request.Args
 		case e.Result != nil && c != l.root && c.parent.run != nil && !e.Result.Withdrawn:
 			recorded := journal.Recorded{Op: c.Op, Tool: c.Tool, Args: args[e.Call], Write: c.decision.Write, Completed: c.completed(), Result: *e.Result}
+			if len(c.inner) > 0 {
+				recorded.ID = l.id + "-" + c.id
+			}
+			if c.parent != l.root {
+				recorded.Within = l.id + "-" + c.parent.parent.id
+			}
 			if e.Result.Reused {
-				reused[c.Matches], recorded.Write = true, l.estate.calls[c.Matches-1].Write
+				original := l.estate.calls[c.Matches-1]
+				reused[c.Matches], recorded.Write, recorded.ID = true, original.Write, original.ID
 			}
 			if !recorded.Completed {
 				recorded.Result.Value = nil // an approval is never inherited
@@ -95,11 +102,12 @@ type estate struct {
 	// retry loop does not repeat the attempt that failed, and with it the effect.
 	byKey  map[string][]int
 	writes map[string][]int // by tool: those that took effect, or may have
+	inside map[string][]int // by the ID of the call whose children made them
 	last   int              // the last completed one
 }
 
 func newEstate(calls []journal.Recorded) estate {
-	s := estate{calls: calls, claimed: make([]bool, len(calls)), byKey: map[string][]int{}, writes: map[string][]int{}}
+	s := estate{calls: calls, claimed: make([]bool, len(calls)), byKey: map[string][]int{}, writes: map[string][]int{}, inside: map[string][]int{}}
 	for _, completed := range []bool{true, false} {
 		for i, recorded := range calls {
 			if recorded.Completed != completed {
@@ -109,6 +117,9 @@ func newEstate(calls []journal.Recorded) estate {
 			s.byKey[key] = append(s.byKey[key], i+1)
 			if recorded.Write && (completed || isUnknown(&recorded.Result)) {
 				s.writes[recorded.Tool] = append(s.writes[recorded.Tool], i+1)
+			}
+			if recorded.Within != "" {
+				s.inside[recorded.Within] = append(s.inside[recorded.Within], i+1)
 			}
 			if completed {
 				s.last = i + 1
@@ -135,9 +146,16 @@ func (s *estate) match(request journal.Request) int {
 	return s.firstUnclaimed(s.byKey, callKey(request.Op, request.Tool, request.Args))
 }
 
+// claim takes a call and, if that will not run again, those of its children.
 func (s *estate) claim(place int) {
-	if place > 0 {
-		s.claimed[place-1] = true
+	if place == 0 {
+		return
+	}
+	s.claimed[place-1] = true
+	if recorded := &s.calls[place-1]; recorded.Completed {
+		for _, inner := range s.inside[recorded.ID] {
+			s.claim(inner)
+		}
 	}
 }
 

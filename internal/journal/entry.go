@@ -68,6 +68,9 @@ type Recorded struct {
 	Tool  string          `json:"tool,omitempty"`
 	Args  json.RawMessage `json:"args"`
 	Write bool            `json:"write,omitzero"`
+	// ID names a call that ran children, and Within is that name on each of their calls.
+	ID     string `json:"id,omitempty"`
+	Within string `json:"within,omitempty"`
 	// Completed says that a matching call gets Result instead of running.
 	Completed bool   `json:"completed,omitzero"`
 	Result    Result `json:"result"`
