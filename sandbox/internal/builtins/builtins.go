@@ -10,6 +10,8 @@ import (
 
 	"github.com/dlclark/regexp2/v2"
 	"github.com/dop251/goja"
+
+	"github.com/fermata/fermata/sandbox/internal/builtins/native"
 )
 
 // Hooks are a script's only view of the world.
@@ -20,16 +22,19 @@ type Hooks struct {
 	SetTimer func(ms float64, fire func())
 }
 
-// Setup changes process-wide settings. A worker calls it once, before its first script.
+// Setup changes goja and the local time zone for the whole process.
+// A worker calls it once, before it makes a runtime.
 func Setup() {
 	time.Local = time.UTC
+	vm := goja.New()
+	overrideMethods(vm)
+	completeGlobals(templateOf(vm.GlobalObject()))
 	// The default fails /"(?:[^"\\]|\\.)*"/ on 30 kB. The worker's memory limit is the real bound.
 	regexp2.DefaultOptimizationOptions.MaxBacktrackingStackSize = -1
 }
 
-// Install prepares a fresh runtime. It replaces the global object, so add other globals afterwards.
+// Install gives a runtime its hooks. Every runtime needs it before it runs a script.
 func Install(vm *goja.Runtime, hooks Hooks) {
-	r := &realm{vm: vm, hooks: hooks}
-	r.replaceGlobal()
-	r.mendPrimitives()
+	held := vm.ToValue(&realm{vm: vm, hooks: hooks})
+	native.Check(vm.GlobalObject().DefineDataPropertySymbol(realmKey, held, goja.FLAG_FALSE, goja.FLAG_FALSE, goja.FLAG_FALSE))
 }

@@ -38,7 +38,7 @@ var tailorings = map[string]tailoring{
 	"hi": {rules: "hi", first: unicode.Devanagari},
 	"ja": {rules: "ja"},
 	"ko": {rules: "ko", first: unicode.Hangul},
-	"nb": {rules: "nb", movesASCII: true},
+	"nb": {rules: "nn", movesASCII: true},
 	"pl": {rules: "pl"},
 	"ru": {rules: "ru", first: unicode.Cyrillic},
 	"sv": {rules: "sv"},
@@ -117,19 +117,20 @@ func (c collator) compare(a, b string) int {
 		return c.comparePlain(a, b)
 	}
 	a, b = norm.NFD.String(a), norm.NFD.String(b)
-	if order := c.compareScripts(a, b); order != 0 {
+	level := letters
+	if c.accents {
+		level = lettersAndAccents
+	}
+	if order := c.compareKeys(a, b, level); order != 0 || !c.cases {
 		return order
 	}
-	if c.cases && !c.accents { // the letters, and then their cases alone
-		return cmp.Or(c.compareKeys(a, b, 1), c.compareKeys(withoutMarks(a), withoutMarks(b), 3))
+	if !c.accents {
+		a, b = withoutMarks(a), withoutMarks(b)
 	}
-	switch {
-	case c.cases:
-		return c.compareKeys(a, b, 3)
-	case c.accents:
-		return c.compareKeys(a, b, 2)
+	if c.upperFirst { // which x/text does not offer
+		a, b = strings.Map(c.swapCase, a), strings.Map(c.swapCase, b)
 	}
-	return c.compareKeys(a, b, 1)
+	return c.compareKeys(a, b, everything)
 }
 
 // prepare rewrites text so that the default options give the order that was asked for.
@@ -137,27 +138,24 @@ func (c collator) prepare(text string) string {
 	if c.numeric {
 		text = withCountedDigits(text)
 	}
-	if !c.ignorePunctuation && !c.upperFirst {
-		return text
+	if c.ignorePunctuation {
+		text = without(text, unicode.Punct, unicode.White_Space)
 	}
-	return strings.Map(func(r rune) rune {
-		switch {
-		case c.ignorePunctuation && (unicode.IsPunct(r) || unicode.IsSpace(r)):
-			return -1
-		case !c.upperFirst:
-			return r
-		case unicode.IsUpper(r):
-			return c.casing().ToLower(r)
-		}
-		return c.casing().ToUpper(r)
-	}, text)
+	if c.first != nil {
+		text = withScriptFirst(text, c.first)
+	}
+	return text
 }
 
-func (c collator) casing() unicode.SpecialCase {
+func (c collator) swapCase(r rune) rune {
+	var casing unicode.SpecialCase
 	if c.rules == "tr" {
-		return unicode.TurkishCase
+		casing = unicode.TurkishCase
 	}
-	return nil
+	if unicode.IsUpper(r) {
+		return casing.ToLower(r)
+	}
+	return casing.ToUpper(r)
 }
 
 // withCountedDigits starts each run of digits with its length, so that 9 goes before 10.
@@ -177,9 +175,11 @@ func withCountedDigits(text string) string {
 	}
 }
 
-func withoutMarks(text string) string {
+func withoutMarks(text string) string { return without(text, unicode.Mn) }
+
+func without(text string, classes ...*unicode.RangeTable) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Mn, r) {
+		if unicode.In(r, classes...) {
 			return -1
 		}
 		return r
@@ -204,33 +204,32 @@ func (c collator) comparePlain(a, b string) int {
 	if len(a) != len(b) || !c.cases {
 		return cmp.Compare(len(a), len(b))
 	}
-	return strings.Compare(b, a) // they differ only in case, and lower case goes first
+	if c.upperFirst { // they differ only in case, and upper case has the lower bytes
+		return strings.Compare(a, b)
+	}
+	return strings.Compare(b, a)
 }
 
-// compareScripts decides between strings whose first different letters are in the favoured script and in another.
-func (c collator) compareScripts(a, b string) int {
-	if c.first == nil {
-		return 0
-	}
-	x, y := []rune(strings.ToLower(withoutMarks(a))), []rune(strings.ToLower(withoutMarks(b)))
-	for i := range min(len(x), len(y)) {
-		switch xFirst, yFirst := unicode.Is(c.first, x[i]), unicode.Is(c.first, y[i]); {
-		case x[i] == y[i]:
-		case xFirst == yFirst, !unicode.IsLetter(x[i]), !unicode.IsLetter(y[i]):
-			return 0
-		case xFirst:
-			return -1
-		default:
-			return 1
+// withScriptFirst puts a 9 before each letter of a script, which places it between the digits and Latin.
+func withScriptFirst(text string, script *unicode.RangeTable) string {
+	var marked strings.Builder
+	for _, r := range text {
+		if unicode.Is(script, r) && unicode.IsLetter(r) {
+			marked.WriteByte('9')
 		}
+		marked.WriteRune(r)
 	}
-	return 0
+	return marked.String()
 }
 
-type ruleSet struct {
-	rules string
-	level int
-}
+// What a comparison heeds, as the "ks" key of a language tag says it.
+const (
+	letters           = "level1"
+	lettersAndAccents = "level2"
+	everything        = "level3"
+)
+
+type ruleSet struct{ rules, level string }
 
 // keyMakers keeps x/text's collators, which are slow to make and unsafe to share.
 var keyMakers struct {
@@ -239,14 +238,13 @@ var keyMakers struct {
 	buffer  collate.Buffer
 }
 
-// compareKeys heeds letters at level 1, accents too at level 2, and case at level 3.
-func (c collator) compareKeys(a, b string, level int) int {
+func (c collator) compareKeys(a, b, level string) int {
 	keyMakers.Lock()
 	defer keyMakers.Unlock()
 	set := ruleSet{c.rules, level}
 	maker := keyMakers.byRules[set]
 	if maker == nil {
-		tag := must(language.Make(c.rules).SetTypeForKey("ks", "level"+padded(level, 1)))
+		tag := must(language.Make(c.rules).SetTypeForKey("ks", level))
 		maker = collate.New(tag)
 		if keyMakers.byRules == nil {
 			keyMakers.byRules = map[ruleSet]*collate.Collator{}

@@ -185,7 +185,7 @@ func (t *dateTable) pattern(d dateFields, cycle string) string {
 	switch {
 	case !d.hasClock() && d.zone == "":
 		return t.Days[day]
-	case !d.hasDate():
+	case !d.hasDate() && (d.weekday == "" || d.fraction == 0):
 		pattern = t.Clocks[key(d.weekday, d.hour, d.minute, d.second, d.zone, cycle)]
 	default:
 		pattern = strings.Replace(t.Joins[day], "{day}", t.Days[day], 1)

@@ -26,6 +26,12 @@ func Namespace(vm *goja.Runtime, now func() int64) *goja.Object {
 	native.Method(vm, namespace, "getCanonicalLocales", func(call goja.FunctionCall) goja.Value {
 		return listLocales(vm, call.Argument(0), func(string) bool { return true })
 	})
+	native.Method(vm, namespace, "supportedValuesOf", func(call goja.FunctionCall) goja.Value {
+		if key := call.Argument(0).String(); key != "timeZone" {
+			panic(native.Error(vm, "RangeError", "The key %q is not supported; only timeZone is", key))
+		}
+		return vm.NewArray(table[[]any]("zoneIDs")...)
+	})
 	return namespace
 }
 

@@ -55,7 +55,7 @@ type locale struct {
 }
 
 // synonyms are other ways to write a supported locale.
-var synonyms = map[string]string{"no": "nb-NO", "no-NO": "nb-NO", "zh-Hans": "zh-CN", "zh-Hans-CN": "zh-CN", "zh-Hant": "zh-TW", "zh-Hant-TW": "zh-TW"}
+var synonyms = map[string]string{"no": "nb-NO", "no-NO": "nb-NO", "tr-TR": "tr", "zh-Hans": "zh-CN", "zh-Hans-CN": "zh-CN", "zh-Hant": "zh-TW", "zh-Hant-TW": "zh-TW"}
 
 // localeFor returns nil for a canonical tag that is not supported.
 func localeFor(tag string) *locale {
@@ -127,4 +127,9 @@ func listLocales(vm *goja.Runtime, argument goja.Value, keep func(tag string) bo
 		}
 	}
 	return vm.NewArray(kept...)
+}
+
+// Language returns the language of a locales argument.
+func Language(vm *goja.Runtime, locales goja.Value) string {
+	return resolveLocale(vm, locales).language
 }

@@ -110,6 +110,9 @@ func (f *numberFormat) readCurrency(o *options) int {
 	f.currency = cmp.Or(symbol.Text, code)
 	if display == "name" {
 		f.words = table[map[string]byPlural[string]](o.locale.folder + "currencyNames")[listed]
+		named := *f.shape
+		named.Group = f.table.Shapes["standard0"].Group // some locales group money in their own way
+		f.shape = &named
 	} else {
 		f.shape = f.table.Shapes[sign+strconv.Itoa(symbol.Shape)]
 	}
@@ -179,7 +182,7 @@ func (f *numberFormat) format(d decimal) parts {
 	patterns := f.shape.Standard
 	if f.compact != nil {
 		form := f.compactForm(magnitude)
-		patterns = form.Forms.pick(f.locale.plural("cardinal", whole, fraction))
+		patterns = form.Forms.pick(f.locale.plurals("cardinal").of(shown, places, 0))
 		if whole == "1" && fraction == "" && form.ExactlyOne[0] != "" {
 			patterns = form.ExactlyOne
 		}
@@ -188,12 +191,7 @@ func (f *numberFormat) format(d decimal) parts {
 	if f.words == nil {
 		return result
 	}
-	category := "other"
-	if !d.nan && !d.infinite {
-		whole, fraction = shown.shifted(shift).written(places - shift)
-		category = f.locale.plural("cardinal", whole, fraction)
-	}
-	return around(f.words.pick(category), result, f.currency)
+	return around(f.words.pick(f.locale.plurals("cardinal").of(shown, places, shift)), result, f.currency)
 }
 
 // shift is the power of ten that the notation takes out of a number of this magnitude.

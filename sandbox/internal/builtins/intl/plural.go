@@ -12,7 +12,7 @@ type pluralTable struct {
 	Categories               []any
 	Integers                 []string // 0 to 199; a larger one goes by its last two digits
 	Millions                 string
-	ZeroFractions, Fractions []string // 0.0, 1.0 and 2.0; 0.5, 1.5 and 2.5
+	ZeroFractions, Fractions []string // 0.0, 1.0 and 2.0 (not for ordinals); 0.5, 1.5 and 2.5
 }
 
 // byPlural holds a form for each plural category that differs from "other".
@@ -29,35 +29,35 @@ func (l *locale) plurals(kind string) pluralTable {
 	return table[map[string]pluralTable](l.folder + "plurals")[kind]
 }
 
-// plural gives the category of a number as it is written; kind is "cardinal" or "ordinal".
-func (l *locale) plural(kind, whole, fraction string) string {
-	rules := l.plurals(kind)
+// of gives the category of d, written with at least this many places and times ten to the power of shift.
+func (t pluralTable) of(d decimal, places, shift int) string {
+	whole, fraction := d.shifted(shift).written(places - shift)
 	n, _ := strconv.Atoi(whole[max(len(whole)-2, 0):])
 	if len(whole) > 2 {
 		n += 100
 	}
 	switch {
+	case d.nan || d.infinite:
+		return "other"
+	case (shift < 0 || shift > 5) && t.Millions != t.Integers[100]: // as in "1,5 million d'euros"
+		return t.Millions
 	case strings.Trim(fraction, "0") != "":
-		return rules.Fractions[min(n, 2)]
-	case fraction != "" && kind == "cardinal":
-		return rules.ZeroFractions[min(n, 2)]
+		return t.Fractions[min(n, 2)]
+	case fraction != "" && t.ZeroFractions != nil:
+		return t.ZeroFractions[min(n, 2)]
 	case strings.HasSuffix(whole, "000000"):
-		return rules.Millions
+		return t.Millions
 	}
-	return rules.Integers[n]
+	return t.Integers[n]
 }
 
 func buildPluralRules(self instance, o *options) {
-	kind := o.settle("type", "cardinal", "ordinal")
+	rules := o.locale.plurals(o.settle("type", "cardinal", "ordinal"))
 	rounding := readRounding(o, 0, 3, false)
-	o.report("pluralCategories", o.locale.plurals(kind).Categories)
+	o.report("pluralCategories", rules.Categories)
 	self.method("select", func(call goja.FunctionCall) any {
 		d, places := rounding.apply(decimalOf(call.Argument(0).ToNumber()))
-		if d.nan || d.infinite {
-			return "other"
-		}
-		whole, fraction := d.written(places)
-		return o.locale.plural(kind, whole, fraction)
+		return rules.of(d, places, 0)
 	})
 	self.lacks("selectRange")
 }

@@ -1,6 +1,8 @@
 package intl
 
 import (
+	"math"
+	"strconv"
 	"strings"
 
 	"github.com/dop251/goja"
@@ -86,7 +88,7 @@ func buildRelativeTimeFormat(self instance, o *options) {
 		if !ok {
 			panic(o.rangeError("Invalid unit argument for format() '%s'", call.Argument(1)))
 		}
-		if word := unit.Words[count.String()]; worded && word != "" {
+		if word := unit.Words[hundredths(count.ToFloat())]; worded && word != "" {
 			return parts{{kind: literal, value: word}}
 		}
 		forms := unit.Future
@@ -98,9 +100,13 @@ func buildRelativeTimeFormat(self instance, o *options) {
 			number[i].unit = name
 		}
 		rounded, places := numbers.rounding.apply(d)
-		whole, fraction := rounded.written(places)
-		return around(forms.pick(o.locale.plural("cardinal", whole, fraction)), number, "")
+		return around(forms.pick(o.locale.plurals("cardinal").of(rounded, places, 0)), number, "")
 	})
+}
+
+// hundredths writes n as closely as ICU looks when it chooses a word such as "today".
+func hundredths(n float64) string {
+	return strconv.FormatFloat(math.Round(n*100)/100+0, 'f', -1, 64) // adding 0 drops the sign of -0
 }
 
 func buildDisplayNames(self instance, o *options) {

@@ -60,3 +60,14 @@ func String(vm *goja.Runtime, value goja.Value) goja.String {
 	}
 	return vm.ToValue(value.String()).(goja.String) // ToString leaves other primitives as they are
 }
+
+// Call calls a method of this, and lets its exceptions pass.
+func Call(vm *goja.Runtime, this goja.Value, method string, args ...goja.Value) goja.Value {
+	function, callable := goja.AssertFunction(this.ToObject(vm).Get(method))
+	if !callable {
+		panic(vm.NewTypeError("%s is not a function", method))
+	}
+	result, err := function(this, args...)
+	Check(err)
+	return result
+}

@@ -61,7 +61,7 @@ export function dates(locale) {
   const days = combinations({ weekday: widths, year: digits, month: [...digits, ...widths], day: digits }).slice(1);
   const clocks = combinations({ weekday: widths, hour: digits, minute: digits, second: digits, timeZoneName: zoneStyles, hourCycle: cycles });
   /** @type {Intl.DateTimeFormatOptions} */
-  const clock = { hour: "numeric", minute: "numeric" };
+  const clock = { hour: "numeric", minute: "numeric", second: "numeric", fractionalSecondDigits: 1 }; // no weekday has a pattern with this
   const fraction = new Intl.DateTimeFormat(locale, { second: "numeric", fractionalSecondDigits: 1 }).formatToParts(0);
   return {
     days: table(days, pattern),

@@ -53,7 +53,7 @@ func generate(ctx context.Context) error {
 	if err := archive.Close(); err != nil {
 		return err
 	}
-	return os.WriteFile("locales.zip", packed.Bytes(), 0o600)
+	return os.WriteFile("locales.zip", packed.Bytes(), 0o644) //nolint:gosec // a source file
 }
 
 // zoneNames lists the zones that time/tzdata holds. Node lists none of their aliases.

@@ -63,8 +63,9 @@ export function numbers(locale) {
     /** @type {Intl.NumberFormatOptions} */
     const style = { style: "currency", currency, currencyDisplay };
     const parts = new Intl.NumberFormat(locale, { ...style, minimumFractionDigits: 1 }).formatToParts(-12345);
+    const accounted = new Intl.NumberFormat(locale, { ...style, currencySign: "accounting" }).formatToParts(-1);
     const text = valueOf(parts, "currency");
-    const look = [numberPattern(parts), valueOf(parts, "group"), valueOf(parts, "decimal"), /^\p{S}/u.test(text), /\p{S}$/u.test(text)].join();
+    const look = [numberPattern(parts), numberPattern(accounted), valueOf(parts, "group"), valueOf(parts, "decimal"), /^\p{S}/u.test(text), /\p{S}$/u.test(text)].join();
     if (!looks.includes(look)) {
       shapes[`standard${looks.length}`] = shape(locale, style);
       shapes[`accounting${looks.length}`] = shape(locale, { ...style, currencySign: "accounting" });
@@ -92,7 +93,9 @@ export function currencyNames(locale) {
   return tabulate([...currencies, unknownCurrency], (currency) => {
     const format = named(currency);
     return byPlural(locale, (count) => {
-      const parts = format.formatToParts(count);
+      const all = format.formatToParts(count);
+      const name = all.findLast((part) => part.type === "currency"); // Node gives the Turkish lira a symbol as well
+      const parts = all.filter((part) => part.type !== "currency" || part === name);
       return numberPattern(parts).replace("{currency}", (field) => (currency === unknownCurrency ? field : `{currency:${valueOf(parts, "currency")}}`));
     });
   });

@@ -5,8 +5,9 @@ import { currencyNames, numbers, units } from "./numbers.mjs";
 import { lists, names, plurals, relativeTimes } from "./words.mjs";
 
 // The first locale of each language also serves the bare language.
+// Turkish has no region, because with one Node garbles the names of currencies.
 const locales = `en-US en-GB en-CA en-AU en-IN en-IE en-NZ en-SG en-ZA de-DE de-AT de-CH fr-FR fr-CA es-ES es-MX it-IT
-  pt-BR pt-PT nl-NL sv-SE da-DK nb-NO fi-FI pl-PL ru-RU tr-TR ja-JP zh-CN zh-TW ko-KR hi-IN id-ID`.split(/\s+/);
+  pt-BR pt-PT nl-NL sv-SE da-DK nb-NO fi-FI pl-PL ru-RU tr ja-JP zh-CN zh-TW ko-KR hi-IN id-ID`.split(/\s+/);
 
 const { byName, samples } = zones(process.argv.slice(2));
 /** @type {Record<string, (locale: string) => unknown>} */
@@ -16,6 +17,7 @@ const topics = { numbers, currencyNames, units, dates, zoneNames: (locale) => zo
 const tables = [
   { path: "locales", data: locales },
   { path: "zones", data: byName },
+  { path: "zoneIDs", data: Intl.supportedValuesOf("timeZone") },
 ];
 for (const locale of locales) {
   for (const [topic, table] of Object.entries(topics)) tables.push({ path: `${locale}/${topic}`, data: table(locale) });

@@ -9,7 +9,7 @@ export const plurals = (locale) =>
       categories: whole.resolvedOptions().pluralCategories,
       integers: range(200).map((n) => whole.select(n)),
       millions: whole.select(1e6),
-      zeroFractions: range(3).map((n) => decimal.select(n)),
+      zeroFractions: type === "cardinal" ? range(3).map((n) => decimal.select(n)) : undefined,
       fractions: range(3).map((n) => decimal.select(n + 0.5)),
     };
   });

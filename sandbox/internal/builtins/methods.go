@@ -1,0 +1,112 @@
+package builtins
+
+import (
+	"math"
+	"math/big"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/dop251/goja"
+
+	"github.com/fermata/fermata/sandbox/internal/builtins/intl"
+	"github.com/fermata/fermata/sandbox/internal/builtins/native"
+)
+
+// A mender makes one runtime's version of a method, given goja's.
+type mender func(vm *goja.Runtime, standard native.Func) native.Func
+
+func override(object *goja.Object, name string, mend mender) {
+	templateOf(object).change(name, func(vm *goja.Runtime, standard goja.Value) goja.Value {
+		return native.Function(vm, name, mend(vm, native.Body(standard)))
+	})
+}
+
+// overrideMethods replaces each of goja's methods whose answer is not Node's. It reaches their templates through vm.
+func overrideMethods(vm *goja.Runtime) {
+	prototypeOf := func(primitive any) *goja.Object { return vm.ToValue(primitive).ToObject(vm).Prototype() }
+
+	arrays := vm.NewArray().Prototype()
+	override(arrays, "sort", sortThen(overwrite))
+	override(arrays, "toSorted", sortThen(newArray))
+	override(arrays, "toLocaleString", formatItems)
+
+	texts := prototypeOf("")
+	override(texts, "localeCompare", localeCompare)
+	override(texts, "toLocaleLowerCase", changeCase(unicode.TurkishCase.ToLower))
+	override(texts, "toLocaleUpperCase", changeCase(unicode.TurkishCase.ToUpper))
+
+	override(prototypeOf(0), "toLocaleString", formatNumber)
+	override(prototypeOf(new(big.Int)), "toLocaleString", formatNumber)
+	override(vm.Get("Math").ToObject(vm), "log10", exactLog10)
+
+	class := vm.Get("Date").ToObject(vm)
+	override(class, "parse", parseDate)
+	dates := class.Get("prototype").ToObject(vm)
+	override(dates, "toString", spellOutUTC)
+	override(dates, "toTimeString", spellOutUTC)
+	override(dates, "toLocaleString", formatDate(intl.ToLocaleString))
+	override(dates, "toLocaleDateString", formatDate(intl.ToLocaleDateString))
+	override(dates, "toLocaleTimeString", formatDate(intl.ToLocaleTimeString))
+}
+
+func localeCompare(vm *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		if isNothing(call.This) {
+			return standard(call) // which throws
+		}
+		return vm.ToValue(intl.Compare(vm, call.This.String(), call.Argument(0).String(), call.Argument(1), call.Argument(2)))
+	}
+}
+
+// changeCase heeds Turkish, the one supported language with rules of its own.
+func changeCase(turkish func(rune) rune) mender {
+	return func(vm *goja.Runtime, standard native.Func) native.Func {
+		return func(call goja.FunctionCall) goja.Value {
+			if !isNothing(call.This) && len(call.Arguments) > 0 && intl.Language(vm, call.Argument(0)) == "tr" {
+				call.This = vm.ToValue(strings.Map(turkish, call.This.String()))
+			}
+			return standard(call)
+		}
+	}
+}
+
+func formatNumber(vm *goja.Runtime, _ native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		return vm.ToValue(intl.FormatNumber(vm, call.This, call.Argument(0), call.Argument(1)))
+	}
+}
+
+// formatItems passes the locale and options on to each item, which goja does not.
+func formatItems(vm *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		if len(call.Arguments) == 0 {
+			return standard(call)
+		}
+		args := slices.Clone(call.Arguments)
+		var texts []string
+		vm.ForOf(call.This, func(item goja.Value) bool {
+			text := ""
+			if !isNothing(item) {
+				text = native.Call(vm, item, "toLocaleString", args...).String()
+			}
+			texts = append(texts, text)
+			return true
+		})
+		return vm.ToValue(strings.Join(texts, ","))
+	}
+}
+
+// exactLog10 is exact at powers of ten, where scripts take its floor to count digits.
+func exactLog10(vm *goja.Runtime, _ native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		x := call.Argument(0).ToFloat()
+		log := math.Log10(x)
+		if whole := math.Round(log); math.Abs(whole) <= 308 && math.Pow10(int(whole)) == x {
+			log = whole
+		}
+		return vm.ToValue(log)
+	}
+}
+
+func isNothing(value goja.Value) bool { return goja.IsUndefined(value) || goja.IsNull(value) }

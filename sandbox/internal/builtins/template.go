@@ -1,0 +1,53 @@
+package builtins
+
+import (
+	"reflect"
+
+	"github.com/dop251/goja"
+	"github.com/dop251/goja/unistring"
+)
+
+// A template is goja's list of the properties of a standard object. All the runtimes of a process
+// share it, and each makes a property when it is first used.
+//
+// goja's API can only define properties up front, at over a microsecond each on every run, so
+// this file edits templates by reflection. If a later goja keeps them otherwise, [Setup] panics.
+type template struct {
+	factories reflect.Value // name -> factory
+	names     *[]unistring.String
+}
+
+// A factory makes a property: a value together with its attributes.
+type factory = func(*goja.Runtime) goja.Value
+
+func templateOf(object *goja.Object) template {
+	shared := field(field(reflect.ValueOf(object), "self").Elem(), "tmpl")
+	return template{field(shared, "props"), field(shared, "propNames").Addr().Interface().(*[]unistring.String)}
+}
+
+// change passes the value of a property through mend.
+func (t template) change(name string, mend func(vm *goja.Runtime, standard goja.Value) goja.Value) {
+	t.derive(name, name, mend)
+}
+
+// add makes a new property, with the attributes of another.
+func (t template) add(name, like string, build func(*goja.Runtime) goja.Value) {
+	t.derive(name, like, func(vm *goja.Runtime, _ goja.Value) goja.Value { return build(vm) })
+	*t.names = append(*t.names, unistring.String(name))
+}
+
+func (t template) derive(name, from string, mend func(*goja.Runtime, goja.Value) goja.Value) {
+	original := t.factories.MapIndex(reflect.ValueOf(unistring.String(from))).Convert(reflect.TypeFor[factory]()).Interface().(factory)
+	t.factories.SetMapIndex(reflect.ValueOf(unistring.String(name)), reflect.ValueOf(func(vm *goja.Runtime) goja.Value {
+		property := original(vm)
+		value := field(reflect.ValueOf(property), "value").Addr().Interface().(*goja.Value)
+		*value = mend(vm, *value)
+		return property
+	}))
+}
+
+// field opens an unexported field of the struct that pointer points to.
+func field(pointer reflect.Value, name string) reflect.Value {
+	hidden := pointer.Elem().FieldByName(name)
+	return reflect.NewAt(hidden.Type(), hidden.Addr().UnsafePointer()).Elem()
+}
