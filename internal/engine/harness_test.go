@@ -216,7 +216,8 @@ type faultyStore struct {
 	mu      sync.Mutex
 	err     error
 	hurried int
-	refused int
+	// intercept, if set before the first commit, makes those that are not failed.
+	intercept func(context.Context, journal.Commit) error
 }
 
 func (s *faultyStore) failWith(err error) {
@@ -225,23 +226,24 @@ func (s *faultyStore) failWith(err error) {
 	s.err = err
 }
 
-func (s *faultyStore) counts() (hurried, refused int) {
+func (s *faultyStore) hurriedCommits() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.hurried, s.refused
+	return s.hurried
 }
 
 func (s *faultyStore) Commit(ctx context.Context, commit journal.Commit) error {
 	s.mu.Lock()
 	err := s.err
-	if err != nil {
-		s.refused++
-	} else if !commit.Unhurried {
+	if err == nil && !commit.Unhurried {
 		s.hurried++
 	}
 	s.mu.Unlock()
 	if err != nil {
 		return err
+	}
+	if s.intercept != nil {
+		return s.intercept(ctx, commit)
 	}
 	return s.Store.Commit(ctx, commit)
 }

@@ -18,10 +18,9 @@ var errDiskFull = errors.New("database or disk is full")
 func TestCommitsAreFewAndReadsNeedNone(t *testing.T) {
 	n := newWorld(t).start(engine.Options{})
 	commits := func(work func()) int {
-		before, _ := n.store.counts()
+		before := n.store.hurriedCommits()
 		work()
-		after, _ := n.store.counts()
-		return after - before
+		return n.store.hurriedCommits() - before
 	}
 	var x *protocol.Execution
 	for _, step := range []struct {
