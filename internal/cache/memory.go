@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/fermata/fermata/protocol"
 )
 
 // itemOverhead is about what an item costs beyond its key and value.
@@ -20,6 +22,7 @@ const itemOverhead = 128
 type Memory struct {
 	mu    sync.Mutex
 	items *simplelru.LRU[string, item]
+	size  int
 	free  int
 }
 
@@ -32,7 +35,7 @@ func (i item) cost(key string) int { return itemOverhead + len(key) + len(i.valu
 
 // NewMemory returns an empty cache of the given size.
 func NewMemory(bytes int) *Memory {
-	m := &Memory{free: bytes}
+	m := &Memory{size: bytes, free: bytes}
 	m.items, _ = simplelru.NewLRU(math.MaxInt, func(key string, gone item) { m.free += gone.cost(key) }) // fails only if the size is 0
 	return m
 }
@@ -63,6 +66,10 @@ func (m *Memory) Set(_ context.Context, key string, value json.RawMessage, ttl t
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	added := item{value, time.Now().Add(ttl)}
+	if added.cost(key) > m.size {
+		return protocol.Errorf(protocol.CodeTooLarge, "the value is %d bytes, and the whole cache holds %d", len(value), m.size).
+			WithHint("Cache less.")
+	}
 	m.items.Remove(key)
 	m.items.Add(key, added)
 	for m.free -= added.cost(key); m.free < 0; {

@@ -53,3 +53,14 @@ func TestMemoryDropsTheLeastRecentlyUsed(t *testing.T) {
 	}
 	wantKeys(t, memory, map[string]bool{"a": true, "b": false, "c": true})
 }
+
+func TestAValueThatCannotFitEvictsNothing(t *testing.T) {
+	memory := cache.NewMemory(2500)
+	if err := memory.Set(t.Context(), "small", []byte("1"), time.Hour); err != nil {
+		t.Fatal(err)
+	}
+	if err := memory.Set(t.Context(), "huge", bytes.Repeat([]byte("1"), 3000), time.Hour); protocol.CodeOf(err) != protocol.CodeTooLarge {
+		t.Errorf("Set = %v, want it refused", err)
+	}
+	wantKeys(t, memory, map[string]bool{"small": true, "huge": false})
+}
