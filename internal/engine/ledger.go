@@ -2,9 +2,7 @@ package engine
 
 import (
 	"cmp"
-	"hash/maphash"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -41,68 +39,6 @@ type ledger struct {
 	estate   estate
 	stats    protocol.Stats
 	flagged  bool // a write of this execution is among unknown
-}
-
-// A call is anything that a program or a tool waits for. Calls form a tree.
-type call struct {
-	journal.Request // long Args are dropped once it is settled
-	id              string
-	seq             int
-	parent          *call
-	digest          uint64 // of Args
-	startedAt       int64
-	marks           []string // as they were when it was made
-
-	decision    journal.Decision
-	approvedFor *string // the destination
-	question    *question
-	sent        bool
-	result      *journal.Result
-	endedAt     int64
-
-	inner   []*call // requests made while serving it
-	waiting int     // how many of inner have no result
-	run     *run    // if it is a program
-
-	task     *task // live: its handler is running
-	withheld bool  // live: marked as sent, but still waiting for the commit
-	shed     bool  // live: result.Value is only on disk
-}
-
-// A question is a callback, open or closed.
-type question struct {
-	callbacks.Question
-	id        string
-	call      *call
-	expiresAt int64
-	gate      bool // policy asked it
-	expired   bool
-
-	holder   *attachment // live
-	withdraw func()      // live: ends the holder's callback
-}
-
-// A grant is what is left of a [protocol.Grant].
-type grant struct {
-	protocol.Grant
-	id                string
-	tool, destination string
-	marks             int // how many the approved call had
-}
-
-var digestSeed = maphash.MakeSeed()
-
-func digest(args []byte) uint64 { return maphash.Bytes(digestSeed, args) }
-
-// callKey is equal for calls that would have the same effect.
-func callKey(op sandbox.Op, tool string, args []byte) string {
-	return string(op) + " " + strconv.Quote(tool) + codec.Sorted(args)
-}
-
-func (c *call) key() string { return callKey(c.Op, c.Tool, c.Args) }
-
-func (c *call) innerID(seq int) string {
-	return strings.TrimPrefix(c.id+"."+strconv.Itoa(seq), ".")
 }
 
 func newLedger(id string) *ledger {
@@ -303,15 +239,6 @@ func (l *ledger) mark(sources []string) {
 }
 
 func (l *ledger) timeout() time.Duration { return time.Duration(l.start.Timeout) * time.Millisecond }
-
-func isUnknown(r *journal.Result) bool {
-	return r.Err != nil && r.Err.Code == protocol.CodeOutcomeUnknown
-}
-
-func sourceOf(tool string) string {
-	source, _, _ := strings.Cut(tool, ".")
-	return source
-}
 
 // schedule inserts item after all those that are due no later.
 func schedule[T any](items []T, item T, due func(T) int64) []T {

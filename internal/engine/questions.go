@@ -28,8 +28,6 @@ func (x *execution) ask(c *call, q callbacks.Question) {
 	}})
 }
 
-func (q *question) isOpen() bool { return q.call.question == q }
-
 // checkLetters refuses a visit's answers, all or none.
 func (l *ledger) checkLetters(v *visit) error {
 	expired := 0

@@ -69,9 +69,6 @@ func (x *execution) markSent(c *call) {
 	}
 }
 
-// left reports whether c may have reached whoever runs it.
-func (c *call) left() bool { return c.sent && !c.withheld }
-
 // isAtWork is false for a task that itself waits for a callback or a child.
 func (c *call) isAtWork() bool {
 	for inner := range c.task.joined {

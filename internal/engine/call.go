@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"hash/maphash"
+	"strconv"
+	"strings"
+
+	"github.com/fermata/fermata/callbacks"
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox"
+)
+
+// A call is anything that a program or a tool waits for. Calls form a tree.
+type call struct {
+	journal.Request // long Args are dropped once it is settled
+	id              string
+	seq             int
+	parent          *call
+	digest          uint64 // of Args
+	startedAt       int64
+	marks           []string // as they were when it was made
+
+	decision    journal.Decision
+	approvedFor *string // the destination
+	question    *question
+	sent        bool
+	result      *journal.Result
+	endedAt     int64
+
+	inner   []*call // requests made while serving it
+	waiting int     // how many of inner have no result
+	run     *run    // if it is a program
+
+	task     *task // live: its handler is running
+	withheld bool  // live: marked as sent, but still waiting for the commit
+	shed     bool  // live: result.Value is only on disk
+}
+
+// A question is a callback, open or closed.
+type question struct {
+	callbacks.Question
+	id        string
+	call      *call
+	expiresAt int64
+	gate      bool // policy asked it
+	expired   bool
+
+	holder   *attachment // live
+	withdraw func()      // live: ends the holder's callback
+}
+
+// A grant is what is left of a [protocol.Grant].
+type grant struct {
+	protocol.Grant
+	id                string
+	tool, destination string
+	marks             int // how many the approved call had
+}
+
+var digestSeed = maphash.MakeSeed()
+
+func digest(args []byte) uint64 { return maphash.Bytes(digestSeed, args) }
+
+// callKey is equal for calls that would have the same effect.
+func callKey(op sandbox.Op, tool string, args []byte) string {
+	return string(op) + " " + strconv.Quote(tool) + codec.Sorted(args)
+}
+
+func (c *call) key() string { return callKey(c.Op, c.Tool, c.Args) }
+
+func (c *call) innerID(seq int) string {
+	return strings.TrimPrefix(c.id+"."+strconv.Itoa(seq), ".")
+}
+
+func (c *call) name() string {
+	if c.Tool != "" {
+		return c.Tool
+	}
+	return string(c.Op)
+}
+
+// left reports whether c may have reached whoever runs it.
+func (c *call) left() bool { return c.sent && !c.withheld }
+
+func (q *question) isOpen() bool { return q.call.question == q }
+
+func isUnknown(r *journal.Result) bool {
+	return r.Err != nil && r.Err.Code == protocol.CodeOutcomeUnknown
+}
+
+func sourceOf(tool string) string {
+	source, _, _ := strings.Cut(tool, ".")
+	return source
+}

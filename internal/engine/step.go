@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"time"
+
+	"github.com/fermata/fermata/sandbox"
+)
+
+// A step is a program's turn, from taking results until it waits again.
+type step struct {
+	machine Machine // nil to start one, and replay
+	runner  Runner
+	script  sandbox.Script
+	results []sandbox.Result
+	shed    map[string]*sandbox.Result // by call; their values are on disk
+	taken   int                        // how many results the program will have had
+	budget  time.Duration
+	free    time.Duration // of the budget, to compute again what was charged before
+}
+
+func (x *execution) startStep(r *run) {
+	s := &step{machine: r.machine, taken: len(r.results), budget: x.remaining(r)}
+	from := r.progress.Steps - 1
+	if s.machine == nil {
+		from, r.emitted = 0, 0
+		s.runner, s.script = x.runnerFor(r), x.scriptFor(r)
+		if r.progress.Steps > 0 {
+			s.free = 2*time.Duration(r.progress.Computed)*time.Microsecond + 10*time.Millisecond
+		}
+	} else if x.start.Inheritance != nil {
+		s.taken = from + 1 // so that a timer's due time can be told from the clock it was set by
+	}
+	s.results = make([]sandbox.Result, s.taken-from)
+	for i, c := range r.results[from:s.taken] {
+		s.results[i] = sandbox.Result{Seq: c.seq, Value: c.result.Value, Err: c.result.Err, Clock: c.result.Clock}
+		if c.shed {
+			if s.shed == nil {
+				s.shed = map[string]*sandbox.Result{}
+			}
+			s.shed[c.id] = &s.results[i]
+		}
+	}
+	ctx, cancel := background()
+	r.machine, r.interrupt = nil, cancel
+	go func() {
+		defer cancel()
+		machine, outcome, err := s.take(ctx, x, r)
+		x.handBack(machine, func() { x.finishStep(r, s, machine, outcome, err) })
+	}()
+}
+
+// handBack returns a machine to the execution's goroutine, or closes it if that has gone.
+func (x *execution) handBack(machine Machine, finish func()) {
+	select {
+	case x.stepped <- finish:
+	case <-x.gone:
+		if machine != nil {
+			machine.Close()
+		}
+	}
+}
+
+func (x *execution) runnerFor(r *run) Runner {
+	if r.program.Loop == "" {
+		return x.engine.options.Scripts
+	}
+	return x.engine.options.Loops[r.program.Loop]
+}
+
+func (x *execution) scriptFor(r *run) sandbox.Script {
+	script := sandbox.Script{
+		Source: r.program.Code, Compiled: r.compiled, Context: r.program.Context,
+		Clock: r.started, Memory: x.engine.options.Limits.Memory, Seed: x.start.Seed,
+	}
+	if r.call != x.root {
+		script.Seed = sha256.Sum256(append(script.Seed[:], r.call.id...))
+	} else if x.start.Inheritance != nil {
+		script.Inherited = x.start.Inheritance.Draws
+	}
+	return script
+}
+
+// take runs on the step's own goroutine.
+func (s *step) take(ctx context.Context, x *execution, r *run) (Machine, sandbox.Step, error) {
+	if s.shed != nil {
+		_, entries, err := x.engine.options.Store.Load(ctx, x.id)
+		if err != nil {
+			return s.machine, sandbox.Step{}, storeUnavailable(err)
+		}
+		for _, e := range entries {
+			if result := s.shed[e.Call]; result != nil && e.Result != nil {
+				result.Value = e.Result.Value
+			}
+		}
+	}
+	if s.machine == nil {
+		return s.runner.Start(ctx, s.script, s.results, scriptHost{x, r}, s.budget+s.free)
+	}
+	outcome, err := s.machine.Deliver(ctx, s.results, s.budget)
+	return s.machine, outcome, err
+}
