@@ -26,6 +26,7 @@ type call struct {
 	approvedFor *string // the destination
 	question    *question
 	sent        bool
+	ticket      string // of the visit that it was sent to, through another process
 	result      *journal.Result
 	endedAt     int64
 

@@ -74,7 +74,7 @@ func (l *ledger) apply(e *journal.Entry) {
 	case e.Answer != nil:
 		l.applyAnswer(c, e.Answer)
 	case e.Sent:
-		c.sent = true
+		c.sent, c.ticket = true, e.Ticket
 	case e.Result != nil:
 		l.applyResult(c, e)
 	case e.Progress != nil:

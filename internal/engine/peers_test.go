@@ -177,3 +177,13 @@ func TestAReplyThatFailedHandsOutNoToolCall(t *testing.T) {
 	expect(t, n.answer(paused, "1"), `{"callbacks": [{"type": "tool", "redelivered": null}]}`)
 	expect(t, n.resume(paused), `{"callbacks": [{"type": "tool", "redelivered": true}]}`)
 }
+
+func TestAnotherProcessHandsOutAToolCallOnce(t *testing.T) {
+	w := newWorld(t)
+	owner, other := w.start(engine.Options{}), w.start(engine.Options{})
+	paused := owner.run(protocol.ExecutionConfig{Code: `await atp.llm.call("?"); await api.client.note({})`, Tools: []protocol.ToolDefinition{{Name: "note"}}})
+	expect(t, other.answer(paused, "1"), `{"callbacks": [{"type": "tool", "redelivered": null}]}`)
+	for _, n := range []*node{other, owner} {
+		expect(t, n.get(paused, 0), `{"callbacks": [{"type": "tool", "redelivered": true}]}`)
+	}
+}

@@ -100,6 +100,7 @@ func (x *execution) take(letter journal.Letter) {
 		x.cancel(letter.By)
 		return
 	}
+	x.reserve(letter)
 	q := x.questions[letter.ID]
 	if q == nil || !q.isOpen() {
 		return

@@ -15,6 +15,7 @@ type visit struct {
 	letters  []journal.Letter         // answers, or a cancellation
 	services *protocol.ClientServices // nil for the execution's own
 	deadline time.Time                // zero for none
+	ticket   string                   // set once it has asked another process for tool calls
 
 	starts    bool // it is an execute, and its peer is told the id
 	tag       string
@@ -95,17 +96,20 @@ func (x *execution) answerWaiters(status protocol.Status, now time.Time) {
 }
 
 // handOutTools marks the client's tool calls as sent, and returns those that were not before.
-func (x *execution) handOutTools(v *visit) (fresh map[*question]bool) {
+func (x *execution) handOutTools(v *visit) map[*question]bool {
+	fresh := x.reservedFor(v)
 	for _, q := range x.open {
-		if q.Type == protocol.CallbackTool && q.holder == nil && !q.call.left() && x.takes(v, q) {
-			if fresh == nil {
-				fresh = map[*question]bool{}
-			}
+		if q.holder == nil && x.hasToolFor(v, q) {
 			x.markSent(q.call)
 			fresh[q], q.call.withheld = true, false
 		}
 	}
 	return fresh
+}
+
+// hasToolFor reports whether q is a tool call that v takes, and that nobody has had.
+func (l *ledger) hasToolFor(v *visit, q *question) bool {
+	return q.Type == protocol.CallbackTool && !q.call.left() && l.takes(v, q)
 }
 
 func (x *execution) length() int { return x.record.Length + len(x.unsaved) }

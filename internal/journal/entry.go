@@ -14,7 +14,7 @@ import (
 // Format is the version of the entries that this release writes.
 const Format = 1
 
-// An Entry is one fact about an execution. Exactly one field after Call is set.
+// An Entry is one fact about an execution. Exactly one field from Start to Progress is set.
 type Entry struct {
 	At int64 `json:"at"`
 	// Call is the path of the call that the entry is about: "" is the execution itself,
@@ -32,6 +32,9 @@ type Entry struct {
 	Sent     bool            `json:"sent,omitzero"` // the call may have left; committed first
 	Result   *Result         `json:"result,omitzero"`
 	Progress *Progress       `json:"progress,omitzero"`
+
+	// Ticket goes with Sent, if a [Letter] of that ID took the call.
+	Ticket string `json:"ticket,omitempty"`
 }
 
 // Start is the first entry: everything that the execution was asked to do.

@@ -66,8 +66,10 @@ type Commit struct {
 
 // A Letter is left for an execution's owner by another process.
 type Letter struct {
-	// ID is the answered callback's, or "" to cancel. The first letter with an ID stays.
+	// ID is the answered callback's, "" to cancel, or a ticket for Takes. The first letter with an ID stays.
 	ID     string          `json:"id"`
 	By     string          `json:"by"`
 	Answer protocol.Answer `json:"answer,omitzero"`
+	// Takes are the callbacks of the client's tools that the sender is about to hand out.
+	Takes []string `json:"takes,omitempty"`
 }
