@@ -13,6 +13,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +30,7 @@ var showSource string
 const (
 	nodeMark    = "\n=> "
 	sandboxMark = "\n~> "
+	lastDigits  = "the last digits may differ" // and vary with the processor
 )
 
 type snippet struct {
@@ -76,11 +78,25 @@ func TestSandboxGivesNodesAnswers(t *testing.T) {
 		for i, s := range snippets {
 			t.Run(strconv.Itoa(i+1), func(t *testing.T) {
 				t.Cleanup(func() { t.Log(s.code) })
-				if got, want := inSandbox[string](t, pool, s.call()), cmp.Or(s.different, s.node); got != want {
+				got, want := inSandbox[string](t, pool, s.call()), cmp.Or(s.different, s.node)
+				if s.different == lastDigits {
+					got, want = roughly(got), roughly(s.node)
+				}
+				if got != want {
 					t.Errorf("\n got %s\nwant %s", got, want)
 				}
 			})
 		}
+	})
+}
+
+var longNumber = regexp.MustCompile(`\d+\.\d{12,}(e[+-]\d+)?`)
+
+// roughly rounds the long numbers in an answer to twelve digits.
+func roughly(answer string) string {
+	return longNumber.ReplaceAllStringFunc(answer, func(number string) string {
+		n, _ := strconv.ParseFloat(number, 64)
+		return strconv.FormatFloat(n, 'g', 12, 64)
 	})
 }
 

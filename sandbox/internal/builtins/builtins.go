@@ -6,6 +6,7 @@
 package builtins
 
 import (
+	"sync"
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
@@ -23,8 +24,12 @@ type Hooks struct {
 }
 
 // Setup changes goja and the local time zone for the whole process.
-// A worker calls it once, before it makes a runtime.
-func Setup() {
+// A worker calls it before it makes a runtime. Later calls do nothing.
+func Setup() { setupOnce.Do(setup) }
+
+var setupOnce sync.Once
+
+func setup() {
 	time.Local = time.UTC
 	vm := goja.New()
 	overrideMethods(vm)

@@ -70,6 +70,7 @@ func newNumberFormat(o *options) *numberFormat {
 	f := &numberFormat{locale: o.locale, table: table[*numberTable](o.locale.folder + "numbers")}
 	f.shape = f.table.Shapes["decimal"]
 	o.settle("numberingSystem", "latn")
+	f.signDisplay = o.choice("signDisplay", "auto", "never", "always", "exceptZero", "negative")
 	minFraction, maxFraction := 0, 3
 	switch o.settle("style", "decimal", "percent", "currency", "unit") {
 	case "percent":
@@ -87,7 +88,7 @@ func newNumberFormat(o *options) *numberFormat {
 	if f.notation == "compact" {
 		f.compact = f.shape.Compact[o.settle("compactDisplay", "short", "long")]
 	}
-	f.signDisplay = o.settle("signDisplay", "auto", "never", "always", "exceptZero", "negative")
+	o.report("signDisplay", f.signDisplay)
 	o.report("roundingMode", f.rounding.mode)
 	return f
 }
@@ -106,6 +107,9 @@ func (f *numberFormat) readCurrency(o *options) int {
 	currency := f.table.Currencies[listed]
 	display := o.settle("currencyDisplay", "symbol", "narrowSymbol", "code", "name")
 	sign := o.settle("currencySign", "standard", "accounting")
+	if f.signDisplay == "never" {
+		sign = "standard"
+	}
 	symbol := currency.Symbols[display]
 	f.currency = cmp.Or(symbol.Text, code)
 	if display == "name" {

@@ -223,10 +223,9 @@
         return at + size;
       },
     };
-    for (const [verb, value] of Object.entries(methods)) {
-      for (const spelling of [name, name.replace("UInt", "Uint")]) {
-        Object.defineProperty(Buffer.prototype, verb + spelling, { value, writable: true, configurable: true });
-      }
+    for (const spelling of [name, name.replace("UInt", "Uint")]) {
+      Buffer.prototype[`read${spelling}`] = methods.read;
+      Buffer.prototype[`write${spelling}`] = methods.write;
     }
   }
 
