@@ -101,6 +101,8 @@ func (x *execution) join(c *call, request journal.Request, done chan journal.Res
 	}
 	if t.joined[inner] = done; inner.result != nil {
 		done <- *inner.result
+	} else {
+		t.awaited++
 	}
 }
 
@@ -129,6 +131,7 @@ func (x *execution) wakeHandler(inner *call) {
 	case c.task == nil:
 		x.unrouted = append(x.unrouted, c)
 	case c.task.joined[inner] != nil:
+		c.task.awaited--
 		c.task.joined[inner] <- *inner.result
 	}
 }

@@ -25,6 +25,7 @@ type task struct {
 	stop               context.CancelFunc
 	giveUpAt           time.Time                     // set once nothing waits for it
 	joined             map[*call]chan journal.Result // the inner calls that it has made or rejoined
+	awaited            int                           // how many of those have no result
 }
 
 func (t *task) cancel() {
@@ -70,14 +71,7 @@ func (x *execution) markSent(c *call) {
 }
 
 // isAtWork is false for a task that itself waits for a callback or a child.
-func (c *call) isAtWork() bool {
-	for inner := range c.task.joined {
-		if inner.result == nil {
-			return false
-		}
-	}
-	return true
-}
+func (c *call) isAtWork() bool { return c.task.awaited == 0 }
 
 func (x *execution) atWork() (count int) {
 	for _, c := range x.tasks {
