@@ -15,8 +15,9 @@ const batchBytes = 1 << 20
 // A conversation is the server's side of all that one script's worker says.
 // It believes none of it: see check.go.
 type conversation struct {
-	host  Host
-	heard bool
+	host Host
+	// Whether anything has got through to the worker, and back from it.
+	reached, heard bool
 
 	calls     int
 	returned  bool
@@ -40,6 +41,7 @@ func (c *conversation) step(p *process, script *wire.Script, results []Result, d
 		}
 		run.Results, results = nextBatch(results)
 		if err = p.out.Send(&run); err == nil {
+			c.reached = true
 			over, err = c.listen(p, &step)
 		}
 		for _, result := range run.Results {

@@ -40,7 +40,7 @@ type Pool struct {
 }
 
 // A slot is the place of one worker. The pool's lock guards its fields, except that the
-// holder of a claimed or running slot may read its process.
+// holder of a claimed or running slot may read its process, and of a claimed one its used.
 type slot struct {
 	process *process // nil until started
 	state   state
@@ -109,7 +109,8 @@ func (p *Pool) acquire(ctx context.Context, memory int64) (*slot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.process != nil && s.process.memory == memory {
+	// What an earlier script left behind must not take this one past its limit.
+	if s.process != nil && s.process.memory == memory && s.used <= memory/2 {
 		return s, nil
 	}
 	if err := p.fill(s, memory); err != nil {

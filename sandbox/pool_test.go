@@ -29,10 +29,12 @@ func start(t *testing.T, pool *Pool, source string) *VM {
 }
 
 // spin starts an endless script, and returns once it runs. Its error comes on the channel.
-func spin(ctx context.Context, pool *Pool) <-chan error {
+func spin(ctx context.Context, pool *Pool) <-chan error { return spinAfter(ctx, pool, "") }
+
+func spinAfter(ctx context.Context, pool *Pool, setUp string) <-chan error {
 	began, ended := make(chan struct{}), make(chan error, 1)
 	go func() {
-		_, _, err := pool.Start(ctx, Script{Source: "console.log(1); for (;;);"}, nil, &shop{onEmit: func() { close(began) }}, ample)
+		_, _, err := pool.Start(ctx, Script{Source: setUp + "console.log(1); for (;;);"}, nil, &shop{onEmit: func() { close(began) }}, ample)
 		ended <- err
 	}()
 	<-began

@@ -68,12 +68,34 @@ func TestSpinningWorkerDiesWithItsServer(t *testing.T) {
 	eventually(t, "the worker is dead", func() bool { return !alive() })
 }
 
-func TestTotalMemoryEvictsWaitingScripts(t *testing.T) {
-	pool := newPool(t, Options{TotalMemory: 100 << 20})
-	const holds = "const keep = new Uint8Array(60 << 20).fill(1); await api.shop.list(); keep.length"
+func measuredPool(t *testing.T, options Options) *Pool {
 	if confine.RaceDetector {
 		t.Skip("shadow memory blurs the measure")
 	}
+	return newPool(t, options)
+}
+
+func TestTotalMemorySparesTheLargestRunningScript(t *testing.T) {
+	pool := measuredPool(t, Options{TotalMemory: 120 << 20})
+	spinAfter(t.Context(), pool, "const keep = new Uint8Array(80 << 20).fill(1);")
+	script := Script{Source: "console.log(1); const keep = new Uint8Array(50 << 20).fill(1); for (;;);"}
+	if _, _, err := pool.Start(t.Context(), script, nil, &shop{}, ample); !errors.Is(err, ErrWorkerLost) || len(inState(pool, running)) != 1 {
+		t.Errorf("the smaller script ended with %v, and left %d running", err, len(inState(pool, running)))
+	}
+}
+
+func TestSwollenWorkerIsNotReused(t *testing.T) {
+	pool := measuredPool(t, Options{MaxWorkers: 1})
+	swollen := start(t, pool, "const keep = new Uint8Array(270 << 20).fill(1); "+waits).slot.process
+	pool.sweep(time.Now())
+	if start(t, pool, waits).slot.process == swollen {
+		t.Error("the next script got a worker with half its memory gone")
+	}
+}
+
+func TestTotalMemoryEvictsWaitingScripts(t *testing.T) {
+	pool := measuredPool(t, Options{TotalMemory: 100 << 20})
+	const holds = "const keep = new Uint8Array(60 << 20).fill(1); await api.shop.list(); keep.length"
 	first, second := start(t, pool, holds), start(t, pool, holds)
 	pool.sweep(time.Now())
 	if _, err := first.Deliver(t.Context(), seven, ample); !errors.Is(err, ErrEvicted) {

@@ -43,7 +43,8 @@ func (p *Pool) Start(ctx context.Context, script Script, results []Result, host 
 		if err == nil {
 			return vm, step, nil
 		}
-		if !errors.Is(err, ErrWorkerLost) || vm.talk.heard || time.Since(began) > deadOnArrival || attempt > p.options.MaxWorkers {
+		wasDead := !vm.talk.reached || !vm.talk.heard && time.Since(began) < deadOnArrival
+		if !errors.Is(err, ErrWorkerLost) || !wasDead || attempt > p.options.MaxWorkers {
 			return nil, Step{}, err
 		}
 	}
