@@ -90,10 +90,10 @@ func (w *world) catalog(destination string) *catalog.Catalog {
 		}
 	}
 	slow := func(ctx context.Context, call *protocol.Invocation) (json.RawMessage, error) {
-		var args struct{ Ms time.Duration }
+		var args struct{ Ms int }
 		_ = json.Unmarshal(call.Arguments, &args)
 		select {
-		case <-time.After(args.Ms * time.Millisecond):
+		case <-time.After(time.Duration(args.Ms) * time.Millisecond):
 			return call.Arguments, nil
 		case <-ctx.Done():
 			return nil, ctx.Err()

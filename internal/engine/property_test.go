@@ -153,6 +153,9 @@ func (m tapedMachine) Close() {
 
 func (r *tape) playUninterrupted(t *testing.T) (result string, requests []string) {
 	vm, step, err := pool.Start(t.Context(), r.script, nil, anyName{}, time.Minute)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer vm.Close()
 	for next := 0; err == nil; next++ {
 		for _, call := range step.Calls {
