@@ -72,6 +72,8 @@ func withoutPairs(query string, unwanted func(pair string) bool) string {
 // secrets are the credentials that an exchange has sent.
 type secrets []string
 
+const redacted = "[redacted]"
+
 // A shorter secret, such as the password "admin", occurs in honest data by chance.
 const minDistinctiveBytes = 12
 
@@ -83,7 +85,7 @@ func (s secrets) distinctive() secrets {
 func (s secrets) scrub(text []byte) []byte {
 	for _, spelling := range s.spellings() {
 		if bytes.Contains(text, []byte(spelling)) {
-			text = bytes.ReplaceAll(text, []byte(spelling), []byte("[redacted]"))
+			text = bytes.ReplaceAll(text, []byte(spelling), []byte(redacted))
 		}
 	}
 	return text

@@ -37,7 +37,9 @@ type Options struct {
 
 // A Client sends requests and keeps their connections. It is safe for concurrent use.
 type Client struct {
+	options       Options
 	reads, writes *http.Transport
+	anonymous     *Client // if this one has a certificate, the same without it
 }
 
 // New returns a client. It honours HTTP_PROXY, HTTPS_PROXY and NO_PROXY.
@@ -47,7 +49,7 @@ func New(options Options) *Client {
 	}
 	// Writes keep to HTTP/1.1. Go's HTTP/2 client sends a request again after some stream
 	// resets, and one lost connection would leave every write on it in doubt.
-	return &Client{reads: newTransport(options, true), writes: newTransport(options, false)}
+	return &Client{options: options, reads: newTransport(options, true), writes: newTransport(options, false)}
 }
 
 func newTransport(options Options, http2 bool) *http.Transport {
@@ -66,6 +68,17 @@ func newTransport(options Options, http2 bool) *http.Transport {
 		MaxResponseHeaderBytes: 1 << 20,
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
 	}
+}
+
+// WithCertificate returns a client that presents a certificate on the requests that have
+// Credentials, and so not past a redirect to another origin. Its idle connections close by themselves.
+func (c *Client) WithCertificate(certificate tls.Certificate) *Client {
+	options := c.options
+	options.TLS = cmp.Or(options.TLS.Clone(), &tls.Config{})
+	options.TLS.Certificates = []tls.Certificate{certificate}
+	identified := New(options)
+	identified.anonymous = c
+	return identified
 }
 
 // Close closes the connections that are not in use.
@@ -90,7 +103,7 @@ type Request struct {
 
 // String names the request in errors. It leaves out the query, where a key may be.
 func (r *Request) String() string {
-	return r.Method + " " + r.URL.Scheme + "://" + r.URL.Host + r.URL.EscapedPath()
+	return r.Method + " " + Display(r.URL)
 }
 
 // Do sends a request and returns its successful reply. Any other outcome is a

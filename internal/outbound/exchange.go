@@ -99,9 +99,13 @@ func (x *exchange) send(ctx context.Context, hop *Request) {
 	if request, x.err = x.prepare(ctx, hop); x.err != nil {
 		return
 	}
-	transport := x.client.reads
+	client := x.client
+	if hop.Credentials == nil {
+		client = cmp.Or(client.anonymous, client)
+	}
+	transport := client.reads
 	if !hop.Read {
-		transport = x.client.writes
+		transport = client.writes
 		forbidReplay(request)
 	}
 	var reply *http.Response

@@ -19,7 +19,7 @@ const (
 func (x *exchange) outcome() (*Response, error) {
 	if x.err == nil && succeeded(x.status) {
 		body := x.secrets.distinctive().scrub(x.body)
-		return &Response{Status: x.status, Header: x.header, Body: body, request: x.request}, nil
+		return &Response{Status: x.status, Header: x.header, Body: body, request: x.request, secrets: x.secrets}, nil
 	}
 	failure := *x.failure()
 	failure.Message = string(x.secrets.scrub([]byte(failure.Message)))

@@ -19,10 +19,11 @@ import (
 // A Response is a complete reply with a 2xx status.
 type Response struct {
 	Status int
-	Header http.Header // as it arrived, so not free of secrets
+	Header http.Header // as it arrived, so not free of secrets; see [Response.Headers]
 	Body   []byte
 
 	request *Request
+	secrets secrets
 }
 
 // Value returns the body as a script sees it: JSON as it arrived, text as a string,

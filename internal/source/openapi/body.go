@@ -6,10 +6,12 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/protocol"
 )
 
 const (
 	mediaJSON      = "application/json"
+	mediaJSONPatch = "application/json-patch+json"
 	mediaForm      = "application/x-www-form-urlencoded"
 	mediaMultipart = "multipart/form-data"
 	mediaBytes     = "application/octet-stream"
@@ -56,7 +58,7 @@ func (l *loader) addBody(op *operation, input, requestBody *node) {
 	op.body = b
 	shape := l.schemas.shapeOf(media.get("schema"))
 	properties := l.fieldSchemas(b, shape, media.get("encoding"))
-	taken := func(name string) bool { return input.get("properties").get(name) != nil }
+	taken := func(name string) bool { return isTaken(input, name) }
 	if b.format <= formatMultipart && shape.object && !shape.other && !slices.ContainsFunc(slices.Concat(properties.keys, shape.required), taken) {
 		l.spread(op, input, shape, properties, requestBody.flag("required"))
 		return
@@ -96,7 +98,9 @@ func (l *loader) chooseMedia(content *node) (best *body, media *node) {
 		if strings.Contains(contentType, "*") {
 			b.contentType = map[format]string{formatJSON: mediaJSON, formatText: "text/plain", formatBytes: mediaBytes}[b.format]
 		}
-		if best == nil || b.format < best.format || contentType == mediaJSON {
+		// Kubernetes offers every kind of patch with the schema of an object, which a JSON Patch is not.
+		misfit := best != nil && best.contentType == mediaJSONPatch && b.format == formatJSON && declared.str("type") == "object"
+		if best == nil || b.format < best.format || contentType == mediaJSON || misfit {
 			best, media = b, offered
 		}
 	}
@@ -136,7 +140,7 @@ func (l *loader) fieldSchemas(b *body, shape shape, encodings *node) *node {
 
 // spread makes each field of the body an argument.
 func (l *loader) spread(op *operation, input *node, shape shape, properties *node, required bool) {
-	parameters := newStrings(input.get("properties").keys...)
+	parameters := newStrings(append(slices.Clone(input.get("properties").keys), protocol.FullResponse)...)
 	for name, property := range properties.members() {
 		addProperty(input, name, property, false)
 	}
@@ -153,10 +157,7 @@ func (l *loader) spread(op *operation, input *node, shape shape, properties *nod
 	demanding := needed != nil || shape.choices != nil
 	if !required && demanding {
 		demands = newObject()
-		onlyParameters := newObject().set("maxProperties", &node{kind: kindNumber, text: "0"})
-		if len(parameters.items) > 0 {
-			onlyParameters = newObject().set("propertyNames", newObject().set("enum", parameters))
-		}
+		onlyParameters := newObject().set("propertyNames", newObject().set("enum", parameters))
 		input.set("if", onlyParameters).set("else", demands)
 	}
 	if needed != nil {

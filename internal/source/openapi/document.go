@@ -39,14 +39,14 @@ type parsedFile struct {
 	err  error
 }
 
-func openDocument(ctx context.Context, options *Options) (*document, error) {
+func openDocument(ctx context.Context, options *Options, header http.Header) (*document, error) {
 	d := &document{files: map[string]parsedFile{}, location: &url.URL{Path: filepath.ToSlash(options.Location)}, read: readFile}
-	if scheme, _, _ := strings.Cut(strings.ToLower(options.Location), "://"); scheme == "http" || scheme == "https" {
+	if isURL(options.Location) {
 		var err error
 		if d.location, err = url.Parse(options.Location); err != nil {
 			return nil, errors.New("the document's address is not a valid URL")
 		}
-		d.read = func(file *url.URL) ([]byte, error) { return fetch(ctx, options, file) }
+		d.read = func(file *url.URL) ([]byte, error) { return fetch(ctx, options, header, file) }
 	}
 	var err error
 	if d.root, err = d.file(d.location); err != nil {
@@ -54,9 +54,14 @@ func openDocument(ctx context.Context, options *Options) (*document, error) {
 	}
 	version := d.root.str("openapi") + d.root.str("swagger")
 	if major, _, _ := strings.Cut(version, "."); major != "2" && major != "3" {
-		return nil, fmt.Errorf(`%s is not an OpenAPI 2 or 3 document: it needs a line such as "openapi: 3.1.0"`, display(d.location))
+		return nil, fmt.Errorf(`%s is not an OpenAPI 2 or 3 document: it needs a line such as "openapi: 3.1.0"`, outbound.Display(d.location))
 	}
 	return d, nil
+}
+
+func isURL(location string) bool {
+	scheme, _, _ := strings.Cut(strings.ToLower(location), "://")
+	return scheme == "http" || scheme == "https"
 }
 
 func readFile(file *url.URL) ([]byte, error) {
@@ -68,15 +73,15 @@ func readFile(file *url.URL) ([]byte, error) {
 }
 
 // fetch sends the source's credentials only if the document is served by the API itself.
-func fetch(ctx context.Context, options *Options, file *url.URL) ([]byte, error) {
+func fetch(ctx context.Context, options *Options, header http.Header, file *url.URL) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	request := &outbound.Request{Method: http.MethodGet, URL: file, Read: true, MaxBytes: maxDocumentBytes}
 	if file.User != nil {
 		password, _ := file.User.Password()
 		request.Credentials = outbound.Auth{Username: file.User.Username(), Password: password}
-	} else if base, err := url.Parse(options.BaseURL); err == nil && outbound.SameOrigin(base, file) {
-		request.Credentials, request.Header = options.Auth, options.header()
+	} else if base, err := url.Parse(options.expand(options.BaseURL)); err == nil && outbound.SameOrigin(base, file) {
+		request.Credentials, request.Header = options.Auth, header
 	}
 	response, err := options.Client.Do(ctx, request)
 	if err != nil {
@@ -109,7 +114,7 @@ func parse(text []byte, file *url.URL) (*node, error) {
 	}
 	root, err := parser(text, file)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not valid %s: %w", display(file), format, err)
+		return nil, fmt.Errorf("%s is not valid %s: %w", outbound.Display(file), format, err)
 	}
 	return root, nil
 }
@@ -177,12 +182,4 @@ func (d *document) locate(from *url.URL, address string) (*url.URL, error) {
 	default:
 		return &url.URL{Path: path.Join(path.Dir(from.Path), relative.Path)}, nil
 	}
-}
-
-// display leaves out the parts of an address that may hold credentials.
-func display(location *url.URL) string {
-	if location.Scheme == "" {
-		return location.Path
-	}
-	return location.Scheme + "://" + location.Host + location.EscapedPath()
 }

@@ -20,20 +20,6 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// Options describe a source. Name, Location and Client are required.
-type Options struct {
-	Name     string
-	Location string // a file's path, or an http or https URL
-	// BaseURL replaces every server that the document names.
-	BaseURL string
-	Auth    outbound.Auth
-	// Headers go with every request. A script cannot change them.
-	Headers  map[string]string
-	Approval protocol.ApprovalMode // default: writes
-	Client   *outbound.Client
-	Logger   *slog.Logger // default: slog.Default
-}
-
 // Load reads a document and returns its operations as tools.
 func Load(ctx context.Context, options Options) (protocol.Source, error) {
 	source, err := load(ctx, &options)
@@ -50,46 +36,53 @@ type loader struct {
 	log     *slog.Logger
 	header  http.Header
 	schemas *schemas
+	schemes map[string]outbound.Auth // of the options, each in the place that the document gives it
+	unmet   []string                 // operations that need other schemes
 }
 
 func load(ctx context.Context, options *Options) (protocol.Source, error) {
-	source := protocol.Source{Name: options.Name, Approval: cmp.Or(options.Approval, protocol.ApproveWrites)}
-	if err := options.validate(); err != nil {
-		return source, err
-	}
-	options.Auth.Secrets = slices.Concat(options.Auth.Secrets, options.secretHeaders())
-	d, err := openDocument(ctx, options)
+	source := protocol.Source{Name: options.Name, Destination: Destination(*options), Approval: cmp.Or(options.Approval, protocol.ApproveWrites)}
+	l, err := newLoader(ctx, options)
 	if err != nil {
 		return source, err
 	}
-	log := cmp.Or(options.Logger, slog.Default()).With("source", options.Name)
-	l := &loader{document: d, options: options, log: log, header: options.header(), schemas: newSchemas(d, log)}
-	if l.isSwagger() {
-		l.upgradeRoot()
-	}
-	if _, err := l.auth(nil); err != nil {
+	endpoints := l.endpoints() // named before they are filtered, so that a filter renames nothing
+	if err := l.checkServers(endpoints); err != nil {
 		return source, err
 	}
-	endpoints := l.endpoints()
-	// A document may name servers only in its operations.
-	base, err := l.server(append([]*node{l.root}, firstScopes(endpoints)...)...)
-	if err != nil {
-		return source, err
-	}
-	source.Destination = display(base)
-	for _, e := range endpoints {
+	for _, e := range l.filter(endpoints) {
 		tool, err := l.tool(e)
 		if err != nil {
-			log.Warn("skipped an operation", "operation", e.label(), "error", err)
+			l.log.Warn("skipped an operation", "operation", e.label(), "error", err)
 			continue
 		}
 		source.Tools = append(source.Tools, tool)
 	}
 	if len(source.Tools) == 0 {
-		log.Warn("the document has no usable operations under paths")
+		l.log.Warn("the source has no tools: no operation under paths is usable and passes the filters")
+	}
+	if l.unmet != nil {
+		l.log.Warn("some operations need security schemes that have no credentials", "count", len(l.unmet), "first", l.unmet[0])
 	}
 	source.Definitions = l.schemas.definitions
 	return source, ctx.Err()
+}
+
+func newLoader(ctx context.Context, options *Options) (*loader, error) {
+	header, err := options.prepare()
+	if err != nil {
+		return nil, err
+	}
+	d, err := openDocument(ctx, options, header)
+	if err != nil {
+		return nil, err
+	}
+	log := cmp.Or(options.Logger, slog.Default()).With("source", options.Name)
+	l := &loader{document: d, options: options, log: log, header: header, schemas: newSchemas(d, log)}
+	if l.isSwagger() {
+		l.upgradeRoot()
+	}
+	return l, l.readSchemes()
 }
 
 // An endpoint is an operation where the document has it.
@@ -102,13 +95,6 @@ func (e endpoint) label() string { return strings.ToLower(e.method) + " " + e.pa
 
 // scopes are the places that can say something of an operation, the nearest first.
 func (e endpoint) scopes() []*node { return []*node{e.operation, e.pathItem} }
-
-func firstScopes(endpoints []endpoint) []*node {
-	if len(endpoints) == 0 {
-		return nil
-	}
-	return endpoints[0].scopes()
-}
 
 var methods = []string{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "TRACE"}
 

@@ -214,7 +214,7 @@ func TestServers(t *testing.T) {
 		`{"swagger": "2.0", "host": "c.invalid", "basePath": "/v1", "schemes": ["http", "https"], "paths": {"/": {"get": {}}}}`:                                               "https://c.invalid/v1",
 	} {
 		source, err := Load(t.Context(), Options{Location: writeDocument(t, document), Client: outbound.New(outbound.Options{})})
-		if err != nil || source.Destination != want || source.Tools[0].Destination != want {
+		if err != nil || source.Tools[0].Destination != want {
 			t.Errorf("%s: got %q, %v", document, source.Destination, err)
 		}
 	}
@@ -233,7 +233,7 @@ func TestADocumentAtAURLStaysOnItsOrigin(t *testing.T) {
 	}))
 	defer server.Close()
 	source, err := Load(t.Context(), Options{Location: server.URL + "/spec/api.yaml", Client: outbound.New(outbound.Options{}), Logger: slog.New(slog.DiscardHandler)})
-	if err != nil || len(source.Tools) != 1 || source.Destination != server.URL+"/v1" {
+	if err != nil || len(source.Tools) != 1 || source.Tools[0].Destination != server.URL+"/v1" {
 		t.Errorf("got %d tools at %s, %v", len(source.Tools), source.Destination, err)
 	}
 }

@@ -12,23 +12,24 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/protocol"
 )
 
 // An operation is the plan for turning a tool's arguments into a request. It never changes once loaded.
 type operation struct {
-	client     *outbound.Client
-	auth       outbound.Auth
-	header     http.Header // shared by the source
-	method     string
-	read       bool
-	idempotent bool
-	accept     string
-	origin     url.URL  // with any fixed query
-	path       []string // escaped text, and between each two the name of a variable
-	parameters []parameter
-	body       *body // nil if there is none
+	client      *outbound.Client
+	credentials credentials
+	header      http.Header // shared by the source
+	method      string
+	read        bool
+	idempotent  bool
+	accept      string
+	origin      url.URL  // with any fixed query
+	path        []string // escaped text, and between each two the name of a variable
+	parameters  []parameter
+	body        *body // nil if there is none
 }
 
 // An argument is a member of the object that a tool is called with.
@@ -64,12 +65,12 @@ func (op *operation) pathVariables() []string {
 
 // check builds the request and drops it, so that whatever passes can be sent.
 func (op *operation) check(args json.RawMessage) error {
-	_, err := op.request(args)
+	_, _, err := op.parse(args)
 	return err
 }
 
 func (op *operation) call(ctx context.Context, call *protocol.Invocation) (json.RawMessage, error) {
-	request, err := op.request(call.Arguments)
+	request, full, err := op.parse(call.Arguments)
 	if err != nil {
 		return nil, protocol.AsError(err, protocol.CodeInvalidArguments)
 	}
@@ -80,7 +81,36 @@ func (op *operation) call(ctx context.Context, call *protocol.Invocation) (json.
 	if err != nil {
 		return nil, err
 	}
-	return response.Value()
+	value, err := response.Value()
+	if err != nil || !full {
+		return value, err
+	}
+	return codec.Marshal(struct {
+		Status  int               `json:"status"`
+		Headers map[string]string `json:"headers"`
+		Body    json.RawMessage   `json:"body"`
+	}{response.Status, response.Headers(), value})
+}
+
+// parse returns the request that arguments stand for, and whether they ask for the whole reply.
+func (op *operation) parse(args json.RawMessage) (request *outbound.Request, full bool, err error) {
+	arguments, err := split(args)
+	if err != nil {
+		return nil, false, err
+	}
+	arguments, flag := take(arguments, protocol.FullResponse)
+	request, err = op.request(arguments)
+	return request, string(flag) == "true", err
+}
+
+// take removes an argument and returns its value, which is nil if it is not there.
+func take(arguments []argument, key string) (rest []argument, value json.RawMessage) {
+	i := slices.IndexFunc(arguments, func(a argument) bool { return a.key == key })
+	if i < 0 {
+		return arguments, nil
+	}
+	value = arguments[i].value
+	return slices.Delete(arguments, i, i+1), value
 }
 
 // A draft is a request while its parameters are being placed.
@@ -91,25 +121,22 @@ type draft struct {
 	header  http.Header
 }
 
-func (op *operation) request(args json.RawMessage) (*outbound.Request, error) {
-	arguments, err := split(args)
-	if err != nil {
-		return nil, err
-	}
+func (op *operation) request(arguments []argument) (*outbound.Request, error) {
 	d := draft{path: slices.Clone(op.path), header: http.Header{"Accept": {op.accept}}}
 	for _, p := range op.parameters {
 		value := nullNode
-		if i := slices.IndexFunc(arguments, func(a argument) bool { return a.key == p.key }); i >= 0 {
-			if value, err = parseJSON(arguments[i].value, nil); err != nil {
+		var text json.RawMessage
+		if arguments, text = take(arguments, p.key); text != nil {
+			var err error
+			if value, err = parseJSON(text, nil); err != nil {
 				return nil, err
 			}
-			arguments = slices.Delete(arguments, i, i+1)
 		}
 		if err := op.place(&d, p, value); err != nil {
 			return nil, err
 		}
 	}
-	request := &outbound.Request{Method: op.method, Header: d.header, Read: op.read, Credentials: &op.auth}
+	request := &outbound.Request{Method: op.method, Header: d.header, Read: op.read, Credentials: op.credentials}
 	maps.Copy(d.header, op.header)
 	if d.cookies != nil {
 		d.header.Set("Cookie", strings.Join(slices.Concat(d.header["Cookie"], d.cookies), "; "))
@@ -119,6 +146,7 @@ func (op *operation) request(args json.RawMessage) (*outbound.Request, error) {
 			return nil, err
 		}
 	}
+	var err error
 	request.URL, err = op.address(&d)
 	return request, err
 }

@@ -53,7 +53,7 @@ func (l *loader) addParameters(op *operation, input *node, declared []*node) err
 			continue
 		}
 		p := parameter{key: name, in: in, style: styleOf(name, in, from)}
-		for input.get("properties").get(p.key) != nil {
+		for isTaken(input, p.key) {
 			p.key = in + "_" + p.key
 		}
 		declaredSchema := from.get("schema")
@@ -84,15 +84,6 @@ var managedHeaders = []string{
 
 // supplies reports whether a parameter's value comes from elsewhere than a script.
 func (op *operation) supplies(in, name string) bool {
-	switch in {
-	case inHeader:
-		name = http.CanonicalHeaderKey(name)
-		return slices.Contains(managedHeaders, name) || op.header[name] != nil || strings.EqualFold(name, op.auth.Header)
-	case inQuery:
-		return name == op.auth.Query
-	case inCookie:
-		return name == op.auth.Cookie
-	default:
-		return false
-	}
+	header := http.CanonicalHeaderKey(name)
+	return in == inHeader && (slices.Contains(managedHeaders, header) || op.header[header] != nil) || op.credentials.occupy(in, name)
 }

@@ -1,9 +1,11 @@
 package openapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/getkin/kin-openapi/openapi2"
 	"github.com/getkin/kin-openapi/openapi2conv"
@@ -17,17 +19,17 @@ func (l *loader) isSwagger() bool { return l.root.get("swagger") != nil }
 
 // upgradeRoot adds servers and components to the root.
 func (l *loader) upgradeRoot() {
-	schemes := l.root.get("schemes")
-	if slices.Contains(schemes.strings(), "https") {
-		schemes = newStrings("https")
+	address := "/" + strings.TrimPrefix(l.root.str("basePath"), "/") // alone, it is on the document's own host
+	if host := l.root.str("host"); host != "" {
+		scheme := cmp.Or(l.location.Scheme, "https")
+		if schemes := l.root.get("schemes").strings(); slices.Contains(schemes, "https") {
+			scheme = "https"
+		} else if slices.Contains(schemes, "http") {
+			scheme = "http"
+		}
+		address = scheme + "://" + strings.TrimSuffix(host, "/") + address
 	}
-	address := newObject().set("host", l.root.get("host")).set("basePath", l.root.get("basePath")).set("schemes", schemes)
-	upgraded, err := upgrade(l, address, openapi2conv.ToV3)
-	if err != nil {
-		l.log.Warn("ignored the document's address", "error", err)
-	}
-	l.root.set("servers", upgraded.get("servers"))
-	// API keys, the only schemes that are read, are declared alike in both versions.
+	l.root.set("servers", newArray(newObject().set("url", newString(address))))
 	l.root.set("components", newObject().set("securitySchemes", l.root.get("securityDefinitions")).set("schemas", l.root.get("definitions")))
 }
 
@@ -55,9 +57,7 @@ func (l *loader) upgradeInput(operation *node, parameters []*node) (*node, error
 			parameters[i] = p.without().set("collectionFormat", newString("csv")) // version 3 has another default
 		}
 	}
-	input, err := upgrade(l, newObject().set("parameters", newArray(parameters...)), func(old *openapi2.Operation) (*openapi3.Operation, error) {
-		return openapi2conv.ToV3Operation(&openapi3.Components{}, &openapi2.PathItem{}, old, consumes)
-	})
+	input, err := l.convertParameters(parameters, consumes)
 	body := input.get("requestBody")
 	if body != nil && slices.ContainsFunc(parameters, func(p *node) bool { return p.str("in") == "formData" && p.flag("required") }) {
 		body.set("required", trueNode)
@@ -68,12 +68,12 @@ func (l *loader) upgradeInput(operation *node, parameters []*node) (*node, error
 	return input, err
 }
 
-func upgrade[Old, New any](l *loader, piece *node, convert func(*Old) (*New, error)) (*node, error) {
-	var old Old
-	if err := json.Unmarshal(piece.encode(), &old); err != nil {
+func (l *loader) convertParameters(parameters []*node, consumes []string) (*node, error) {
+	var old openapi2.Operation
+	if err := json.Unmarshal(newObject().set("parameters", newArray(parameters...)).encode(), &old); err != nil {
 		return nil, fmt.Errorf("not valid OpenAPI 2.0: %w", err)
 	}
-	converted, err := convert(&old)
+	converted, err := openapi2conv.ToV3Operation(&openapi3.Components{}, &openapi2.PathItem{}, &old, consumes)
 	if err != nil {
 		return nil, fmt.Errorf("not valid OpenAPI 2.0: %w", err)
 	}

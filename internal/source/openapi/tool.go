@@ -15,22 +15,19 @@ func (l *loader) tool(e endpoint) (protocol.Tool, error) {
 	if err != nil {
 		return protocol.Tool{}, err
 	}
-	auth, err := l.auth(e.operation)
-	if err != nil {
-		return protocol.Tool{}, err
-	}
 	parameters, requestBody, err := l.input(e)
 	if err != nil {
 		return protocol.Tool{}, err
 	}
 	metadata := metadataOf(e)
-	op := &operation{client: l.options.Client, method: e.method, read: metadata.OperationType == protocol.Read, header: l.header, auth: auth}
+	op := &operation{client: l.options.Client, method: e.method, read: metadata.OperationType == protocol.Read, header: l.header, credentials: l.credentials(e)}
 	op.setAddress(base, e.path)
 	input := newObject().set("type", newString("object")).set("properties", newObject()).set("additionalProperties", falseNode)
 	if err := l.addParameters(op, input, parameters); err != nil {
 		return protocol.Tool{}, err
 	}
 	l.addBody(op, input, requestBody)
+	addProperty(input, protocol.FullResponse, fullResponseSchema(), false)
 	var output []byte
 	op.accept, output = l.output(e.operation)
 	return protocol.Tool{
@@ -41,7 +38,7 @@ func (l *loader) tool(e endpoint) (protocol.Tool, error) {
 			OutputSchema: output,
 			Metadata:     metadata,
 		},
-		Destination: display(base),
+		Destination: l.options.display(base),
 		Idempotent:  op.idempotent,
 		Check:       op.check,
 		Handler:     op.call,
@@ -74,6 +71,15 @@ func addProperty(input *node, key string, property *node, required bool) {
 	if required {
 		input.set("required", newArray(append(input.get("required").list(), newString(key))...))
 	}
+}
+
+// isTaken reports whether an input schema has an argument, or keeps its name for one of Fermata's.
+func isTaken(input *node, key string) bool {
+	return key == protocol.FullResponse || input.get("properties").get(key) != nil
+}
+
+func fullResponseSchema() *node {
+	return newObject().set("type", newString("boolean")).set("description", newString("Returns {status, headers, body}."))
 }
 
 const preferJSON = mediaJSON + ", */*;q=0.5"

@@ -1,0 +1,54 @@
+package outbound
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// Validate refuses credentials that contradict each other or are incomplete.
+func (a Auth) Validate() error {
+	switch {
+	case a.Bearer != "" && a.Username+a.Password != "":
+		return errors.New("auth has both a bearer token and a username or password: keep one")
+	case a.APIKey == "" && a.Header+a.Query+a.Cookie != "":
+		return errors.New("auth.apiKey has a header or query, but no value")
+	}
+	return nil
+}
+
+// FixedHeader reads the headers that a source sends with every request. It also returns the
+// values of those whose names suggest a credential, for [Auth.Secrets].
+func FixedHeader(headers map[string]string) (header http.Header, secrets []string, err error) {
+	header = http.Header{}
+	for name, value := range headers {
+		value = strings.TrimSpace(value)
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, nil, fmt.Errorf("the header %q has a character that HTTP does not allow", name)
+		}
+		header.Set(name, value)
+		if NamesSecret(name) {
+			secrets = append(secrets, value, value[strings.LastIndexByte(value, ' ')+1:]) // as in "Bearer abc"
+		}
+	}
+	return header, secrets, nil
+}
+
+// NamesSecret reports whether the name of a setting suggests that its value is a credential.
+func NamesSecret(name string) bool {
+	named := func(word string) bool { return strings.Contains(strings.ToLower(name), word) }
+	return slices.ContainsFunc([]string{"auth", "key", "token", "secret", "password", "cookie", "session"}, named)
+}
+
+// Display leaves out the parts of an address that may hold credentials.
+func Display(address *url.URL) string {
+	if address.Scheme == "" {
+		return address.Path
+	}
+	return address.Scheme + "://" + address.Host + address.EscapedPath()
+}

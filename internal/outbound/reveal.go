@@ -1,0 +1,51 @@
+package outbound
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+// hiddenHeaders hand out credentials that the client never sent, and so cannot recognise.
+var hiddenHeaders = []string{
+	"authorization", "proxy-authorization", "authentication-info", "proxy-authentication-info",
+	"cookie", "set-cookie", "set-cookie2", "x-auth-token", "x-subject-token",
+}
+
+var queryValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`=[^&#>\s]+`) })
+
+// Headers returns the reply's headers as a script may see them: names in lower case,
+// repeats joined, and no cookie or credential. Links stay whole but for a key in their query.
+func (r *Response) Headers() map[string]string {
+	spellings := r.secrets.spellings()
+	redact := func(prefix, text string) string {
+		if slices.Contains(spellings, strings.TrimPrefix(text, prefix)) {
+			return prefix + redacted
+		}
+		return text
+	}
+	headers := make(map[string]string, len(r.Header))
+	for name, values := range r.Header {
+		if name = strings.ToLower(name); slices.Contains(hiddenHeaders, name) {
+			continue
+		}
+		// Where it stands alone, even a short secret is no chance.
+		value := queryValue().ReplaceAllStringFunc(strings.Join(values, ", "), func(found string) string { return redact("=", found) })
+		headers[name] = string(r.secrets.distinctive().scrub([]byte(redact("", value))))
+	}
+	return headers
+}
+
+// Failure makes an error of a reply that reports one in spite of its status, with no secret in it.
+func (r *Response) Failure(code protocol.Code, message string, data json.RawMessage) *protocol.Error {
+	failure := &protocol.Error{Code: code, Status: r.Status, Data: r.secrets.scrub(data)}
+	failure.Message = string(cut(r.secrets.scrub([]byte(message)), 3*maxExcerptBytes))
+	if data != nil && !json.Valid(failure.Data) { // a secret was part of a number, say
+		failure.Data = quote(failure.Data)
+	}
+	return failure
+}

@@ -1,0 +1,75 @@
+package openapi
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A Filter matches operations. Tags and methods match in any letter case.
+type Filter struct {
+	Tags []string
+	// Paths are patterns for paths as the document writes them. A * stands for any text
+	// within a segment and ** for any at all, and "/admin/**" also matches "/admin".
+	Paths   []string
+	Methods []string
+}
+
+func (f Filter) validate() error {
+	for _, method := range f.Methods {
+		if !slices.Contains(methods, strings.ToUpper(strings.TrimSpace(method))) {
+			return fmt.Errorf("a filter has the method %q: use one of %s", method, strings.Join(methods, ", "))
+		}
+	}
+	return nil
+}
+
+// A matcher is one entry of a filter.
+type matcher struct {
+	kind, text string
+	matches    func(endpoint) bool
+}
+
+// lists returns the matchers of each of the filter's lists that is not empty.
+func (f Filter) lists() [][]matcher {
+	var tags, paths, methods []matcher
+	for _, tag := range f.Tags {
+		tags = append(tags, matcher{"tag", tag, func(e endpoint) bool { return hasFolded(e.operation.get("tags").strings(), tag) }})
+	}
+	for _, path := range f.Paths {
+		pattern := pathPattern(path)
+		paths = append(paths, matcher{"path", path, func(e endpoint) bool { return pattern.MatchString(strings.Trim(e.path, "/")) }})
+	}
+	for _, method := range f.Methods {
+		methods = append(methods, matcher{"method", method, func(e endpoint) bool { return hasFolded([]string{e.method}, method) }})
+	}
+	return slices.DeleteFunc([][]matcher{tags, paths, methods}, func(list []matcher) bool { return list == nil })
+}
+
+func hasFolded(texts []string, want string) bool {
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.EqualFold(text, strings.TrimSpace(want)) })
+}
+
+// pathPattern matches paths that have no slash at either end.
+func pathPattern(pattern string) *regexp.Regexp {
+	wildcards := strings.NewReplacer(`/\*\*`, `(/.*)?`, `\*\*/`, `(.*/)?`, `\*\*`, `.*`, `\*`, `[^/]*`)
+	literal := regexp.QuoteMeta(strings.ToValidUTF8(strings.Trim(pattern, "/ "), "\uFFFD"))
+	return regexp.MustCompile("^" + wildcards.Replace(literal) + "$")
+}
+
+// filter keeps the endpoints that the options want. An entry that matches none of the
+// document's is probably a slip, which may leave in what was meant to be left out.
+func (l *loader) filter(all []endpoint) []endpoint {
+	include, exclude := l.options.Include.lists(), slices.Concat(l.options.Exclude.lists()...)
+	for _, m := range append(slices.Concat(include...), exclude...) {
+		if !slices.ContainsFunc(all, m.matches) {
+			l.log.Warn("a filter matches no operation", m.kind, m.text)
+		}
+	}
+	return slices.DeleteFunc(all, func(e endpoint) bool {
+		matches := func(m matcher) bool { return m.matches(e) }
+		misses := func(list []matcher) bool { return !slices.ContainsFunc(list, matches) }
+		return slices.ContainsFunc(include, misses) || slices.ContainsFunc(exclude, matches)
+	})
+}

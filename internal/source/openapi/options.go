@@ -1,0 +1,113 @@
+package openapi
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/protocol"
+)
+
+// Options describe a source. Name, Location and Client are required.
+type Options struct {
+	Name     string
+	Location string // a file's path, or an http or https URL
+	// BaseURL replaces every server that the document names.
+	BaseURL string
+	// Variables fill the {names} in a server's address, in place of their defaults.
+	Variables map[string]string
+	// An operation becomes a tool if it matches every list of Include that is not empty,
+	// and no list of Exclude.
+	Include, Exclude Filter
+
+	// Schemes holds credentials by the names of the document's security schemes.
+	// Auth serves the operations that they do not.
+	Schemes map[string]outbound.Auth
+	Auth    outbound.Auth
+	// CertificateFile and KeyFile hold a client certificate for mutual TLS, as PEM.
+	// KeyFile may be empty if CertificateFile holds both.
+	CertificateFile, KeyFile string
+	// Headers go with every request. A script cannot change them.
+	Headers map[string]string
+
+	Approval protocol.ApprovalMode // default: writes
+	Client   *outbound.Client
+	Logger   *slog.Logger // default: slog.Default
+}
+
+// Destination tells the source that options describe from another, without loading it: by
+// its base URL or, failing that, by its document and variables. It holds no credentials.
+func Destination(options Options) string {
+	address := options.Location
+	if options.BaseURL != "" {
+		address = options.expand(options.BaseURL)
+	}
+	if isURL(address) || options.BaseURL != "" {
+		parsed, err := url.Parse(strings.TrimSpace(address))
+		if err != nil {
+			return "" // it will not load either
+		}
+		address = options.display(parsed)
+	}
+	variables := url.Values{}
+	for name, value := range options.Variables {
+		if options.BaseURL == "" && !outbound.NamesSecret(name) {
+			variables.Set(name, value)
+		}
+	}
+	return strings.TrimSuffix(address+" "+variables.Encode(), " ")
+}
+
+// prepare checks the options, gathers their secrets in Auth, gives Client its certificate
+// and returns the fixed headers.
+func (o *Options) prepare() (http.Header, error) {
+	if o.Location == "" || o.Client == nil {
+		return nil, errors.New("it needs a document and an HTTP client")
+	}
+	header, secrets, err := outbound.FixedHeader(o.Headers)
+	if err := cmp.Or(err, o.Auth.Validate(), o.Approval.Validate(), o.Include.validate(), o.Exclude.validate()); err != nil {
+		return nil, err
+	}
+	for name, value := range o.Variables {
+		if outbound.NamesSecret(name) {
+			secrets = append(secrets, value)
+		}
+	}
+	o.Auth.Secrets = slices.Concat(o.Auth.Secrets, secrets)
+	if o.CertificateFile+o.KeyFile != "" {
+		certificate, err := tls.LoadX509KeyPair(o.CertificateFile, cmp.Or(o.KeyFile, o.CertificateFile))
+		if err != nil {
+			return nil, fmt.Errorf("the client certificate and its key must be PEM files: %w", err)
+		}
+		o.Client = o.Client.WithCertificate(certificate)
+	}
+	return header, nil
+}
+
+// expand fills in the variables that the options give.
+func (o *Options) expand(address string) string {
+	var pairs []string
+	for name, value := range o.Variables {
+		pairs = append(pairs, "{"+name+"}", value)
+	}
+	return strings.NewReplacer(pairs...).Replace(address)
+}
+
+// display writes an address without credentials, which a variable may be: /bot{token}.
+func (o *Options) display(address *url.URL) string {
+	text := outbound.Display(address)
+	for name, value := range o.Variables {
+		if outbound.NamesSecret(name) && value != "" {
+			inPath := (&url.URL{Path: value}).EscapedPath()
+			text = strings.NewReplacer(value, "{"+name+"}", inPath, "{"+name+"}").Replace(text)
+		}
+	}
+	return text
+}
