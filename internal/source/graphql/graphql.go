@@ -1,0 +1,123 @@
+// Package graphql turns a GraphQL schema into a source of tools: queries are reads, and mutations writes.
+//
+// A call runs one root field and no other. Its arguments travel as variables, and a
+// script's own selection is validated and printed anew, so no text of a script's reaches
+// the endpoint unparsed. Sending, retrying and secrecy belong to package outbound.
+package graphql
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/vektah/gqlparser/v2/ast"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+// Load reads a schema and returns its queries and mutations as tools.
+func Load(ctx context.Context, options Options) (protocol.Source, error) {
+	source, err := load(ctx, &options)
+	if err != nil {
+		return protocol.Source{}, fmt.Errorf("source %q: %w", options.Name, err)
+	}
+	return source, nil
+}
+
+// A loader holds what the tools of one schema share while they are made.
+type loader struct {
+	schema   *schema
+	endpoint *endpoint
+	types    *types
+	defaults *defaults
+}
+
+func load(ctx context.Context, options *Options) (protocol.Source, error) {
+	source := protocol.Source{Name: options.Name, Destination: Destination(*options), Approval: cmp.Or(options.Approval, protocol.ApproveWrites)}
+	endpoint, err := options.endpoint()
+	if err != nil {
+		return source, err
+	}
+	s, err := openSchema(ctx, options.Schema, endpoint)
+	if err != nil {
+		return source, err
+	}
+	types := newTypes(s)
+	l := loader{schema: s, endpoint: endpoint, types: types, defaults: newDefaults(types)}
+	for _, kind := range []ast.Operation{ast.Query, ast.Mutation} {
+		for _, field := range s.rootFields(kind) {
+			tool := l.tool(kind, field)
+			tool.Destination = source.Destination
+			source.Tools = append(source.Tools, tool)
+		}
+	}
+	if len(source.Tools) == 0 {
+		cmp.Or(options.Logger, slog.Default()).Warn("the schema has no queries or mutations", "source", options.Name)
+	}
+	source.Definitions = types.definitions
+	return source, ctx.Err()
+}
+
+func (l *loader) tool(kind ast.Operation, field *ast.FieldDefinition) protocol.Tool {
+	op := &operation{endpoint: l.endpoint, schema: l.schema, kind: kind, field: field}
+	input := l.types.arguments(field.Arguments)
+	definition := protocol.ToolDefinition{
+		Name:        field.Name,
+		Description: description(kind, field),
+		Metadata:    protocol.ToolMetadata{OperationType: protocol.Read},
+	}
+	result := l.schema.typeOf(field)
+	if kind == ast.Mutation {
+		definition.Metadata.OperationType = protocol.Write
+		if l.schema.rootFields(ast.Query).ForName(field.Name) != nil {
+			definition.Name = "mutation " + field.Name // no field can have such a name
+		}
+	}
+	if kind == ast.Mutation && groupsMutations(field, result) {
+		input.Required = append(input.Required, selectArgument)
+	} else {
+		selection := l.defaults.of(result, detailed)
+		op.selection = selection.text
+		definition.OutputSchema = encode(wrap(field.Type, selection.schema))
+	}
+	if op.needsPageSize() {
+		input.Properties.get("first").Default = []byte(pageSize)
+	}
+	if result.IsCompositeType() {
+		input.Properties.add(selectArgument, &jsonSchema{Type: "string", Description: "The fields of " + result.Name + ` to return in place of the usual ones: "a b { c }".`})
+		input.Properties.add(variablesArgument, &jsonSchema{Type: "object", Description: "Values for the variables in " + selectArgument + "."})
+	}
+	input.Properties.add(protocol.FullResponse, &jsonSchema{Type: "boolean", Description: "Returns {data, errors}."})
+	definition.InputSchema = encode(input)
+	return protocol.Tool{ToolDefinition: definition, Check: op.check, Handler: op.call}
+}
+
+func description(kind ast.Operation, field *ast.FieldDefinition) string {
+	text := cmp.Or(strings.TrimSpace(field.Description), fmt.Sprintf("The %s %s.", kind, field.Name))
+	if deprecated := field.Directives.ForName("deprecated"); deprecated != nil {
+		text += "\n\nDeprecated."
+		if reason := deprecated.Arguments.ForName("reason"); reason != nil && reason.Value.Kind != ast.NullValue {
+			text += " " + reason.Value.Raw
+		}
+	}
+	return text
+}
+
+// groupsMutations reports whether a mutation's result looks like a namespace of further
+// mutations, as in `mutation { users { deleteAll } }`. Selecting a field of one is what
+// changes the world, so nothing may be selected by default.
+func groupsMutations(mutation *ast.FieldDefinition, result *ast.Definition) bool {
+	if !result.IsCompositeType() {
+		return false
+	}
+	var takes, requires bool
+	for _, field := range result.Fields {
+		takes, requires = takes || len(field.Arguments) > 0, requires || needsArguments(field)
+	}
+	bare := len(mutation.Arguments) == 0
+	// Some frameworks name a plain payload after its mutation: CreateUserMutation.
+	return hasSuffix(result.Name, "Mutations", "Ops", "Operations", "Actions", "Commands") ||
+		hasSuffix(result.Name, "Mutation") && (bare || takes) || bare && requires
+}
