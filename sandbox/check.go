@@ -69,7 +69,8 @@ func (c *conversation) checkCall(call *wire.Call) bool {
 		return err == nil
 	case OpEmbed, OpEmbedQuery:
 		return call.Args[0] == '{'
-	case OpLLMCall, OpLLMExtract, OpLLMClassify, OpApproval, OpCacheGet, OpCacheSet, OpCacheHas, OpCacheDelete, OpCacheClear:
+	case OpLLMCall, OpLLMExtract, OpLLMClassify, OpApproval, OpCacheGet, OpCacheSet, OpCacheHas, OpCacheDelete, OpCacheClear,
+		OpToolsSearch, OpToolsDescribe, OpToolsList:
 		return call.Args[0] == '['
 	}
 	return false

@@ -51,15 +51,18 @@ const (
 	OpTimer Op = "timer" // the clock value at which it fires, as an integer
 
 	// These take the array of the script's arguments.
-	OpLLMCall     Op = "llm.call"
-	OpLLMExtract  Op = "llm.extract"
-	OpLLMClassify Op = "llm.classify"
-	OpApproval    Op = "approval.request"
-	OpCacheGet    Op = "cache.get"
-	OpCacheSet    Op = "cache.set"
-	OpCacheHas    Op = "cache.has"
-	OpCacheDelete Op = "cache.delete"
-	OpCacheClear  Op = "cache.clear"
+	OpLLMCall       Op = "llm.call"
+	OpLLMExtract    Op = "llm.extract"
+	OpLLMClassify   Op = "llm.classify"
+	OpApproval      Op = "approval.request"
+	OpCacheGet      Op = "cache.get"
+	OpCacheSet      Op = "cache.set"
+	OpCacheHas      Op = "cache.has"
+	OpCacheDelete   Op = "cache.delete"
+	OpCacheClear    Op = "cache.clear"
+	OpToolsSearch   Op = "tools.search"
+	OpToolsDescribe Op = "tools.describe"
+	OpToolsList     Op = "tools.list"
 
 	// These take a [protocol.EmbeddingRequest] for one text, and give its vector.
 	OpEmbed      Op = "embedding.embed"

@@ -14,6 +14,7 @@ func (r *Runtime) newATP() goja.Value {
 	set(atp, "llm", r.service("llm", "call", "extract", "classify"))
 	set(atp, "approval", r.service("approval", "request"))
 	set(atp, "cache", r.service("cache", "get", "set", "has", "delete", "clear"))
+	set(atp, "tools", r.service("tools", "search", "describe", "list"))
 	set(atp, "embedding", r.newEmbedding())
 
 	log := r.vm.NewObject()
