@@ -110,12 +110,31 @@ func (r *Request) String() string {
 // [*protocol.Error]: TOOL_UNREACHABLE if nothing was sent, OUTCOME_UNKNOWN for a write that
 // may have run, and otherwise TOOL_FAILED or TOO_LARGE.
 func (c *Client) Do(ctx context.Context, request *Request) (*Response, error) {
+	return c.persist(ctx, request, false).outcome()
+}
+
+// Open is [Client.Do] for a reply that is read as it arrives. The caller closes the body,
+// bounds it, and keeps secrets out of it with a [Redactor].
+func (c *Client) Open(ctx context.Context, request *Request) (*http.Response, error) {
+	x := c.persist(ctx, request, true)
+	if x.opened != nil {
+		return x.opened, nil
+	}
+	_, err := x.outcome()
+	if err == nil {
+		err = x.failure() // a write was redirected to a result that cannot be fetched
+	}
+	return nil, err
+}
+
+// persist returns the last attempt that is worth making.
+func (c *Client) persist(ctx context.Context, request *Request, streaming bool) *exchange {
 	for attempt := 1; ; attempt++ {
-		x := exchange{client: c, request: request}
+		x := &exchange{client: c, request: request, streaming: streaming}
 		x.run(ctx)
 		delay, worthRetrying := x.retryDelay(attempt)
 		if !worthRetrying || !sleep(ctx, delay) {
-			return x.outcome()
+			return x
 		}
 	}
 }

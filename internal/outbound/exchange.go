@@ -34,6 +34,9 @@ type exchange struct {
 	secrets secrets
 	sent    atomic.Bool // whether the upstream may have seen the request
 
+	streaming bool           // a successful reply is left unread
+	opened    *http.Response // and is then here
+
 	// The latest reply. The status is zero if there was none.
 	status int
 	header http.Header
@@ -112,8 +115,12 @@ func (x *exchange) send(ctx context.Context, hop *Request) {
 	if reply, x.err = transport.RoundTrip(request); x.err != nil {
 		return
 	}
-	defer reply.Body.Close()
 	x.status, x.header = reply.StatusCode, reply.Header
+	if x.streaming && succeeded(x.status) {
+		x.opened = reply
+		return
+	}
+	defer reply.Body.Close()
 	if succeeded(x.status) {
 		x.body, x.err = readBody(reply, x.request.maxBytes())
 	} else {
