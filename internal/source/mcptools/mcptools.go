@@ -1,0 +1,176 @@
+// Package mcptools turns an MCP server, over stdio or HTTP, into a source of tools.
+//
+// A write is sent at most once, and a broken session is replaced at the next call. What the
+// server asks in mid-call becomes a callback of that call's execution, and of no other.
+//
+// The package speaks through the MCP SDK's transports, but not through its client, which
+// would lose the order of keys and the digits of large numbers, and would not say whether
+// a request had left.
+package mcptools
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/protocol"
+)
+
+var errClosed = errors.New("the source is closed")
+
+// A Connection keeps a session with one server, and that server's list of tools.
+// It is safe for concurrent use.
+type Connection struct {
+	options     Options
+	destination string
+	log         *slog.Logger
+	secrets     []string
+	// Errors lose all that may be secret; results only the credentials.
+	errorRedactor, resultRedactor *outbound.Redactor
+
+	ctx     context.Context // ends with Close
+	stop    context.CancelCauseFunc
+	workers sync.WaitGroup
+
+	listing sync.Mutex // held from asking for a list to publishing it
+	tools   atomic.Pointer[toolList]
+	stale   chan struct{} // asks for the list to be read again
+
+	mu      sync.Mutex
+	current *opening
+}
+
+// An opening is a session that may still be on its way. Calls that need one share it.
+type opening struct {
+	done    chan struct{}
+	session *session
+	err     error
+}
+
+// Connect starts or reaches a server and lists its tools. ctx bounds only that.
+func Connect(ctx context.Context, options Options) (*Connection, error) {
+	if err := options.validate(); err != nil {
+		return nil, fmt.Errorf("source %q: %w", options.Name, err)
+	}
+	secrets := append(options.credentials(), options.pathKeys()...)
+	c := &Connection{
+		secrets:        secrets,
+		options:        options,
+		destination:    Destination(options),
+		log:            cmp.Or(options.Logger, slog.Default()).With("source", options.Name),
+		errorRedactor:  outbound.NewRedactor(secrets),
+		resultRedactor: outbound.NewRedactor(options.credentials()),
+		stale:          make(chan struct{}, 1),
+	}
+	c.ctx, c.stop = context.WithCancelCause(context.Background())
+	defer context.AfterFunc(ctx, func() { c.stop(context.Cause(ctx)) })()
+	s, err := c.acquire(c.ctx)
+	if err == nil {
+		s.release()
+		err = context.Cause(c.ctx)
+	}
+	if err != nil {
+		c.Close()
+		return nil, fmt.Errorf("source %q: %w", options.Name, c.errorRedactor.Error(protocol.AsError(err, protocol.CodeToolUnreachable)))
+	}
+	c.workers.Go(c.watchTools)
+	return c, nil
+}
+
+// Source returns the tools as they were last listed.
+func (c *Connection) Source() protocol.Source { return c.tools.Load().source }
+
+// Close ends the session, and returns once the server's processes are gone.
+// Calls in flight fail.
+func (c *Connection) Close() {
+	c.mu.Lock()
+	c.stop(errClosed)
+	c.mu.Unlock()
+	c.workers.Wait()
+}
+
+// excerpt makes a server's words fit for a message or a log.
+func (c *Connection) excerpt(text string) string {
+	const maxBytes = 2000
+	if text = c.errorRedactor.Text(text); len(text) > maxBytes { // cutting first could split a secret
+		return strings.ToValidUTF8(text[:maxBytes], "") + "…"
+	}
+	return text
+}
+
+// acquire returns a live session, which the caller must release.
+func (c *Connection) acquire(ctx context.Context) (*session, error) {
+	for range 2 { // the first may have ended since it was last used
+		o, err := c.opening()
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case <-o.done:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		if o.err == nil && o.session.acquire() {
+			return o.session, nil
+		}
+		c.forget(o)
+		if o.err != nil {
+			return nil, o.err
+		}
+	}
+	return nil, errors.New("the server ended its session as soon as it began")
+}
+
+// opening returns the current session, or begins one. No caller's deadline cuts that
+// short, or a server that is slow to start would never come back.
+func (c *Connection) opening() (*opening, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return nil, context.Cause(c.ctx)
+	}
+	if c.current == nil {
+		o := &opening{done: make(chan struct{})}
+		c.current = o
+		c.workers.Go(func() {
+			if o.session, o.err = c.open(); o.err != nil {
+				c.forget(o)
+			}
+			close(o.done)
+		})
+	}
+	return c.current, nil
+}
+
+func (c *Connection) forget(o *opening) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current == o {
+		c.current = nil
+	}
+}
+
+// open begins a session and lists its tools, which may have changed since the last one.
+func (c *Connection) open() (*session, error) {
+	s, err := c.handshake()
+	if err != nil {
+		return nil, err
+	}
+	if err := c.refresh(s); err != nil {
+		if c.tools.Load() == nil {
+			s.end(err)
+			return nil, err
+		}
+		c.markStale()
+	}
+	if s.capabilities.Tools.ListChanged || !s.isStateless() {
+		c.workers.Go(s.listen)
+	}
+	return s, nil
+}

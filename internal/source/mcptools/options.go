@@ -1,0 +1,175 @@
+package mcptools
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	transportHTTP = "http"
+	transportSSE  = "sse"
+)
+
+// Options describe a source. It needs a Name, and either a Command or a URL and a Client.
+type Options struct {
+	Name string
+
+	Command string
+	Args    []string
+	Env     map[string]string // all that the process gets, beside basics such as PATH and HOME
+	Dir     string
+
+	URL string
+	// Transport is "http" (Streamable HTTP) or "sse" (HTTP with SSE). Empty tries them in that order.
+	Transport string
+	Headers   map[string]string
+	Auth      outbound.Auth
+	Client    *outbound.Client
+
+	Approval protocol.ApprovalMode // default: writes
+	Logger   *slog.Logger          // default: slog.Default
+	// OnChange gets each list that differs from the one before, in order. It may be called
+	// as Connect returns, and must not call the source's tools or Close.
+	OnChange func(protocol.Source)
+}
+
+func (o *Options) validate() error {
+	switch {
+	case (o.Command == "") == (o.URL == ""):
+		return errors.New("it needs either a command or a url, and not both")
+	case o.Command != "":
+		return errors.Join(o.validateProcess(), o.Approval.Validate())
+	default:
+		return errors.Join(o.validateHTTP(), o.Approval.Validate())
+	}
+}
+
+func (o *Options) validateProcess() error {
+	if o.Transport != "" || len(o.Headers) > 0 || len(authSecrets(o.Auth)) > 0 {
+		return errors.New("transport, headers and auth go with a url: give a command its credentials in env")
+	}
+	for name := range o.Env {
+		if name == "" || strings.ContainsAny(name, "=\x00") {
+			before, _, _ := strings.Cut(name, "=")
+			return fmt.Errorf("env has a bad name that starts with %q: write each variable as NAME: value", before)
+		}
+	}
+	return nil
+}
+
+func (o *Options) validateHTTP() error {
+	address, err := url.Parse(o.URL)
+	switch {
+	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
+		return errors.New(`url must be a full address such as "https://example.com/mcp"`)
+	case address.User != nil:
+		return errors.New("url holds credentials: move them to auth.basic")
+	case !slices.Contains([]string{"", transportHTTP, transportSSE}, o.Transport):
+		return fmt.Errorf("transport must be %q or %q, not %q", transportHTTP, transportSSE, o.Transport)
+	case o.Auth.APIKey != "" && o.Auth.Header+o.Auth.Query+o.Auth.Cookie == "":
+		return errors.New("auth.apiKey needs a header or a query to travel in; or use auth.bearer")
+	case o.Client == nil:
+		return errors.New("it needs an HTTP client")
+	}
+	for name, value := range o.Headers {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(strings.TrimSpace(value)) {
+			return fmt.Errorf("the header %q has a character that HTTP does not allow", name)
+		}
+	}
+	return nil
+}
+
+// Destination names a server by its program or origin, and a fingerprint of the rest, any
+// of which may be secret. Changing a credential does not change it.
+func Destination(o Options) string {
+	name := filepath.Base(o.Command)
+	if words := strings.Fields(o.Command); len(words) > 1 {
+		name = filepath.Base(words[0]) // perhaps a whole command line
+	}
+	if address, err := url.Parse(o.URL); err == nil && address.Host != "" {
+		name = address.Scheme + "://" + address.Host
+	}
+	parts := slices.Concat([]string{o.Command, o.Dir, o.URL}, o.Args, assignments(o.Env), assignments(o.Headers))
+	fingerprint := sha256.Sum256([]byte(outbound.NewRedactor(o.credentials()).Text(strings.Join(parts, "\x00"))))
+	return fmt.Sprintf("%s#%x", name, fingerprint[:6])
+}
+
+func assignments(values map[string]string) (list []string) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		list = append(list, name+"="+values[name])
+	}
+	return list
+}
+
+// A shorter value under a suggestive name is a setting, as in AUTH_ENABLED=false.
+const minCredentialBytes = 6
+
+// credentials returns those of Auth, and whatever else is one by its name or its place.
+func (o *Options) credentials() []string {
+	var found []string
+	settings := slices.Concat([]string{o.URL}, assignments(o.Env), assignments(o.Headers), o.Args)
+	for i, arg := range o.Args {
+		if strings.HasPrefix(arg, "-") && !strings.Contains(arg, "=") && i+1 < len(o.Args) {
+			settings = append(settings, arg+"="+o.Args[i+1])
+		}
+	}
+	for _, setting := range settings {
+		found = append(found, secretsIn(setting)...)
+	}
+	found = slices.DeleteFunc(found, func(value string) bool { return len(value) < minCredentialBytes })
+	return append(found, authSecrets(o.Auth)...)
+}
+
+// secretsIn reads NAME=value, "Name: value", or a URL.
+func secretsIn(setting string) (found []string) {
+	if address, err := url.Parse(setting); err == nil && address.Host != "" {
+		password, _ := address.User.Password()
+		for name, values := range address.Query() {
+			if outbound.SuggestsSecret(name) {
+				found = append(found, values...)
+			}
+		}
+		return append(found, password)
+	}
+	at := strings.IndexAny(setting, "=:")
+	if at < 0 {
+		return nil
+	}
+	value := strings.TrimSpace(setting[at+1:])
+	switch {
+	case strings.Contains(value, "://"):
+		return secretsIn(value[strings.LastIndexByte(value, ' ')+1:])
+	case outbound.SuggestsSecret(setting[:at]) && !filepath.IsAbs(value):
+		return []string{value, value[strings.LastIndexByte(value, ' ')+1:]} // as in "Bearer abc"
+	}
+	return nil
+}
+
+func authSecrets(auth outbound.Auth) []string {
+	secrets, _ := auth.Authorize(&http.Request{Header: http.Header{}, URL: &url.URL{}}) // static credentials cannot fail
+	return secrets
+}
+
+// pathKeys returns the parts of the URL's path that are long enough to be a key, which is
+// where some hosted servers put theirs.
+func (o *Options) pathKeys() []string {
+	const minKeyBytes = 16
+	address, err := url.Parse(o.URL)
+	if err != nil {
+		return nil
+	}
+	return slices.DeleteFunc(strings.Split(address.EscapedPath(), "/"), func(part string) bool { return len(part) < minKeyBytes })
+}
