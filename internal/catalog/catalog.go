@@ -1,4 +1,4 @@
-// Package catalog finds tools by name and checks their arguments.
+// Package catalog finds tools by name or by search, describes them and checks their arguments.
 //
 // Every source and tool has an alias that a script can write after a dot, whatever its
 // real name. All reading goes through a [View], in which a tool that the caller may not
@@ -8,11 +8,13 @@ package catalog
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/fermata/fermata/internal/catalog/search"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -24,8 +26,10 @@ type Catalog struct {
 
 // server is the part of a catalogue that its overlays share.
 type server struct {
-	adding  sync.Mutex
-	current atomic.Pointer[snapshot]
+	changing sync.Mutex
+	current  atomic.Pointer[snapshot]
+	meanings atomic.Pointer[meanings] // nil without an embedder
+	logger   atomic.Pointer[slog.Logger]
 }
 
 // A snapshot never changes once it is published.
@@ -34,9 +38,20 @@ type snapshot struct {
 	destinations map[string]string
 }
 
+// A source never changes once it is published.
 type source struct {
-	name  string
-	tools index[*Entry]
+	name, destination string
+	state             protocol.SourceState
+	failure           string
+	replaced          chan struct{} // closed once a snapshot without it is published
+	*toolset
+}
+
+// A toolset is the tools of a source as they were loaded.
+type toolset struct {
+	tools   index[*Entry]
+	entries []*Entry // in the order of their aliases
+	words   func() *search.Index
 }
 
 // New returns an empty catalogue.
@@ -46,23 +61,48 @@ func New() *Catalog {
 	return c
 }
 
-// Add adds a source, or replaces the one of that name. It sets each tool's Namespace, and
-// its Destination if it has none. Schemas are not compiled until they are needed.
+// SetLogger says where warnings go; by default, to [slog.Default].
+func (c *Catalog) SetLogger(logger *slog.Logger) { c.server.logger.Store(logger) }
+
+// Add adds a source, or replaces the one of that name, and makes it ready. It sets each tool's
+// Namespace, and its Destination if it has none. Schemas are not compiled until they are
+// needed, and the tools are indexed for search in the background.
 func (c *Catalog) Add(from protocol.Source) error {
 	added, err := newSource(from)
 	if err != nil {
 		return fmt.Errorf("source %q: %w", from.Name, err)
 	}
-	c.server.adding.Lock()
-	defer c.server.adding.Unlock()
-	old := c.server.current.Load()
-	sources := map[string]*source{}
-	maps.Copy(sources, old.sources.byName)
-	sources[from.Name] = added
-	destinations := maps.Clone(old.destinations)
-	destinations[from.Name] = from.Destination
-	c.server.current.Store(&snapshot{sources: newIndex(sources, nil), destinations: destinations})
+	c.server.change(from.Name, func(*source) *source { return added })
+	go added.words()
+	c.server.meanings.Load().catchUp()
 	return nil
+}
+
+// change publishes what update makes of a source. Nil stands for no source, on both sides.
+func (s *server) change(name string, update func(old *source) *source) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	current := s.current.Load().sources.byName
+	old := current[name]
+	updated := update(old)
+	if updated == old {
+		return
+	}
+	sources := map[string]*source{}
+	maps.Copy(sources, current)
+	delete(sources, name)
+	if updated != nil {
+		updated.replaced = make(chan struct{})
+		sources[name] = updated
+	}
+	destinations := make(map[string]string, len(sources))
+	for name, source := range sources {
+		destinations[name] = source.destination
+	}
+	s.current.Store(&snapshot{sources: newIndex(sources, nil), destinations: destinations})
+	if old != nil {
+		close(old.replaced)
+	}
 }
 
 // Sources maps the name of each of the server's sources to its destination.
@@ -90,7 +130,7 @@ func (c *Catalog) With(clientTools []protocol.ToolDefinition) (*Catalog, error) 
 		if err != nil {
 			return nil, protocol.AsError(err, protocol.CodeInvalidParams)
 		}
-		for _, entry := range added.tools.byName {
+		for _, entry := range added.entries {
 			if _, err := entry.input(); err != nil {
 				return nil, protocol.Errorf(protocol.CodeInvalidParams, "inputSchema of %s: %v", entry.FullName(), err)
 			}
@@ -120,9 +160,15 @@ func newSource(from protocol.Source) (*source, error) {
 		}
 		entries[tool.Name] = &Entry{Tool: tool, Approval: from.Approval, Definitions: from.Definitions}
 	}
-	tools := newIndex(entries, nil)
-	for alias, entry := range tools.byAlias {
-		entry.Alias = alias
+	return &source{name: from.Name, destination: from.Destination, state: protocol.SourceReady, toolset: newToolset(entries)}, nil
+}
+
+func newToolset(byName map[string]*Entry) *toolset {
+	t := &toolset{tools: newIndex(byName, nil), entries: make([]*Entry, len(byName))}
+	for i, alias := range t.tools.aliases {
+		t.entries[i] = t.tools.byAlias[alias]
+		t.entries[i].Alias, t.entries[i].position = alias, i
 	}
-	return &source{name: from.Name, tools: tools}, nil
+	t.words = sync.OnceValue(func() *search.Index { return indexWords(t.entries) })
+	return t
 }

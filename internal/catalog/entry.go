@@ -20,6 +20,7 @@ type Entry struct {
 	Approval    protocol.ApprovalMode
 	Definitions map[string]json.RawMessage
 
+	position   int // in its toolset
 	compiling  sync.Once
 	compiled   *schema.Schema
 	compileErr error

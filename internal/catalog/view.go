@@ -32,14 +32,11 @@ func (v View) Tool(fullName string) (*Entry, bool) {
 	return nil, false
 }
 
-// Source returns the original name of a source.
+// Source returns the original name of a source. It finds one that has yet to load, whose
+// tools may all turn out to be hidden.
 func (v View) Source(nameOrAlias string) (name string, ok bool) {
-	if s := v.source(nameOrAlias); s != nil {
-		for _, alias := range s.tools.aliases {
-			if v.shows(s.tools.byAlias[alias]) {
-				return s.name, true
-			}
-		}
+	if s := v.source(nameOrAlias); s != nil && (s.absent() || v.showsSource(s)) {
+		return s.name, true
 	}
 	return "", false
 }
@@ -58,19 +55,14 @@ func (v View) Resolve(source, nameOrAlias string) (*Entry, bool) {
 func (v View) List(source string) []string {
 	aliases := []string{}
 	if source == "" {
-		for _, alias := range slices.Concat(v.catalog.server.current.Load().sources.aliases, v.catalog.client.aliases) {
-			if _, ok := v.Source(alias); ok {
-				aliases = append(aliases, alias)
+		for _, s := range v.sources() {
+			if v.showsSource(s.source) {
+				aliases = append(aliases, s.alias)
 			}
 		}
-		slices.Sort(aliases)
-		return slices.Compact(aliases)
-	}
-	if s := v.source(source); s != nil {
-		for _, alias := range s.tools.aliases {
-			if v.shows(s.tools.byAlias[alias]) {
-				aliases = append(aliases, alias)
-			}
+	} else if s := v.source(source); s != nil {
+		for _, entry := range v.visible(s) {
+			aliases = append(aliases, entry.Alias)
 		}
 	}
 	return aliases
@@ -94,3 +86,41 @@ func (v View) source(nameOrAlias string) *source {
 }
 
 func (v View) shows(entry *Entry) bool { return v.hidden == nil || !v.hidden(entry) }
+
+func (v View) visible(s *source) []*Entry {
+	return slices.DeleteFunc(slices.Clone(s.entries), func(entry *Entry) bool { return !v.shows(entry) })
+}
+
+// showsSource reports whether s has a visible tool. One with no tools shows if a read of it would.
+func (v View) showsSource(s *source) bool {
+	if len(s.entries) > 0 {
+		return slices.ContainsFunc(s.entries, v.shows)
+	}
+	read := new(Entry)
+	read.Namespace, read.Destination, read.Metadata.OperationType = s.name, s.destination, protocol.Read
+	return v.shows(read)
+}
+
+// An aliased source has the name that scripts use for it, which depends on the other sources.
+type aliased struct {
+	alias string
+	*source
+}
+
+func (s aliased) scriptName(entry *Entry) string { return s.alias + "." + entry.Alias }
+
+// sources returns those that the caller may use, in the order of their aliases.
+func (v View) sources() []aliased {
+	var all []aliased
+	served, client := v.catalog.server.current.Load().sources, v.catalog.client
+	for alias, s := range served.byAlias {
+		if v.caller.CanUse(s.name) && !client.has(alias) {
+			all = append(all, aliased{alias, s})
+		}
+	}
+	for alias, s := range client.byAlias {
+		all = append(all, aliased{alias, s})
+	}
+	slices.SortFunc(all, func(a, b aliased) int { return strings.Compare(a.alias, b.alias) })
+	return all
+}

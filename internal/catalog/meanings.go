@@ -1,0 +1,202 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/fermata/fermata/internal/catalog/search"
+	"github.com/fermata/fermata/internal/catalog/typescript"
+)
+
+const (
+	embedBatchSize    = 64
+	maxEmbeddedBytes  = 1000 // within the 512 tokens of small models
+	batchTimeout      = time.Minute
+	queryTimeout      = 3 * time.Second
+	restAfterFailure  = 30 * time.Second
+	rememberedQueries = 256
+)
+
+// An Embedder turns texts into vectors, one for each and in order. It is safe for concurrent use.
+type Embedder interface {
+	Embed(ctx context.Context, texts []string) ([][]float32, error)
+}
+
+// SetEmbedder makes searches weigh meaning as well as words. The server's tools are embedded
+// in the background. Nil stops that, and returns once the last embedder is out of use there.
+func (c *Catalog) SetEmbedder(embedder Embedder) {
+	var m *meanings
+	if embedder != nil {
+		m = &meanings{server: c.server, embedder: embedder, byText: map[textKey]search.Vector{}}
+		m.queries, _ = lru.New[string, search.Vector](rememberedQueries) // fails only for a size below 1
+		m.ctx, m.cancel = context.WithCancel(context.Background())
+	}
+	c.server.meanings.Swap(m).stop()
+	m.catchUp()
+}
+
+// meanings keeps the vectors of the server's tools. Nil has none.
+type meanings struct {
+	server   *server
+	embedder Embedder
+	queries  *lru.Cache[string, search.Vector]
+	ctx      context.Context
+	cancel   context.CancelFunc
+	worker   sync.WaitGroup
+	byText   map[textKey]search.Vector // the worker's own; it spares a reload the unchanged tools
+
+	mu        sync.Mutex
+	byToolset map[*toolset][]search.Vector
+	behind    bool // whether the catalogue may have changed since the worker last looked
+	working   bool
+	warned    bool // of this spell of work
+	restUntil time.Time
+}
+
+type textKey [sha256.Size]byte
+
+func (m *meanings) stop() {
+	if m != nil {
+		m.mu.Lock()
+		m.cancel()
+		m.mu.Unlock()
+		m.worker.Wait()
+	}
+}
+
+// catchUp embeds, in the background, whatever tools are new.
+func (m *meanings) catchUp() {
+	if m != nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.behind = true
+		m.startLocked()
+	}
+}
+
+func (m *meanings) startLocked() {
+	if !m.behind || m.working || m.ctx.Err() != nil || time.Now().Before(m.restUntil) {
+		return
+	}
+	m.behind, m.working, m.warned = false, true, false
+	m.worker.Go(func() {
+		err := m.embedTools()
+		if err != nil && m.ctx.Err() == nil {
+			m.rest(err)
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.behind, m.working = m.behind || err != nil, false
+		m.startLocked()
+	})
+}
+
+func (m *meanings) embedTools() error {
+	keys := map[*toolset][]textKey{}
+	texts := map[textKey]string{}
+	for _, s := range m.server.current.Load().sources.byName {
+		for _, entry := range s.entries {
+			text := typescript.Abridge(entry.FullName()+": "+entry.Description, maxEmbeddedBytes)
+			key := sha256.Sum256([]byte(text))
+			keys[s.toolset], texts[key] = append(keys[s.toolset], key), text
+		}
+	}
+	maps.DeleteFunc(m.byText, func(key textKey, _ search.Vector) bool { return texts[key] == "" })
+	maps.DeleteFunc(texts, func(key textKey, _ string) bool { return m.byText[key] != nil })
+	defer m.publish(keys)
+	for batch := range slices.Chunk(slices.Collect(maps.Values(texts)), embedBatchSize) {
+		vectors, err := m.embed(m.ctx, batchTimeout, batch)
+		if err != nil {
+			return err
+		}
+		for i, text := range batch {
+			m.byText[sha256.Sum256([]byte(text))] = search.NewVector(vectors[i])
+		}
+	}
+	return nil
+}
+
+func (m *meanings) publish(keys map[*toolset][]textKey) {
+	byToolset := map[*toolset][]search.Vector{}
+	for tools, own := range keys {
+		for _, key := range own {
+			byToolset[tools] = append(byToolset[tools], m.byText[key])
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.byToolset = byToolset
+}
+
+func (m *meanings) embed(ctx context.Context, timeout time.Duration, texts []string) ([][]float32, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	vectors, err := m.embedder.Embed(ctx, texts)
+	if err == nil && len(vectors) != len(texts) {
+		err = fmt.Errorf("%d vectors came back for %d texts", len(vectors), len(texts))
+	}
+	return vectors, err
+}
+
+// rest leaves a failing model alone for a while, so that searches do not each wait for it.
+func (m *meanings) rest(cause error) {
+	m.warn("the embedding model failed, so searches go by words alone for now", "error", cause)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.restUntil = time.Now().Add(restAfterFailure)
+}
+
+func (m *meanings) warn(message string, args ...any) {
+	cmp.Or(m.server.logger.Load(), slog.Default()).Warn(message, args...)
+}
+
+// of returns the vectors of a toolset, as far as they are known.
+func (m *meanings) of(tools *toolset) []search.Vector {
+	if m == nil {
+		return nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.byToolset[tools]
+}
+
+// ofQuery returns nil if the search must go by words alone.
+func (m *meanings) ofQuery(ctx context.Context, query string) search.Vector {
+	if m == nil || !m.ready() {
+		return nil
+	}
+	query = typescript.Abridge(query, maxEmbeddedBytes)
+	if vector, ok := m.queries.Get(query); ok {
+		return vector
+	}
+	vectors, err := m.embed(ctx, queryTimeout, []string{query})
+	if err != nil {
+		if ctx.Err() == nil {
+			m.rest(err)
+		}
+		return nil
+	}
+	vector := search.NewVector(vectors[0])
+	m.queries.Add(query, vector)
+	return vector
+}
+
+// ready reports whether a query's vector would be of use. It takes up work that had failed.
+func (m *meanings) ready() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.startLocked(); m.working && !m.warned {
+		m.warned = true
+		m.warn("some tools have yet to be embedded, so searches find them by words alone")
+	}
+	return len(m.byToolset) > 0 && !time.Now().Before(m.restUntil)
+}

@@ -1,0 +1,59 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"strings"
+
+	"github.com/fermata/fermata/internal/catalog/typescript"
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	defaultPageSize = 100
+	maxSummaryBytes = 300
+)
+
+// Page lists tools in the order of their names, with the state of their sources.
+func (v View) Page(ctx context.Context, params protocol.ToolListParams) (*protocol.ToolPage, error) {
+	if err := params.Validate(); err != nil {
+		return nil, err
+	}
+	// A cursor is the last name given, so it keeps its place while tools come and go.
+	last, err := base64.RawURLEncoding.DecodeString(params.Cursor)
+	lastSource, lastTool, isName := strings.Cut(string(last), ".")
+	if params.Cursor != "" && (err != nil || !isName) {
+		return nil, protocol.Errorf(protocol.CodeInvalidParams, "cursor is not one that a listing of tools gave").
+			WithHint("Pass the last page's nextCursor as it is, or leave cursor out to start again.")
+	}
+	sources, err := v.scope(ctx, params.Source)
+	if err != nil {
+		return nil, err
+	}
+	page := &protocol.ToolPage{Tools: []protocol.ToolSummary{}}
+	limit := cmp.Or(params.Limit, defaultPageSize)
+	for _, s := range sources {
+		visible := v.visible(s.source)
+		page.Sources = append(page.Sources, s.status(s.alias, len(visible)))
+		for _, entry := range visible {
+			if cmp.Or(cmp.Compare(s.alias, lastSource), cmp.Compare(entry.Alias, lastTool)) <= 0 {
+				continue
+			}
+			if len(page.Tools) == limit {
+				page.NextCursor = base64.RawURLEncoding.EncodeToString([]byte(page.Tools[limit-1].Name))
+				break
+			}
+			page.Tools = append(page.Tools, s.summary(entry))
+		}
+	}
+	return page, nil
+}
+
+func (s aliased) summary(entry *Entry) protocol.ToolSummary {
+	return protocol.ToolSummary{
+		Name:          s.scriptName(entry),
+		Description:   typescript.Abridge(entry.Description, maxSummaryBytes),
+		OperationType: entry.Metadata.Operation(),
+	}
+}

@@ -1,0 +1,140 @@
+package search
+
+import (
+	"math"
+	"slices"
+)
+
+// A Query is what to look for.
+type Query struct {
+	Text   string
+	Vector Vector // may be nil
+	Limit  int
+}
+
+// A Part is one index to search. Its slices go by the position of a document.
+type Part struct {
+	Index   *Index
+	Visible []bool
+	Vectors []Vector // may be nil, as may each of them
+	// Named lists the visible documents whose name is the query, letter for letter.
+	Named []int
+
+	first int32 // the place of its first document among those of all parts
+}
+
+// A Hit is a document that answers a query.
+type Hit struct {
+	Part, Document int
+	// Score is at most 1, plus 1 if the query spells the document's name, and 1 more if exactly.
+	Score float32
+}
+
+// Rank returns the best documents, the best first. Equals stay in their order.
+func Rank(query Query, parts []Part) []Hit {
+	documents := 0
+	for i := range parts {
+		parts[i].first = int32(documents)
+		documents += parts[i].Index.documents
+	}
+	if documents == 0 {
+		return nil
+	}
+	scores := scoreWords(query.Text, parts, documents)
+	if top := slices.Max(scores); top > 0 {
+		for i := range scores {
+			scores[i] /= top
+		}
+	}
+	if query.Vector != nil {
+		blend(scores, query.Vector, parts)
+	}
+	name := wholeNameMark + squeeze(query.Text)
+	best := leaders{limit: query.Limit}
+	for i, part := range parts {
+		own := scores[part.first:][:part.Index.documents]
+		for _, p := range part.Index.find(name) {
+			if part.Visible[p.document] {
+				own[p.document]++
+			}
+		}
+		for _, document := range part.Named {
+			own[document] = min(own[document], 1) + 2
+		}
+		for document, score := range own {
+			if score > best.bar {
+				best.admit(Hit{Part: i, Document: document, Score: score})
+			}
+		}
+	}
+	return best.hits
+}
+
+// leaders keeps the best hits so far, in order.
+type leaders struct {
+	limit int
+	hits  []Hit
+	bar   float32 // the score to beat
+}
+
+func (l *leaders) admit(hit Hit) {
+	at := len(l.hits)
+	for at > 0 && l.hits[at-1].Score < hit.Score {
+		at--
+	}
+	if l.hits = slices.Insert(l.hits, at, hit); len(l.hits) >= l.limit {
+		l.hits = l.hits[:l.limit]
+		l.bar = l.hits[l.limit-1].Score
+	}
+}
+
+// A Vector is an embedding of length 1.
+type Vector []float32
+
+// NewVector scales an embedding, in place.
+func NewVector(embedding []float32) Vector {
+	v := Vector(embedding)
+	if length := float32(math.Sqrt(float64(v.dot(v)))); length > 0 {
+		for i := range v {
+			v[i] /= length
+		}
+	}
+	return v
+}
+
+func (v Vector) dot(other Vector) (sum float32) {
+	other = other[:len(v)]
+	for i, x := range v {
+		sum += x * other[i]
+	}
+	return sum
+}
+
+const (
+	meaningShare = 0.6
+	minSpread    = 0.05 // of likeness; less is noise
+)
+
+// blend mixes likeness of meaning into scores. Models differ in what they call alike, so it
+// runs from 0 for the average document to 1 for the closest. One with no vector keeps its score.
+func blend(scores []float32, query Vector, parts []Part) {
+	var ids []int
+	var likeness []float32
+	var sum float32
+	for _, part := range parts {
+		for document, vector := range part.Vectors {
+			if part.Visible[document] && len(vector) == len(query) {
+				alike := query.dot(vector)
+				ids, likeness, sum = append(ids, int(part.first)+document), append(likeness, alike), sum+alike
+			}
+		}
+	}
+	if len(ids) == 0 {
+		return
+	}
+	mean := sum / float32(len(ids))
+	spread := max(slices.Max(likeness)-mean, minSpread)
+	for i, id := range ids {
+		scores[id] = (1-meaningShare)*scores[id] + meaningShare*max(likeness[i]-mean, 0)/spread
+	}
+}

@@ -1,0 +1,115 @@
+package search
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/blevesearch/snowballstem"
+	"github.com/blevesearch/snowballstem/english"
+	"golang.org/x/text/unicode/norm"
+)
+
+// Anything longer is a key or an address, which nobody searches for.
+const maxWordBytes = 64
+
+// words returns the words of text in lower case and without accents, less the stop words.
+// A compound such as GitHub yields its parts and then itself. Text without spaces yields
+// each character and each pair of them.
+func words(text string) []string {
+	var all []string
+	for _, run := range runs(plain(text)) {
+		first, _ := utf8.DecodeRuneInString(run)
+		if unspaced(first) {
+			all = appendGrams(all, run)
+			continue
+		}
+		parts := splitCompound(run)
+		if len(parts) > 1 {
+			parts = append(parts, run)
+		}
+		for _, part := range parts {
+			if word := strings.ToLower(part); len(word) <= maxWordBytes && !stopWords()[word] {
+				all = append(all, word)
+			}
+		}
+	}
+	return all
+}
+
+// plain drops accents, and turns ligatures and full-width letters into ordinary ones.
+func plain(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return text
+	}
+	return norm.NFC.String(strings.Map(func(r rune) rune {
+		if r >= '\u0300' && r <= '\u036f' { // other marks are letters of their scripts
+			return -1
+		}
+		return r
+	}, strings.ReplaceAll(norm.NFKD.String(text), "ß", "ss")))
+}
+
+// runs cuts text at all that is no part of a word, and where a script without spaces starts or ends.
+func runs(text string) []string {
+	var all []string
+	for field := range strings.FieldsFuncSeq(text, func(r rune) bool { return !inWord(r) }) {
+		start, wasUnspaced := 0, false
+		for i, r := range field {
+			if unspaced(r) != wasUnspaced && i > 0 {
+				all, start = append(all, field[start:i]), i
+			}
+			wasUnspaced = unspaced(r)
+		}
+		all = append(all, field[start:])
+	}
+	return all
+}
+
+func inWord(r rune) bool {
+	return unicode.IsLetter(r) || unicode.IsDigit(r) || r > unicode.MaxASCII && unicode.IsMark(r)
+}
+
+// Korean has spaces, but joins its particles to the word.
+func unspaced(r rune) bool {
+	return r > unicode.MaxLatin1 && (r == 'ー' ||
+		unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar))
+}
+
+func appendGrams(grams []string, run string) []string {
+	previous := -1
+	for i, r := range run {
+		end := i + utf8.RuneLen(r)
+		grams = append(grams, run[i:end])
+		if previous >= 0 {
+			grams = append(grams, run[previous:end])
+		}
+		previous = i
+	}
+	return grams
+}
+
+// splitCompound turns parseHTMLPage2 into parse, HTML, Page and 2, and leaves URLs whole.
+func splitCompound(run string) []string {
+	var parts []string
+	start, previous := 0, rune(0)
+	for i, r := range run {
+		rest := run[i+utf8.RuneLen(r):]
+		next, _ := utf8.DecodeRuneInString(rest)
+		startsWord := unicode.IsUpper(r) && (unicode.IsLower(previous) || unicode.IsLower(next) && rest != "s")
+		if i > 0 && (startsWord || unicode.IsDigit(r) != unicode.IsDigit(previous)) {
+			parts, start = append(parts, run[start:i]), i
+		}
+		previous = r
+	}
+	return append(parts, run[start:])
+}
+
+func stem(word string) string {
+	env := snowballstem.NewEnv(word)
+	english.Stem(env)
+	return env.Current()
+}
+
+// squeeze leaves what two spellings of a name have in common.
+func squeeze(name string) string { return strings.ToLower(strings.Join(runs(plain(name)), "")) }

@@ -1,0 +1,98 @@
+package shape
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+)
+
+// The keys of an object may be data: ids, addresses, dates, people. Mistaking a field for
+// data costs a little detail, and the reverse keeps a value, so doubt counts as data.
+
+const (
+	maxNameBytes = 48
+	minTableKeys = 12 // so many values of one type, other than text, make a table
+)
+
+// A field's name is words, with at most one short number that hangs on to a word: line1, sha256.
+var namePattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[_$@]*\pL[\pL_-]*(\p{Ll}\d{1,3}[\pL_-]*)?$|^\p{Ll}\d[\pL_-]*$`)
+})
+
+func isName(key string) bool {
+	capitals := 0
+	for _, r := range key {
+		if unicode.IsUpper(r) {
+			capitals++
+		}
+	}
+	scrambled := capitals >= 5 && capitals*3 >= len(key) && key != strings.ToUpper(key)
+	return len(key) <= maxNameBytes && !scrambled && namePattern().MatchString(key)
+}
+
+func (s *shape) forgetDataKeys() {
+	keys := s.names()
+	data := slices.DeleteFunc(slices.Clone(keys), isName)
+	if len(keys) > maxFields || len(data) > 0 && len(data)*2 >= len(keys) || s.isTable(keys) {
+		s.becomeRecord()
+	} else {
+		s.forget(data)
+	}
+}
+
+// isTable reports whether keys that could each be a name are, taken together, those of a lookup table.
+func (s *shape) isTable(keys []string) bool {
+	if len(keys) == 0 {
+		return false
+	}
+	all := func(holds func(key string) bool) bool {
+		return !slices.ContainsFunc(keys, func(key string) bool { return !holds(key) })
+	}
+	first := s.Fields[keys[0]]
+	switch {
+	case !all(func(key string) bool { return slices.Equal(s.Fields[key].Types, first.Types) }):
+		return false
+	case all(isCode):
+		return true
+	case len(keys) > 1 && len(first.Fields) > 0:
+		return all(func(key string) bool { return resemble(s.Fields[key], first) })
+	default:
+		return len(keys) >= minTableKeys && first.Types[0] != "string"
+	}
+}
+
+// isCode reports whether a key is such as EUR or user7.
+func isCode(key string) bool {
+	return key == strings.ToUpper(key) && key != strings.ToLower(key) || strings.ContainsFunc(key, unicode.IsDigit)
+}
+
+// resemble reports whether two objects have most of their fields in common.
+func resemble(a, b *shape) bool {
+	return sharedKeys(a.Fields, b.Fields)*3 >= max(len(a.Fields), len(b.Fields))*2
+}
+
+// keysVary reports whether two objects in one place have no key in common, and values of one type.
+func keysVary(a, b map[string]*shape) bool {
+	var types []string
+	for _, fields := range []map[string]*shape{a, b} {
+		for _, field := range fields {
+			if types != nil && !slices.Equal(types, field.Types) {
+				return false
+			}
+			types = field.Types
+		}
+	}
+	return len(a) > 0 && len(b) > 0 && sharedKeys(a, b) == 0
+}
+
+func sharedKeys(a, b map[string]*shape) int {
+	shared := 0
+	for key := range a {
+		if b[key] != nil {
+			shared++
+		}
+	}
+	return shared
+}

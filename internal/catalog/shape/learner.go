@@ -1,0 +1,190 @@
+// Package shape learns what a tool returns from the results that it has given.
+//
+// It keeps types and the names of fields, never a value, and apart for each user. All the
+// work is done in the background, and samples are dropped rather than waited for.
+package shape
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/fermata/fermata/internal/codec"
+)
+
+const (
+	maxSampleBytes = 1 << 20 // the start of a larger result stands for it
+	maxQueuedBytes = 16 << 20
+	maxQueued      = 256
+	maxQueuedAlike = 8 // of one user and tool, so that a loop leaves room for others
+	maxSubjects    = 4096
+
+	// Once so many samples in a row have changed nothing, only one result in sampleEvery is looked at.
+	stableAfter = 16
+	sampleEvery = 64
+
+	storeTimeout = 2 * time.Second
+	renewEvery   = 24 * time.Hour // a stored shape expires unless it is saved again
+)
+
+// A Store keeps shapes. It is safe for concurrent use.
+type Store interface {
+	SaveShape(ctx context.Context, key string, data []byte) error
+	// LoadShape returns nil if there is none.
+	LoadShape(ctx context.Context, key string) ([]byte, error)
+}
+
+// A Learner observes results. It is safe for concurrent use.
+type Learner struct {
+	store       Store
+	subjects    *lru.Cache[owner, *subject]
+	queue       chan sample
+	queuedBytes atomic.Int64
+	closing     chan struct{}
+	closed      chan struct{}
+	closeOnce   sync.Once
+}
+
+type owner struct{ user, tool string }
+
+func (o owner) key() string { return strconv.Quote(o.user) + strconv.Quote(o.tool) }
+
+// A subject is how the learning of one shape is going. The shape itself is in the store.
+type subject struct {
+	owner
+	results, queued, unchanged atomic.Int64
+	saved                      time.Time // the worker's own
+}
+
+// A sample is a result to learn from, or else a marker whose channel is closed when its turn comes.
+type sample struct {
+	subject *subject
+	text    string
+	reached chan struct{}
+}
+
+// NewLearner starts a learner, which must be closed before its store.
+func NewLearner(store Store) *Learner {
+	l := &Learner{store: store, queue: make(chan sample, maxQueued), closing: make(chan struct{}), closed: make(chan struct{})}
+	l.subjects, _ = lru.New[owner, *subject](maxSubjects) // fails only for a size below 1
+	go l.work()
+	return l
+}
+
+// Observe offers a result of a tool. It does not wait, and does not keep result.
+func (l *Learner) Observe(user, tool string, result json.RawMessage) {
+	s, known := l.subjects.Get(owner{user, tool})
+	if !known {
+		s = &subject{owner: owner{user, tool}}
+		l.subjects.Add(s.owner, s)
+	}
+	resting := s.results.Add(1)%sampleEvery != 0 && s.unchanged.Load() >= stableAfter
+	if len(result) == 0 || resting || s.queued.Load() >= maxQueuedAlike || l.queuedBytes.Load() >= maxQueuedBytes {
+		return
+	}
+	next := sample{subject: s, text: string(result[:min(len(result), maxSampleBytes)])}
+	l.account(next, 1)
+	select {
+	case l.queue <- next:
+	default:
+		l.account(next, -1)
+	}
+}
+
+func (l *Learner) account(s sample, count int64) {
+	s.subject.queued.Add(count)
+	l.queuedBytes.Add(count * int64(len(s.text)))
+}
+
+// Schema returns the JSON Schema of what a tool has returned to a user, or nil if that is not known.
+func (l *Learner) Schema(user, tool string) json.RawMessage {
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+	defer cancel()
+	if s, known := l.subjects.Peek(owner{user, tool}); known && s.queued.Load() > 0 {
+		l.catchUp(ctx)
+	}
+	known, _, err := l.load(ctx, owner{user, tool})
+	if err != nil || known == nil {
+		return nil
+	}
+	return codec.MustMarshal(known.schema())
+}
+
+// catchUp waits for the samples that are queued, so that a description right after a call has its shape.
+func (l *Learner) catchUp(ctx context.Context) {
+	marker := sample{reached: make(chan struct{})}
+	for queue := l.queue; ; queue = nil {
+		select {
+		case queue <- marker:
+			continue
+		case <-marker.reached:
+		case <-l.closed:
+		case <-ctx.Done():
+		}
+		return
+	}
+}
+
+// Close learns from what is queued, and stops.
+func (l *Learner) Close() {
+	l.closeOnce.Do(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+		defer cancel()
+		l.catchUp(ctx)
+		close(l.closing)
+	})
+	<-l.closed
+}
+
+func (l *Learner) work() {
+	defer close(l.closed)
+	for {
+		select {
+		case <-l.closing:
+			return
+		case next := <-l.queue:
+			if next.reached != nil {
+				close(next.reached)
+				continue
+			}
+			if err := l.learn(next); err != nil {
+				slog.Debug("the shape of a result was not learned", "tool", next.subject.tool, "error", err)
+			}
+			l.account(next, -1)
+		}
+	}
+}
+
+// learn starts from the stored shape each time, since other processes may add to it.
+func (l *Learner) learn(from sample) error {
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+	defer cancel()
+	s := from.subject
+	known, stored, err := l.load(ctx, s.owner)
+	if err != nil {
+		return err
+	}
+	merged := codec.MustMarshal(merge(known, infer(from.text)).trimmed())
+	if !bytes.Equal(merged, stored) {
+		s.unchanged.Store(0)
+	} else if s.unchanged.Add(1); time.Since(s.saved) < renewEvery {
+		return nil
+	}
+	s.saved = time.Now()
+	return l.store.SaveShape(ctx, s.key(), merged)
+}
+
+// load treats a shape that it cannot read as none, so that it is learned afresh.
+func (l *Learner) load(ctx context.Context, o owner) (known *shape, stored []byte, err error) {
+	if stored, err = l.store.LoadShape(ctx, o.key()); err == nil && codec.Unmarshal(stored, &known) != nil {
+		known = nil
+	}
+	return known, stored, err
+}

@@ -1,0 +1,171 @@
+package shape
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	maxDepth  = 8
+	maxFields = 128  // an object with more is a record
+	maxItems  = 64   // that are looked at, of one array
+	maxValues = 5000 // that are looked at, of one result
+	maxParts  = 1000 // of one shape
+)
+
+// A shape is the union of the types of some values. Nil is that of none. This is its stored form.
+type shape struct {
+	Types    []string          `json:"types,omitempty"` // of JSON Schema, in order
+	Items    *shape            `json:"items,omitempty"`
+	Fields   map[string]*shape `json:"fields,omitempty"`
+	Others   *shape            `json:"others,omitempty"`  // of the members whose keys are data
+	Record   bool              `json:"record,omitzero"`   // all keys are data
+	Optional bool              `json:"optional,omitzero"` // as a field
+	Unread   bool              `json:"unread,omitzero"`   // nothing is known of what is inside
+}
+
+func infer(text string) *shape {
+	valuesLeft := maxValues
+	return shapeOf(gjson.Parse(text), 0, &valuesLeft)
+}
+
+func shapeOf(value gjson.Result, depth int, valuesLeft *int) *shape {
+	*valuesLeft--
+	s := &shape{Types: []string{typeOf(value)}}
+	switch {
+	case value.Type != gjson.JSON:
+	case depth == maxDepth || *valuesLeft < 0:
+		s.Unread = true
+	case value.IsArray():
+		for i, item := range value.ForEach {
+			if i.Int() == maxItems || *valuesLeft < 0 {
+				break
+			}
+			s.Items = merge(s.Items, shapeOf(item, depth+1, valuesLeft))
+		}
+	default:
+		s.Fields = map[string]*shape{}
+		for key, member := range value.ForEach {
+			if s.Fields[key.Str] = shapeOf(member, depth+1, valuesLeft); len(s.Fields) > maxFields {
+				break
+			}
+		}
+		s.forgetDataKeys()
+	}
+	return s
+}
+
+func typeOf(value gjson.Result) string {
+	switch {
+	case value.IsObject():
+		return "object"
+	case value.IsArray():
+		return "array"
+	case value.IsBool():
+		return "boolean"
+	case value.Type == gjson.String:
+		return "string"
+	case value.Type == gjson.Number:
+		return "number"
+	default:
+		return "null"
+	}
+}
+
+// merge returns the shape of the values of both. It takes them over.
+func merge(a, b *shape) *shape {
+	if a == nil {
+		return b
+	}
+	if b == nil {
+		return a
+	}
+	if !a.knowsFields() && b.knowsFields() {
+		a, b = b, a
+	}
+	if b.knowsFields() {
+		a.mergeFields(b)
+	}
+	a.Types = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Types, b.Types))))
+	a.Items = merge(a.Items, b.Items)
+	a.Optional, a.Unread = a.Optional || b.Optional, !a.knowsFields() && (a.Unread || b.Unread)
+	return a
+}
+
+func (s *shape) knowsFields() bool { return !s.Unread && slices.Contains(s.Types, "object") }
+
+func (s *shape) mergeFields(other *shape) {
+	strangers := keysVary(s.Fields, other.Fields)
+	for name, field := range s.Fields {
+		field.Optional = field.Optional || other.Fields[name] == nil
+	}
+	if s.Fields == nil {
+		s.Fields = map[string]*shape{}
+	}
+	for name, field := range other.Fields {
+		field.Optional = field.Optional || s.Fields[name] == nil
+		s.Fields[name] = merge(s.Fields[name], field)
+	}
+	s.Others = merge(s.Others, other.Others)
+	if s.Record || other.Record || strangers || len(s.Fields) > maxFields {
+		s.becomeRecord()
+	}
+}
+
+func (s *shape) becomeRecord() {
+	s.Record = true
+	s.forget(s.names())
+}
+
+func (s *shape) forget(keys []string) {
+	for _, key := range keys {
+		s.Fields[key].Optional = false
+		s.Others = merge(s.Others, s.Fields[key])
+		delete(s.Fields, key)
+	}
+}
+
+func (s *shape) names() []string { return slices.Sorted(maps.Keys(s.Fields)) }
+
+// trimmed cuts off the levels of s that would take it past maxParts.
+func (s *shape) trimmed() *shape {
+	parts := 0
+	for level := []*shape{s}; len(level) > 0; {
+		var below []*shape
+		for _, part := range level {
+			below = append(slices.AppendSeq(below, maps.Values(part.Fields)), part.Items, part.Others)
+		}
+		below = slices.DeleteFunc(below, func(part *shape) bool { return part == nil })
+		if parts += len(below); parts > maxParts {
+			for _, part := range level {
+				*part = shape{Types: part.Types, Optional: part.Optional, Record: part.Record, Unread: true}
+			}
+			break
+		}
+		level = below
+	}
+	return s
+}
+
+type jsonSchema struct {
+	Type       []string               `json:"type"`
+	Items      *jsonSchema            `json:"items,omitempty"`
+	Properties map[string]*jsonSchema `json:"properties,omitempty"`
+	Required   []string               `json:"required,omitempty"`
+	Others     *jsonSchema            `json:"additionalProperties,omitempty"`
+}
+
+func (s *shape) schema() *jsonSchema {
+	if s == nil {
+		return nil
+	}
+	schema := &jsonSchema{Type: s.Types, Items: s.Items.schema(), Properties: map[string]*jsonSchema{}, Others: s.Others.schema()}
+	for _, name := range s.names() {
+		if schema.Properties[name] = s.Fields[name].schema(); !s.Fields[name].Optional {
+			schema.Required = append(schema.Required, name)
+		}
+	}
+	return schema
+}

@@ -1,0 +1,194 @@
+// Package typescript declares tools in TypeScript, from their JSON Schemas.
+//
+// The text passes tsc --strict whatever the schemas hold: what cannot be read is unknown, and
+// names and descriptions stay text. It is meant for a model's context, so each tool has a
+// budget, past which comments and then the most distant types are left out.
+package typescript
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+// A Source is a set of tools that share definitions. Names are those that a script writes.
+type Source struct {
+	Name        string
+	Tools       []Tool
+	Definitions map[string]json.RawMessage
+}
+
+// A Tool is a method to declare.
+type Tool struct {
+	Name, Description string
+	Operation         protocol.OperationType
+	Input, Output     json.RawMessage // either may be nil
+	// Observed says that Output was learned from results.
+	Observed bool
+}
+
+// The bytes that a tool may spend, on its own types and on those that they reach.
+const (
+	inputBudget       = 7000
+	outputBudget      = 3500
+	descriptionBudget = 2000
+)
+
+// Our own types start with $, which those of a source never do.
+const (
+	omitted     = "$Omitted"
+	omittedType = "/** Left out for brevity. */\ntype $Omitted = any;\n"
+	fullType    = `/** Add "$full": true to these tools' arguments to get the whole reply: {status, headers, body} from OpenAPI, {content, structuredContent} from MCP, {data, errors} from GraphQL. */
+type $WithFull<T> = { [K in keyof T]: T[K] extends (args: infer A) => Promise<infer R> ? ((args: A & { $full: true }) => Promise<$Reply<R>>) & T[K] : never };
+type $Reply<R> = { status: number; headers: { [name: string]: string }; body: R; content: any[]; structuredContent?: R; data: any; errors?: any[] };
+`
+)
+
+// Declare returns the declaration of api, followed by the named types that it reaches.
+func Declare(sources []Source) string {
+	f := &file{taken: map[string]bool{}}
+	var members []string
+	for _, source := range sources {
+		members = append(members, key(source.Name)+": "+f.source(source)+";")
+	}
+	var text strings.Builder
+	text.WriteString("declare const api: " + block(members) + ";\n")
+	for i := 0; i < len(f.reached); i++ { // declaring one may reach more
+		d := f.reached[i]
+		f.declare(d, 0)
+		text.WriteString("type " + d.name + " = " + d.text + ";\n")
+	}
+	if f.omits {
+		text.WriteString(omittedType)
+	}
+	if f.hasFull {
+		text.WriteString(fullType)
+	}
+	return text.String()
+}
+
+// A file is the declarations being written.
+type file struct {
+	reached        []*definition
+	taken          map[string]bool // names of types
+	omits, hasFull bool
+}
+
+func (f *file) source(source Source) string {
+	shared := newLibrary(source)
+	inputs, outputs := make([]*definition, len(source.Tools)), make([]*definition, len(source.Tools))
+	for i, tool := range source.Tools {
+		inputs[i], outputs[i] = shared.root(tool.Name+" input", tool.Input), shared.root(tool.Name+" output", tool.Output)
+		inputs[i].isInput = true
+		plan(inputs[i], inputBudget)
+		plan(outputs[i], outputBudget)
+	}
+	var plain, full []string
+	for i, tool := range source.Tools {
+		method := f.method(tool, inputs[i], outputs[i])
+		if child(inputs[i].schema.Get("properties"), protocol.FullResponse).Exists() {
+			full = append(full, method)
+		} else {
+			plain = append(plain, method)
+		}
+	}
+	var groups []string
+	if len(full) > 0 {
+		groups, f.hasFull = append(groups, "$WithFull<"+block(full)+">"), true
+	}
+	if len(plain) > 0 || len(full) == 0 {
+		groups = append(groups, block(plain))
+	}
+	return strings.Join(groups, " & ")
+}
+
+func (f *file) method(tool Tool, input, output *definition) string {
+	notes := []string{Abridge(tool.Description, descriptionBudget)}
+	if tool.Operation != protocol.Read {
+		notes = append(notes, "@"+string(tool.Operation))
+	}
+	if tool.Observed {
+		notes = append(notes, "@returns a shape observed in earlier results, which may be incomplete")
+	}
+	f.declare(input, 0)
+	f.declare(output, 0)
+	parameter, arguments := "args?: ", input.text
+	if input.demands(input.schema, map[*definition]bool{}) {
+		parameter = "args: "
+	}
+	if arguments == unknown.text {
+		arguments = anyObject.text
+	}
+	return comment(notes...) + key(tool.Name) + "(" + parameter + arguments + "): Promise<" + output.text + ">;"
+}
+
+// declare writes the text of d, unless that is done or under way.
+func (f *file) declare(d *definition, nesting int) {
+	if d.text != "" || d.declaring {
+		return
+	}
+	d.declaring = true
+	w := writer{definition: d, detail: details[d.level], refer: f.refer, nesting: nesting}
+	d.text = w.typeOf(d.schema, position{bare: true}).text
+	d.declaring = false
+	f.omits = f.omits || w.omits
+}
+
+// refer returns the type that stands for d. TypeScript refuses a type that is its own part
+// with no object or array in between, so a bare reference is followed at once to see if it is.
+func (f *file) refer(d *definition, at position, nesting int) expression {
+	switch {
+	case d.level == unplanned:
+		f.omits = true
+		return atom(omitted)
+	case at.bare && d.declaring:
+		return unknown
+	case d.name == "":
+		d.name = f.freeName(d)
+		f.reached = append(f.reached, d)
+	}
+	if at.bare {
+		f.declare(d, nesting)
+	}
+	return atom(d.name)
+}
+
+// demands reports whether a schema refuses an empty object for want of a field.
+func (d *definition) demands(schema gjson.Result, seen map[*definition]bool) bool {
+	k := keywordsOf(schema)
+	if len(k["required"].Array()) > 0 {
+		return true
+	}
+	if target := d.resolve(k["$ref"].Str); target != nil && !seen[target] {
+		if seen[target] = true; target.demands(target.schema, seen) {
+			return true
+		}
+	}
+	count := func(keyword string) (demanding, all int) {
+		for _, part := range k[keyword].Array() {
+			if all++; d.demands(part, seen) {
+				demanding++
+			}
+		}
+		return demanding, all
+	}
+	for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
+		if demanding, all := count(keyword); demanding > 0 && (keyword == "allOf" || demanding == all) {
+			return true
+		}
+	}
+	return false
+}
+
+// SaysNothing reports whether a schema leaves the shape of a value open.
+func SaysNothing(schema json.RawMessage) bool {
+	switch newLibrary(Source{}).root("", schema).draft(len(details) - 1).text {
+	case unknown.text, anyObject.text, "unknown[]":
+		return true
+	default:
+		return false
+	}
+}
