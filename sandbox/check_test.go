@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/sandbox/internal/wire"
@@ -26,7 +25,9 @@ func frames(messages ...wire.Message) []byte {
 // hear runs a step against a worker that says exactly data.
 func hear(data []byte) (Step, error) {
 	p := &process{in: wire.NewReader(bytes.NewReader(data), 1<<20), out: wire.NewWriter(io.Discard)}
-	step, _, err := (&conversation{host: &shop{}}).step(p, nil, nil, time.Now().Add(ample))
+	talk := &conversation{host: &shop{}}
+	talk.time.start(ample)
+	step, _, err := talk.step(p, nil, nil)
 	return step, err
 }
 

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/sandbox/internal/wire"
@@ -16,6 +15,7 @@ const batchBytes = 1 << 20
 // It believes none of it: see check.go.
 type conversation struct {
 	host Host
+	time stopwatch // of this step
 	// Whether anything has got through to the worker, and back from it.
 	reached, heard bool
 
@@ -31,10 +31,10 @@ type conversation struct {
 
 // step runs one step. A [protocol.Error] is the script's failure, and any other error a broken
 // pipe. After either, the process is of no more use.
-func (c *conversation) step(p *process, script *wire.Script, results []Result, deadline time.Time) (step Step, over bool, err error) {
+func (c *conversation) step(p *process, script *wire.Script, results []Result) (step Step, over bool, err error) {
 	c.argsBytes = 0
 	for first := true; err == nil && !over && (first || len(results) > 0); first = false {
-		run := wire.Run{Script: script, Budget: int64(time.Until(deadline))}
+		run := wire.Run{Script: script, Budget: int64(c.time.left())}
 		if run.Budget <= 0 {
 			step.Failure, over = wire.Timeout(), true
 			break
@@ -104,12 +104,17 @@ func (c *conversation) listen(p *process, step *Step) (over bool, err error) {
 }
 
 func (c *conversation) lookup(query *wire.Query) *wire.Names {
+	c.time.pause()
 	names := c.host.Lookup(Query(*query))
+	c.time.resume()
 	if names.Found && names.Tool != "" {
 		if c.tools == nil {
 			c.tools = map[string]bool{}
 		}
 		c.tools[names.Tool] = true
 	}
-	return (*wire.Names)(&names)
+	return &wire.Names{
+		Found: names.Found, Tool: names.Tool, Names: names.Names, Unavailable: names.Unavailable,
+		Budget: int64(c.time.left()),
+	}
 }

@@ -21,17 +21,25 @@ const (
 
 // shop is a [Host] with a few tools.
 type shop struct {
-	queries []Query
-	logs    []string
-	onEmit  func()
+	queries  []Query
+	logs     []string
+	onEmit   func()
+	onLookup func()
 }
 
 var shopTools = map[string][]string{"shop": {"echo", "fail", "list", "toString"}, "crm": {"find"}}
 
 func (s *shop) Lookup(q Query) Names {
 	s.queries = append(s.queries, q)
+	if s.onLookup != nil {
+		s.onLookup()
+	}
 	tools, known := shopTools[q.Source]
 	switch {
+	case q == Query{Source: "down"}:
+		return Names{Found: true}
+	case q.Source == "down":
+		return Names{Unavailable: &protocol.Error{Code: protocol.CodeToolUnreachable, Message: "down is down", Hint: "Start it."}}
 	case !known:
 		return Names{Found: q.List, Names: slices.Sorted(maps.Keys(shopTools))}
 	case q.Name == "":

@@ -34,7 +34,7 @@ func (p *Pool) monitor() {
 		case <-p.rouse:
 			watch.Reset(watchEvery)
 		case <-watch.C:
-			if p.watch(time.Now()) {
+			if p.watch() {
 				watch.Reset(watchEvery)
 			}
 		case <-sweep.C:
@@ -52,7 +52,7 @@ func (p *Pool) rouseLocked() {
 }
 
 // watch kills the steps that must stop, and reports whether to look again soon.
-func (p *Pool) watch(now time.Time) bool {
+func (p *Pool) watch() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.alert, p.active = p.active, false
@@ -66,7 +66,7 @@ func (p *Pool) watch(now time.Time) bool {
 			s.condemn(interruption{context.Cause(s.ctx)})
 		case s.used > s.process.memory:
 			s.condemn(memoryLimit(s.process.memory))
-		case now.After(s.deadline.Add(killGrace)):
+		case s.time.left() < -killGrace:
 			s.condemn(wire.Timeout())
 		}
 	}

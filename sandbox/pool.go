@@ -49,9 +49,9 @@ type slot struct {
 	vm      *VM       // if running or waiting
 
 	// Of the running step.
-	ctx      context.Context
-	deadline time.Time
-	verdict  error // why the pool killed it
+	ctx     context.Context
+	time    *stopwatch
+	verdict error // why the pool killed it
 }
 
 type state int

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -83,5 +84,15 @@ func TestLargestResultFitsInDefaultMemory(t *testing.T) {
 	_, step, err := newPool(t, Options{}).Start(t.Context(), Script{Source: "api.shop.list()"}, results, &shop{}, ample)
 	if string(step.Value) != string(results[0].Value) {
 		t.Errorf("got %d bytes back, want the %d sent: %v, %v", len(step.Value), len(results[0].Value), step.Failure, err)
+	}
+}
+
+func TestLookupsCostNoBudget(t *testing.T) {
+	const budget = 300 * time.Millisecond
+	slowSource := &shop{onLookup: sync.OnceFunc(func() { time.Sleep(budget + 2*killGrace) })}
+	script := Script{Source: "api.shop.list(); console.log('found'); for (;;);"}
+	_, step, err := newPool(t, Options{}).Start(t.Context(), script, nil, slowSource, budget)
+	if err != nil || protocol.CodeOf(step.Failure) != protocol.CodeTimeout || len(slowSource.logs) != 1 {
+		t.Errorf("got %v, %v and logs %q, want a timeout only after the log", step.Failure, err, slowSource.logs)
 	}
 }

@@ -104,13 +104,14 @@ type Step struct {
 	Compiled []byte
 	// Drawn counts the random words used since the script began.
 	Drawn uint64
-	// Took leaves out the wait for a worker.
+	// Took leaves out the wait for a worker, and the time spent in [Host.Lookup].
 	Took time.Duration
 }
 
 // A Host serves a script during a step, on the goroutine that asked for the step.
 type Host interface {
 	// Lookup must give one answer to one query for as long as the script can be replayed.
+	// It may block, at no cost to the step's budget, but must return when the step's context ends.
 	Lookup(query Query) Names
 	// Emit receives a log or progress event. A replay emits the same ones again.
 	Emit(event protocol.Event)
@@ -130,6 +131,8 @@ type Names struct {
 	Tool  string `json:"tool,omitempty"` // the tool's full name, if the query had a Name
 	// Names are the listing or, if nothing was found, the nearest names.
 	Names []string `json:"names,omitempty"`
+	// Unavailable says that the source exists but is down. The script's read or listing throws it.
+	Unavailable *protocol.Error `json:"unavailable,omitzero"`
 }
 
 // Errors after which a script can be rebuilt by replay.

@@ -74,14 +74,13 @@ func (vm *VM) Close() {
 }
 
 func (vm *VM) step(ctx context.Context, script *wire.Script, results []Result, budget time.Duration) (Step, error) {
-	began := time.Now()
-	deadline := began.Add(budget)
-	process, err := vm.begin(ctx, deadline, script != nil)
+	vm.talk.time.start(budget)
+	process, err := vm.begin(ctx, script != nil)
 	if err != nil {
 		return Step{}, err
 	}
-	step, over, err := vm.talk.step(process, script, results, deadline)
-	step.Took = time.Since(began)
+	step, over, err := vm.talk.step(process, script, results)
+	step.Took = budget - vm.talk.time.left()
 	if _, isFailure := errors.AsType[*protocol.Error](err); err != nil && !isFailure {
 		err = process.causeOfDeath()
 	}
@@ -102,7 +101,7 @@ func (vm *VM) step(ctx context.Context, script *wire.Script, results []Result, b
 }
 
 // begin puts the step under the monitor's watch.
-func (vm *VM) begin(ctx context.Context, deadline time.Time, first bool) (*process, error) {
+func (vm *VM) begin(ctx context.Context, first bool) (*process, error) {
 	p, s, cause := vm.pool, vm.slot, context.Cause(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -115,7 +114,7 @@ func (vm *VM) begin(ctx context.Context, deadline time.Time, first bool) (*proce
 		p.releaseLocked(s)
 		return nil, cause
 	}
-	s.state, s.vm, s.ctx, s.deadline = running, vm, ctx, deadline
+	s.state, s.vm, s.ctx, s.time = running, vm, ctx, &vm.talk.time
 	p.rouseLocked()
 	return s.process, nil
 }

@@ -1,9 +1,11 @@
 package script
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dop251/goja"
 
@@ -40,8 +42,22 @@ func (r *Runtime) lookup(query wire.Query) wire.Names {
 	if r.names.answers == nil {
 		r.names.answers = map[wire.Query]wire.Names{}
 	}
+	if !r.deadline.Stop() {
+		r.abort(wire.Timeout())
+		return answer
+	}
 	answer = r.server.Lookup(query)
+	r.deadline.Reset(time.Duration(answer.Budget))
 	r.names.answers[query] = answer
+	return answer
+}
+
+// mustLookup throws if the source is down.
+func (r *Runtime) mustLookup(query wire.Query) wire.Names {
+	answer := r.lookup(query)
+	if answer.Unavailable != nil {
+		panic(r.newError(answer.Unavailable, r.here()))
+	}
 	return answer
 }
 
@@ -81,7 +97,7 @@ func isReserved(name string) bool { return name == "then" || name == "toJSON" ||
 
 func (n *namespace) member(name string) goja.Value {
 	member, exists := n.members[name]
-	if member != nil || isReserved(name) || !exists && !n.r.lookup(n.query(name)).Found {
+	if member != nil || isReserved(name) || !exists && !n.r.mustLookup(n.query(name)).Found {
 		return member
 	}
 	if n.source == "" {
@@ -103,7 +119,7 @@ func (n *namespace) remember(name string, member goja.Value) {
 func (n *namespace) call(name string, args goja.Value) goja.Value {
 	answer := n.r.lookup(n.query(name))
 	if !answer.Found {
-		return n.r.pledge().refuse(n.r.notFound(n.query(name)))
+		return n.r.pledge().refuse(cmp.Or(answer.Unavailable, n.r.notFound(n.query(name))))
 	}
 	if goja.IsUndefined(args) {
 		args = n.r.vm.CreateObject(nil)
@@ -138,7 +154,7 @@ func (n *namespace) has(_ *goja.Object, name string) bool { return n.member(name
 
 func (n *namespace) keys(*goja.Object) *goja.Object {
 	var keys []any
-	for _, name := range n.r.lookup(wire.Query{Source: n.source, List: true}).Names {
+	for _, name := range n.r.mustLookup(wire.Query{Source: n.source, List: true}).Names {
 		n.remember(name, n.members[name])
 		keys = append(keys, name)
 	}

@@ -38,8 +38,9 @@ type Runtime struct {
 	context []byte
 	globals []global
 
-	enter goja.Callable // runs task, and then the microtasks
-	task  func()
+	enter    goja.Callable // runs task, and then the microtasks
+	task     func()
+	deadline *time.Timer // of the step in hand
 
 	clock  int64
 	random randomSource
@@ -75,10 +76,10 @@ func New(server Server) *Runtime {
 // Step starts the script if run has one, and delivers its results in turn.
 func (r *Runtime) Step(run *wire.Run) *wire.Done {
 	r.outcome, r.calls.inStep = wire.Done{}, 0
-	deadline := time.AfterFunc(time.Duration(run.Budget), func() { r.vm.Interrupt(wire.Timeout()) })
+	r.deadline = time.AfterFunc(time.Duration(run.Budget), func() { r.vm.Interrupt(wire.Timeout()) })
 	r.advance(run)
 	// Once the timer has fired, the VM is left interrupted even if the step got to its end.
-	if !deadline.Stop() && r.outcome.Failure == nil {
+	if !r.deadline.Stop() && r.outcome.Failure == nil {
 		r.fail(wire.Timeout())
 	}
 	if r.outcome.Failure == nil {

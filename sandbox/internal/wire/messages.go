@@ -142,9 +142,11 @@ func (m *Query) fields(c *coder) {
 
 // Names answers a [Query].
 type Names struct {
-	Found bool
-	Tool  string
-	Names []string
+	Found       bool
+	Tool        string
+	Names       []string
+	Unavailable *protocol.Error
+	Budget      int64 // nanoseconds left of the step, whose clock stood still for the query
 }
 
 func (*Names) kind() kind { return kindNames }
@@ -152,6 +154,8 @@ func (m *Names) fields(c *coder) {
 	flag(c, &m.Found)
 	text(c, &m.Tool)
 	list(c, &m.Names, text)
+	optional(c, &m.Unavailable, problem)
+	number(c, &m.Budget)
 }
 
 // A Log is a line that the script wrote.

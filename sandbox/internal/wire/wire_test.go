@@ -18,7 +18,7 @@ var (
 			Budget:  7,
 		},
 		&Query{"source", "name", true},
-		&Names{true, "tool", []string{"a", ""}},
+		&Names{true, "tool", []string{"a", ""}, &protocol.Error{Message: "down"}, 9},
 		&Log{"warn", "message"},
 		&Progress{"message", new(0.5)},
 		&Call{1, "tool", "a.b", []byte("{}"), 2},
