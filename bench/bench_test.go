@@ -124,10 +124,10 @@ Milliseconds, p50 / p99.
 
 func TestWriteReplacesOnlyTheTables(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "page.md")
-	if err := os.WriteFile(path, []byte("top\n"+startMarker+"\nold\n"+endMarker+"\nbottom\n"), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte("top\n"+speedSection.start()+"\nold\n"+speedSection.end()+"\nbottom\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	p, err := readPage(path)
+	p, err := readPage(path, speedSection)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -135,11 +135,13 @@ func TestWriteReplacesOnlyTheTables(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, err := os.ReadFile(path)
-	if want := "top\n" + startMarker + "\n\nnew\n\n" + endMarker + "\nbottom\n"; err != nil || string(got) != want {
+	if want := "top\n" + speedSection.start() + "\n\nnew\n\n" + speedSection.end() + "\nbottom\n"; err != nil || string(got) != want {
 		t.Errorf("page = %q, %v; want %q", got, err, want)
 	}
-	if _, err := readPage("../docs/benchmarks.md"); err != nil {
-		t.Error(err)
+	for _, s := range []section{speedSection, durabilitySection} {
+		if _, err := readPage("../docs/benchmarks.md", s); err != nil {
+			t.Error(err)
+		}
 	}
 }
 
@@ -150,6 +152,7 @@ func TestBadFlagsFailBeforeAnythingStarts(t *testing.T) {
 		`"node" is not one of http, atp`:        {contenders: "node", schedule: once},
 		"nothing to measure":                    {contenders: "atp", peers: false, schedule: once},
 		"must be at least 1":                    {},
+		"-paused is 0":                          {durability: true, schedule: once},
 		"no place for the tables":               {page: "shop.json", schedule: once},
 	} {
 		if err := run(t.Context(), o, t.Output(), t.Output()); err == nil || !strings.Contains(err.Error(), want) {

@@ -25,6 +25,8 @@ var (
 	fermataCLI       = &contender{name: "cli", title: "`run`", start: startCLI}
 )
 
+var fermataReady = regexp.MustCompile(`listening on http://[\d.]+:(\d+)`)
+
 // secret is the API key or signing key of this run's servers.
 var secret = rand.Text() + rand.Text()
 
@@ -69,7 +71,7 @@ func served(connect func(l *lab, url string) (runner, error)) func(*lab, map[str
 		if err != nil {
 			return nil, err
 		}
-		url, err := l.serve(l.fermata(l.ctx, flags, "serve", "--listen", "127.0.0.1:0"), regexp.MustCompile(`listening on http://[\d.]+:(\d+)`))
+		url, _, err := l.serve(l.fermata(l.ctx, flags, "serve", "--listen", "127.0.0.1:0"), fermataReady)
 		if err != nil {
 			return nil, err
 		}

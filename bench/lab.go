@@ -164,7 +164,6 @@ func (l *lab) describe(out io.Writer, args []string) {
 			break
 		}
 	}
-	fmt.Fprint(out, "† Fewer than 100 scripts ran, so p99 is the slowest of them.\n\n")
 	fmt.Fprintf(out, "- Command: `%s`\n", strings.Join(append([]string{"go run ./bench"}, args...), " "))
 	fmt.Fprintf(out, "- Machine: %d cores, %s, %s/%s\n", runtime.NumCPU(), processor, runtime.GOOS, runtime.GOARCH)
 	fmt.Fprintf(out, "- Versions: %s\n", strings.Join(l.versions, "; "))

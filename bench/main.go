@@ -1,4 +1,5 @@
 // Bench times Fermata beside its peers, and through each of its own interfaces.
+// With -durability it measures what pauses cost instead.
 //
 // It starts the real servers on loopback, gives them the same scripts and the same
 // shop API, and checks every result. The method is in docs/benchmarks.md.
@@ -23,6 +24,8 @@ type options struct {
 	contenders string
 	peers      bool
 	interfaces bool
+	durability bool
+	paused     int
 	binary     string
 	page       string
 	schedule   schedule
@@ -34,10 +37,12 @@ func main() {
 	flag.StringVar(&o.contenders, "contenders", "", "run only these, separated by commas: "+names(allContenders))
 	flag.BoolVar(&o.peers, "peers", true, "run the peers, which need Node.js, make and a C++ compiler")
 	flag.BoolVar(&o.interfaces, "interfaces", true, "add the table of Fermata's interfaces")
+	flag.BoolVar(&o.durability, "durability", false, "measure what pauses cost, instead of timing workloads (Linux)")
+	flag.IntVar(&o.paused, "paused", 100_000, "how many executions -durability leaves paused")
 	flag.StringVar(&o.binary, "binary", "", "measure this fermata `file` and build none")
 	flag.StringVar(&o.page, "write", "", "also put the tables between the markers of this Markdown `file`")
 	flag.DurationVar(&o.schedule.time, "time", 2*time.Second, "measuring time for each workload and contender; warm-up adds half")
-	flag.IntVar(&o.schedule.rounds, "rounds", 5, "how many turns that time is split into")
+	flag.IntVar(&o.schedule.rounds, "rounds", 5, "how many turns that time is split into, or how often -durability takes each time")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -50,14 +55,14 @@ func main() {
 }
 
 func run(ctx context.Context, o options, stdout, progress io.Writer) error {
-	tables, err := plan(o)
+	place, measure, err := plan(o)
 	if err != nil {
 		return err
 	}
 	var page *page
 	if o.page != "" {
 		// A page without markers should fail now, not after minutes of measuring.
-		if page, err = readPage(o.page); err != nil {
+		if page, err = readPage(o.page, place); err != nil {
 			return err
 		}
 	}
@@ -68,11 +73,8 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) error {
 	defer l.close()
 
 	var report strings.Builder
-	for _, t := range tables {
-		if err := t.fill(ctx, l, o.schedule); err != nil {
-			return err
-		}
-		t.render(&report)
+	if err := measure(l, &report); err != nil {
+		return err
 	}
 	l.describe(&report, os.Args[1:])
 	if _, err := io.WriteString(stdout, report.String()); err != nil || page == nil {
@@ -81,11 +83,35 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) error {
 	return page.write(report.String())
 }
 
-// plan returns the empty tables that the options ask for.
-func plan(o options) ([]*table, error) {
-	if o.schedule.rounds < 1 {
-		return nil, fmt.Errorf("-rounds is %d; it must be at least 1", o.schedule.rounds)
+// A measurement fills tables, and writes them as Markdown.
+type measurement func(l *lab, out io.Writer) error
+
+// plan returns what the options ask for, and its place on a page.
+func plan(o options) (section, measurement, error) {
+	switch {
+	case o.schedule.rounds < 1:
+		return "", nil, fmt.Errorf("-rounds is %d; it must be at least 1", o.schedule.rounds)
+	case o.durability && o.paused < 1:
+		return "", nil, fmt.Errorf("-paused is %d; it must be at least 1", o.paused)
+	case o.durability:
+		return durabilitySection, func(l *lab, out io.Writer) error {
+			return (&durability{lab: l, out: out, paused: o.paused, rounds: o.schedule.rounds}).measure()
+		}, nil
 	}
+	tables, err := emptyTables(o)
+	return speedSection, func(l *lab, out io.Writer) error {
+		for _, t := range tables {
+			if err := t.fill(l.ctx, l, o.schedule); err != nil {
+				return err
+			}
+			t.render(out)
+		}
+		fmt.Fprint(out, "† Fewer than 100 scripts ran, so p99 is the slowest of them.\n\n")
+		return nil
+	}, err
+}
+
+func emptyTables(o options) ([]*table, error) {
 	rows, err := choose(workloads(), o.workloads)
 	if err != nil {
 		return nil, fmt.Errorf("-workloads: %w", err)

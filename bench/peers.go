@@ -38,7 +38,7 @@ func startATP(l *lab, documents map[string]string) (runner, error) {
 	}
 	cmd := l.command(l.ctx, "node", "--no-node-snapshot", folder+"/server.js", "http://"+l.shopAddr, string(codec.MustMarshal(documents)))
 	cmd.Env = append(os.Environ(), "NODE_ENV=production", "ATP_JWT_SECRET="+secret)
-	url, err := l.serve(cmd, regexp.MustCompile(`listening on port (\d+)`))
+	url, _, err := l.serve(cmd, regexp.MustCompile(`listening on port (\d+)`))
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func startCloudflare(l *lab, _ map[string]string) (runner, error) {
 	if len(bundle.Errors) > 0 {
 		return nil, fmt.Errorf("bundling worker.js: %s", bundle.Errors[0].Text)
 	}
-	url, err := l.serve(l.command(l.ctx, workerd, "serve", folder+"/config.capnp", "--experimental", "--multithreaded",
+	url, _, err := l.serve(l.command(l.ctx, workerd, "serve", folder+"/config.capnp", "--experimental", "--multithreaded",
 		"--import-path", l.scratch, "--external-addr", "shop="+l.shopAddr, "--control-fd", "1",
 	), regexp.MustCompile(`"port":(\d+)`))
 	if err != nil {

@@ -25,38 +25,42 @@ func (l *lab) command(ctx context.Context, name string, args ...string) *exec.Cm
 }
 
 // spawn starts a process that the lab waits for when it closes.
-func (l *lab) spawn(cmd *exec.Cmd) error {
+func (l *lab) spawn(cmd *exec.Cmd) (exited chan struct{}, err error) {
 	if err := cmd.Start(); err != nil {
-		return err
+		return nil, err
 	}
-	l.running.Go(func() { _ = cmd.Wait() }) // if it ends early, its scripts fail
-	return nil
+	exited = make(chan struct{})
+	l.running.Go(func() {
+		_ = cmd.Wait() // if it ends early, its scripts fail
+		close(exited)
+	})
+	return exited, nil
 }
 
 // serve starts a server and returns its URL, once it prints a line in which ready
 // captures its port. Whatever else it prints is passed on.
-func (l *lab) serve(cmd *exec.Cmd, ready *regexp.Regexp) (string, error) {
+func (l *lab) serve(cmd *exec.Cmd, ready *regexp.Regexp) (url string, exited <-chan struct{}, err error) {
 	r, w, err := os.Pipe()
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	l.onClose(r)
 	cmd.Stdout, cmd.Stderr = w, w
-	err = l.spawn(cmd)
+	exited, err = l.spawn(cmd)
 	w.Close()
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	lines := bufio.NewReader(r)
 	for {
 		line, err := lines.ReadString('\n')
 		if match := ready.FindStringSubmatch(line); match != nil {
 			l.running.Go(func() { _, _ = io.Copy(l.progress, lines) })
-			return "http://127.0.0.1:" + match[1], nil
+			return "http://127.0.0.1:" + match[1], exited, nil
 		}
 		fmt.Fprint(l.progress, line)
 		if err != nil {
-			return "", fmt.Errorf("%s ended before it was listening", cmd)
+			return "", nil, fmt.Errorf("%s ended before it was listening", cmd)
 		}
 	}
 }

@@ -41,25 +41,34 @@ func executeRequest(code string) any {
 }
 
 func httpRunner(_ *lab, url string) (runner, error) {
-	header := map[string]string{"X-API-Key": secret}
 	return func(ctx context.Context, code string) (json.RawMessage, error) {
-		for body := executeRequest(code); ; {
-			var reply incoming
-			if err := post(ctx, url+"/rpc", header, body, &reply); err != nil {
-				return nil, err
-			}
-			x, err := reply.execution()
-			if err != nil || len(x.Callbacks) == 0 {
-				return resultOf(x, err)
-			}
-			result, err := answer(x.Callbacks[0])
-			if err != nil {
-				return nil, err
-			}
-			answers := []protocol.Answer{{ID: x.Callbacks[0].ID, Result: result}}
-			body = request(protocol.MethodResume, protocol.ResumeParams{ExecutionID: x.ID, Answers: answers})
+		x, err := callHTTP(ctx, url, executeRequest(code))
+		for err == nil && len(x.Callbacks) > 0 {
+			x, err = answerHTTP(ctx, url, x)
 		}
+		return resultOf(x, err)
 	}, nil
+}
+
+func callHTTP(ctx context.Context, url string, body any) (*protocol.Execution, error) {
+	var reply incoming
+	if err := post(ctx, url+"/rpc", map[string]string{"X-API-Key": secret}, body, &reply); err != nil {
+		return nil, err
+	}
+	return reply.execution()
+}
+
+// answerHTTP answers an execution's first callback, and returns at its next pause or its end.
+func answerHTTP(ctx context.Context, url string, x *protocol.Execution) (*protocol.Execution, error) {
+	if len(x.Callbacks) == 0 {
+		return nil, fmt.Errorf("status %s, with no callback to answer: %s", x.Status, x.Error)
+	}
+	result, err := answer(x.Callbacks[0])
+	if err != nil {
+		return nil, err
+	}
+	answers := []protocol.Answer{{ID: x.Callbacks[0].ID, Result: result}}
+	return callHTTP(ctx, url, request(protocol.MethodResume, protocol.ResumeParams{ExecutionID: x.ID, Answers: answers}))
 }
 
 func webSocketRunner(l *lab, url string) (runner, error) {
@@ -88,7 +97,8 @@ func startStdio(l *lab, documents map[string]string) (runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	return streamRunner(stdout, stdin), l.spawn(cmd)
+	_, err = l.spawn(cmd)
+	return streamRunner(stdout, stdin), err
 }
 
 // streamRunner runs one script at a time over a live connection.

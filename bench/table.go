@@ -46,8 +46,6 @@ func (t *table) fill(ctx context.Context, l *lab, s schedule) error {
 
 // render writes the table as Markdown.
 func (t *table) render(out io.Writer) {
-	line := func(fields []string) { fmt.Fprintf(out, "| %s |\n", strings.Join(fields, " | ")) }
-
 	header := []string{"Workload"}
 	for _, c := range t.columns {
 		header = append(header, c.title)
@@ -56,8 +54,8 @@ func (t *table) render(out io.Writer) {
 		header = append(header, "Ratio", "Target")
 	}
 	fmt.Fprintf(out, "### %s\n\nMilliseconds, p50 / p99.\n\n", t.title)
-	line(header)
-	line(append([]string{"---"}, slices.Repeat([]string{"--:"}, len(header)-1)...))
+	writeRow(out, header)
+	writeRow(out, append([]string{"---"}, slices.Repeat([]string{"--:"}, len(header)-1)...))
 
 	for i, w := range t.rows {
 		fields := []string{w.title}
@@ -67,9 +65,13 @@ func (t *table) render(out io.Writer) {
 		if t.compare {
 			fields = append(fields, verdict(w, t.cells[i])...)
 		}
-		line(fields)
+		writeRow(out, fields)
 	}
 	fmt.Fprintln(out)
+}
+
+func writeRow(out io.Writer, fields []string) {
+	fmt.Fprintf(out, "| %s |\n", strings.Join(fields, " | "))
 }
 
 func figures(w workload, c *cell) string {
@@ -99,14 +101,18 @@ func verdict(w workload, row map[*contender]*cell) []string {
 		return []string{"", ""}
 	}
 	ratio := float64(slices.Min(peers)) / float64(ours.cost(w))
-	target := fmt.Sprintf("%gx, met", w.target)
-	switch {
-	case w.target == 0:
-		target = "none"
-	case ratio < w.target:
-		target = fmt.Sprintf("%gx, **missed**", w.target)
+	target := "none"
+	if w.target != 0 {
+		target = judge(fmt.Sprintf("%gx", w.target), ratio >= w.target)
 	}
 	return []string{threeDigits(ratio) + "x", target}
+}
+
+func judge(target string, met bool) string {
+	if met {
+		return target + ", met"
+	}
+	return target + ", **missed**"
 }
 
 func milliseconds(d time.Duration) string { return threeDigits(d.Seconds() * 1000) }

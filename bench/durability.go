@@ -1,0 +1,207 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	memoryTarget  = 200e6 // bytes
+	startTarget   = time.Second
+	resumeTarget  = 100 * time.Millisecond
+	growthTarget  = 1.25 // a late pause's time over an early one's, which allows for noise
+	journalled    = 1000 // calls before the pause that is resumed from disk
+	earlyPause    = 10
+	latePause     = 2000
+	pausingAtOnce = 16
+)
+
+// A durability run measures what pauses cost, through the real binary over HTTP.
+type durability struct {
+	*lab
+	paused int // how many executions it leaves paused
+	rounds int // a time is the median of this many
+	out    io.Writer
+}
+
+func (d *durability) measure() error {
+	fmt.Fprint(d.out, "| Measure | Result | Target |\n| --- | --: | --: |\n")
+	for _, part := range []func() error{d.emptyStart, d.longConversation, d.crowdedStore} {
+		if err := part(); err != nil {
+			return err
+		}
+	}
+	fmt.Fprintln(d.out)
+	return nil
+}
+
+func (d *durability) add(measure, result, target string) {
+	fmt.Fprintf(d.progress, "%s: %s\n", measure, result)
+	writeRow(d.out, []string{measure, result, target})
+}
+
+func (d *durability) addMemory(measure string, f footprint) {
+	d.add(measure, f.String(), judge(fmt.Sprintf("under %g MB", memoryTarget/1e6), f.total() < memoryTarget))
+}
+
+func (d *durability) addTime(measure string, times []time.Duration, target time.Duration) {
+	result := fmt.Sprintf("%s ms (slowest %s)", milliseconds(median(times)), milliseconds(slices.Max(times)))
+	if target == 0 {
+		d.add(measure, result, "none")
+	} else {
+		d.add(measure, result, judge(fmt.Sprintf("under %d ms", target.Milliseconds()), median(times) < target))
+	}
+}
+
+func median(times []time.Duration) time.Duration { return (&cell{latencies: times}).percentile(50) }
+
+func (d *durability) emptyStart() error {
+	var times []time.Duration
+	var idle footprint
+	for range d.rounds {
+		s, err := d.newInstance()
+		if err != nil {
+			return err
+		}
+		if idle, err = s.footprint(); err != nil {
+			return err
+		}
+		times = append(times, s.startUp)
+		s.kill()
+	}
+	d.addTime("Start to first result, with a new data folder", times, 0)
+	d.add("Memory when idle after that", idle.String(), "none")
+	return nil
+}
+
+// longConversation times the ten pauses around an early one, and around a late one.
+func (d *durability) longConversation() error {
+	s, err := d.newInstance()
+	if err != nil {
+		return err
+	}
+	defer s.kill()
+	const around, pauses = 5, latePause + 5
+	var early, late []time.Duration
+	for range d.rounds {
+		x, err := s.pause(d.ctx, fmt.Sprintf(`let n = 0; while (n < %d) n += (await atp.approval.request("Go on?")).approved; return n;`, pauses))
+		if err != nil {
+			return err
+		}
+		times := make([]time.Duration, pauses)
+		for i := range times {
+			began := time.Now()
+			if x, err = answerHTTP(d.ctx, s.url, x); err != nil {
+				return err
+			}
+			times[i] = time.Since(began)
+		}
+		if err := expect(x, strconv.Itoa(pauses)); err != nil {
+			return err
+		}
+		early, late = append(early, times[earlyPause-around:earlyPause+around]...), append(late, times[latePause-around:]...)
+	}
+	d.add("Time of the 10th pause of a script", milliseconds(median(early))+" ms", "none")
+	d.add("Time of its 2,000th", milliseconds(median(late))+" ms",
+		judge(fmt.Sprintf("at most %gx the 10th", growthTarget), float64(median(late)) <= growthTarget*float64(median(early))))
+	return nil
+}
+
+// crowdedStore fills a store with pauses, kills the server, and sees what the next one makes of them.
+func (d *durability) crowdedStore() error {
+	s, err := d.newInstance()
+	if err != nil {
+		return err
+	}
+	long := make([]*protocol.Execution, d.rounds)
+	for i := range long {
+		if long[i], err = s.pause(d.ctx, pausingScript(i, journalled)); err != nil {
+			return err
+		}
+	}
+	peak, err := d.crowd(s)
+	if err != nil {
+		return err
+	}
+	d.addMemory(fmt.Sprintf("Peak memory while %d executions pause", d.paused), peak)
+
+	var starts, resumes []time.Duration
+	var restarted footprint
+	for i, x := range long {
+		s.kill()
+		if err := s.start(); err != nil {
+			return err
+		}
+		requests, began := d.referee.shop.requests.Load(), time.Now()
+		if x, err = answerHTTP(d.ctx, s.url, x); err != nil {
+			return err
+		}
+		starts, resumes = append(starts, s.startUp), append(resumes, time.Since(began))
+		if err := expect(x, plusPoints(journalled)(i)); err != nil {
+			return err
+		}
+		if d.referee.shop.requests.Load() != requests {
+			return fmt.Errorf("resuming %s repeated its calls", x.ID)
+		}
+		if restarted, err = s.footprint(); err != nil {
+			return err
+		}
+	}
+	d.addMemory("Memory with them, after `kill -9`, a restart and a resume", restarted)
+	d.addTime("Start to first result, with them", starts, startTarget)
+	d.addTime("Resume from disk, with 1,000 journalled calls", resumes, resumeTarget)
+	return s.expectPaused(d.paused)
+}
+
+// pausingScript makes some calls, waits for approval, and gives plusPoints(calls)(n).
+func pausingScript(n, calls int) string {
+	return fmt.Sprintf(`let points = %d;
+for (let id = 1; id <= %d; id++) points += (await api.shop.getCustomer({ id })).points;
+const { approved } = await atp.approval.request("Award " + points + " points?");
+return approved && points;`, n, calls)
+}
+
+// crowd leaves executions paused, and returns the most memory that it saw meanwhile.
+func (d *durability) crowd(s *instance) (peak footprint, err error) {
+	var started atomic.Int64
+	clients, ctx := errgroup.WithContext(d.ctx)
+	for range pausingAtOnce {
+		clients.Go(func() error { return d.pauseSome(ctx, s, &started) })
+	}
+	done := make(chan error, 1)
+	go func() { done <- clients.Wait() }()
+	for working := true; working; {
+		select {
+		case err = <-done:
+			working = false
+		case <-time.After(time.Second):
+		}
+		if now, err := s.footprint(); err != nil {
+			return peak, err
+		} else if now.total() > peak.total() {
+			peak = now
+		}
+	}
+	return peak, err
+}
+
+func (d *durability) pauseSome(ctx context.Context, s *instance, started *atomic.Int64) error {
+	for n := int(started.Add(1)); n <= d.paused; n = int(started.Add(1)) {
+		if _, err := s.pause(ctx, pausingScript(n, 1)); err != nil {
+			return err
+		}
+		if n%10_000 == 0 {
+			fmt.Fprintln(d.progress, "paused", n)
+		}
+	}
+	return nil
+}
