@@ -1,8 +1,8 @@
 // Package search ranks tools by how well they answer a query.
 //
-// Words are scored by BM25F, and blended with the likeness of embeddings where there are
-// any. A document that is not visible has no effect on any score. The package knows
-// nothing of callers, schemas or models.
+// Words are scored by BM25F, with a bonus for a tool whose name and summary say little else,
+// and blended with the likeness of embeddings where there are any. A document that is not
+// visible has no effect on any score. The package knows nothing of callers, schemas or models.
 package search
 
 import (
@@ -36,10 +36,10 @@ var (
 	noteField      = field{weight: 0.15, typicalWords: 40}
 )
 
-// The parameters of BM25, at their usual values.
+// The parameters of BM25.
 const (
 	saturation    = 1.2
-	lengthPenalty = 0.75
+	lengthPenalty = 0.4
 )
 
 // Marks set apart the terms that are not stems.
@@ -66,6 +66,7 @@ type Index struct {
 type posting struct {
 	document int32
 	weight   float32 // below 1
+	share    float32 // of the document's name and summary that is this term
 }
 
 // NewIndex indexes documents, which a [Hit] then names by their position.
@@ -95,8 +96,11 @@ type builder struct {
 func (b *builder) add(id int32, d *Document) {
 	clear(b.counts)
 	summary, detail, _ := strings.Cut(strings.TrimSpace(strings.ReplaceAll(d.Description, "\r", "")), "\n\n")
-	b.count(nameField, d.Name)
-	b.count(summaryField, summary)
+	headingSize := b.count(nameField, d.Name) + b.count(summaryField, summary)
+	shares := make(map[string]float32, len(b.counts))
+	for term, count := range b.counts {
+		shares[term] = count / headingSize
+	}
 	b.count(detailField, detail)
 	b.count(tagField, d.Source+" "+d.Tags)
 	b.count(parameterField, d.Parameters)
@@ -112,11 +116,12 @@ func (b *builder) add(id int32, d *Document) {
 	b.counts[wholeNameMark+squeeze(d.Name)] = 1
 	b.counts[wholeNameMark+squeeze(d.Source+" "+d.Name)] = 1
 	for term, count := range b.counts {
-		b.postings[term] = append(b.postings[term], posting{document: id, weight: count / (saturation + count)})
+		b.postings[term] = append(b.postings[term], posting{document: id, weight: count / (saturation + count), share: shares[term]})
 	}
 }
 
-func (b *builder) count(f field, text string) {
+// count returns the sum of what it has added.
+func (b *builder) count(f field, text string) float32 {
 	all := words(text[:min(len(text), maxFieldBytes)])
 	each := f.weight / (1 - lengthPenalty + lengthPenalty*float32(len(all))/f.typicalWords)
 	for _, word := range all {
@@ -127,6 +132,7 @@ func (b *builder) count(f field, text string) {
 		}
 		b.counts[term] += each
 	}
+	return each * float32(len(all))
 }
 
 func (x *Index) term(i int) string { return x.terms[x.termAt[i]:x.termAt[i+1]] }

@@ -3,6 +3,7 @@ package search
 import (
 	"math"
 	"slices"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -20,21 +21,29 @@ const (
 	minRootBytes  = 4 // the least that relatives have in common
 )
 
-// A matcher scores documents by the words of one query. Its slices run through all the parts.
+// A matcher scores documents by the words of one query.
 type matcher struct {
 	parts   []Part
 	visible int
-	scores  []float32
+	tallies []tally // of the documents of all parts
 
-	// For the word at hand: each document's best match, and the documents that have one.
-	matches []match
-	matched []int32
+	// Of the word at hand: the documents that match it, and how many they count for.
+	matched   []int32
+	frequency float32
 }
 
-type match struct{ worth, score float32 }
+// A tally is how one document is doing.
+type tally struct {
+	score, covered float32
+	weight, share  float32 // of its best match for the word at hand
+}
+
+var matchers = sync.Pool{New: func() any { return new(matcher) }}
 
 func scoreWords(query string, parts []Part, documents int) []float32 {
-	m := matcher{parts: parts, scores: make([]float32, documents), matches: make([]match, documents)}
+	m := matchers.Get().(*matcher)
+	defer matchers.Put(m)
+	*m = matcher{parts: parts, tallies: append(m.tallies[:0], make([]tally, documents)...), matched: m.matched}
 	for _, part := range parts {
 		for _, visible := range part.Visible {
 			if visible {
@@ -49,7 +58,11 @@ func scoreWords(query string, parts []Part, documents int) []float32 {
 			m.scoreWord(word, term)
 		}
 	}
-	return m.scores
+	scores := make([]float32, documents)
+	for i, t := range m.tallies {
+		scores[i] = t.score * (1 + t.covered)
+	}
+	return scores
 }
 
 func (m *matcher) scoreWord(word, term string) {
@@ -95,36 +108,29 @@ func (m *matcher) matchPrefix(prefix string, worthOf func(term string) float32) 
 }
 
 func (m *matcher) record(part *Part, postings []posting, worth float32) {
+	visible, tallies, matched := part.Visible, m.tallies[part.first:], m.matched
 	for _, p := range postings {
-		if !part.Visible[p.document] {
+		t := &tallies[p.document]
+		if !visible[p.document] || worth*p.weight <= t.weight {
 			continue
 		}
-		id := part.first + p.document
-		best := &m.matches[id]
-		if best.worth == 0 {
-			m.matched = append(m.matched, id)
+		if t.weight == 0 {
+			matched = append(matched, part.first+p.document)
 		}
-		if worth > best.worth {
-			best.worth = worth
-		}
-		if score := worth * p.weight; score > best.score {
-			best.score = score
-		}
+		t.weight, t.share = worth*p.weight, worth*p.share
 	}
+	m.frequency += worth * float32(len(matched)-len(m.matched))
+	m.matched = matched
 }
 
 // settle adds the matches of a word to the scores. The rarer the word, the more they count.
 func (m *matcher) settle(weight float32) {
-	frequency := 0.0
+	weight *= float32(math.Log(float64(m.visible+1) / (float64(m.frequency) + 0.5)))
 	for _, id := range m.matched {
-		frequency += float64(m.matches[id].worth)
+		t := &m.tallies[id]
+		*t = tally{score: t.score + weight*t.weight, covered: t.covered + t.share}
 	}
-	weight *= float32(math.Log(1 + (float64(m.visible)-frequency+0.5)/(frequency+0.5)))
-	for _, id := range m.matched {
-		m.scores[id] += weight * m.matches[id].score
-		m.matches[id] = match{}
-	}
-	m.matched = m.matched[:0]
+	m.matched, m.frequency = m.matched[:0], 0
 }
 
 // kinship is the share that two different stems have in common, if one all but starts the other.

@@ -1,0 +1,209 @@
+package catalog
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+func shop() protocol.Source {
+	source := protocol.Source{Name: "my-shop"}
+	for _, definition := range []protocol.ToolDefinition{
+		{Name: "list-orders", Description: "Lists the orders of a customer.", Metadata: protocol.ToolMetadata{OperationType: protocol.Read}},
+		{Name: "order", Description: "Buys a thing."},
+		{Name: "deleteOrder", Description: "Drops an order for good."},
+		{Name: "refund", Description: "Pays money back.", Keywords: []string{"chargeback"}, Metadata: protocol.ToolMetadata{Tags: []string{"billing"}}},
+		{Name: "ship", InputSchema: []byte(`{"properties":{"postalCode":{},"by":{"enum":["courier"],"description":"The carrier."}}}`)},
+		{Name: "parseHTMLPage", Description: "Reads the café's menu, and its URLs."},
+		{Name: "weatherforecast"},
+		{Name: "tianqi", Description: "查询城市的天气预报"},
+		{Name: "honyaku", Description: "テキストを翻訳します"},
+		{Name: "cart.add"}, {Name: "cart_add"},
+	} {
+		source.Tools = append(source.Tools, protocol.Tool{ToolDefinition: definition})
+	}
+	return source
+}
+
+func found(t testing.TB, view View, options protocol.SearchOptions) *protocol.ToolPage {
+	t.Helper()
+	page, err := view.Search(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return page
+}
+
+func namesIn(page *protocol.ToolPage) []string {
+	var names []string
+	for _, tool := range page.Tools {
+		names = append(names, tool.Name)
+	}
+	return names
+}
+
+func TestSearchPutsTheRightToolFirst(t *testing.T) {
+	view := catalogOf(t, shop()).View(protocol.Caller{}, nil)
+	for want, queries := range map[string][]string{
+		"listOrders":      {"please show the customers' orders", "LIST ORDERS", "list-orders", "api.myShop.listOrders", "my-shop.list-orders"},
+		"order":           {"order", "buying"},
+		"deleteOrder":     {"remove an order"},
+		"refund":          {"refunded", "chargebacks", "billing", "refnud", "refud", "ＲＥＦＵＮＤ"},
+		"ship":            {"postal code", "courier", "carriers"},
+		"parseHTMLPage":   {"html", "cafe", "CAFÉ", "cafe\u0301", "url"},
+		"weatherforecast": {"weather", "forecasts"},
+		"tianqi":          {"北京明天天气怎么样", "API天气"},
+		"honyaku":         {"翻訳したい", "ﾃｷｽﾄ"},
+		"cart_add":        {"cart_add"},
+		"cartAdd":         {"cart.add", "myShop.cart.add"},
+	} {
+		for _, query := range queries {
+			if got := namesIn(found(t, view, protocol.SearchOptions{Query: query})); len(got) == 0 || got[0] != "myShop."+want {
+				t.Errorf("%q found %q, want %s first", query, got, want)
+			}
+		}
+	}
+	for _, query := range []string{"zebra", "of the", "?!"} {
+		if got := namesIn(found(t, view, protocol.SearchOptions{Query: query})); got != nil {
+			t.Errorf("%q found %q", query, got)
+		}
+	}
+}
+
+func TestSearchOptions(t *testing.T) {
+	c, err := catalogOf(t, shop()).With([]protocol.ToolDefinition{{Name: "print-order"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	view := c.View(protocol.Caller{}, nil)
+	for options, want := range map[protocol.SearchOptions]string{
+		{Query: " ", Limit: 2}:               "client.printOrder myShop.cartAdd",
+		{Query: "printing"}:                  "client.printOrder",
+		{Query: "order", Source: "client"}:   "client.printOrder",
+		{Query: "order", Limit: 1}:           "myShop.order",
+		{Query: "print", Source: "my-shop"}:  "",
+		{Query: "refund", Source: "my-shop"}: "myShop.refund",
+	} {
+		if got := strings.Join(namesIn(found(t, view, options)), " "); got != want {
+			t.Errorf("%+v found %q, want %q", options, got, want)
+		}
+	}
+	for options, want := range map[protocol.SearchOptions]string{{Source: "myshp"}: "Did you mean myShop?", {Limit: -1}: "limit"} {
+		if _, err := view.Search(t.Context(), options); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: got %v, want %q", options, err, want)
+		}
+	}
+}
+
+func TestHiddenToolsLeaveNoTrace(t *testing.T) {
+	withSecrets := shop()
+	withSecrets.Tools = append(withSecrets.Tools, sourceOf("", "secretOrders", "secretRefnud").Tools...)
+	full := catalogOf(t, withSecrets, sourceOf("vault", "secretOrders"), sourceOf("payroll", "orders"))
+	full.Expect("archive", "")
+	full.Fail("archive", errDown)
+	hiding := full.View(protocol.Caller{Sources: []string{"my-shop", "vault", "archive"}}, func(e *Entry) bool {
+		return strings.HasPrefix(e.Name, "secret") || e.Namespace == "archive"
+	})
+	answers := func(view View) (all []string) {
+		for _, word := range []string{"", "orders money", "refnud", "secretOrders", "myShop", "myShop.secretOrder", "vault", "vaul", "payroll", "archive"} {
+			all = append(all,
+				fmt.Sprint(view.Search(t.Context(), protocol.SearchOptions{Query: word})),
+				fmt.Sprint(view.Search(t.Context(), protocol.SearchOptions{Source: word})),
+				fmt.Sprint(view.Page(t.Context(), protocol.ToolListParams{Source: word})),
+				fmt.Sprint(view.Describe(t.Context(), protocol.DescribeParams{Names: []string{word}}, nil)))
+		}
+		return all
+	}
+	if diff := cmp.Diff(answers(catalogOf(t, shop()).View(protocol.Caller{}, nil)), answers(hiding)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestPagesCoverEveryToolOnce(t *testing.T) {
+	c := catalogOf(t, sourceOf("b", "x", "y"), sourceOf("a", "q", "p", "r"))
+	view := c.View(protocol.Caller{}, nil)
+	var got []string
+	for params := (protocol.ToolListParams{Limit: 2}); ; {
+		page, err := view.Page(t.Context(), params)
+		if err != nil || len(page.Sources) != 2 || page.Sources[1].Tools != 2 {
+			t.Fatalf("got %+v, %v", page, err)
+		}
+		got = append(got, strings.Join(namesIn(page), " "))
+		if params.Cursor = page.NextCursor; params.Cursor == "" {
+			break
+		}
+		if err := c.Add(sourceOf("a", "r")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if want := []string{"a.p a.q", "a.r b.x", "b.y"}; !slices.Equal(got, want) {
+		t.Errorf("pages = %q, want %q", got, want)
+	}
+	if _, err := view.Page(t.Context(), protocol.ToolListParams{Cursor: "2"}); protocol.CodeOf(err) != protocol.CodeInvalidParams {
+		t.Errorf("a made-up cursor gave %v", err)
+	}
+}
+
+func FuzzSearchFindsAToolByItsName(f *testing.F) {
+	f.Add("listOrders", "查询 cafe\u0301 ǅ İ\xff")
+	f.Fuzz(func(t *testing.T, name, text string) {
+		source := sourceOf("s", name, "other"+name)
+		source.Tools[1].Description = name + text
+		c := New()
+		if c.Add(source) != nil || len(text) > protocol.MaxQueryBytes {
+			return
+		}
+		view := c.View(protocol.Caller{}, nil)
+		found(t, view, protocol.SearchOptions{Query: text})
+		entry, _ := view.Tool("s." + name)
+		if got := namesIn(found(t, view, protocol.SearchOptions{Query: "s." + entry.Alias})); got[0] != "s."+entry.Alias {
+			t.Errorf("%s found %q", entry.Alias, got)
+		}
+	})
+}
+
+// The tools' words follow Zipf's law, and the queries take theirs from the commonest on.
+func BenchmarkSearch10000Tools(b *testing.B) {
+	random := rand.New(rand.NewPCG(1, 2))
+	vocabulary := strings.Fields("list get create delete update user order repository issue comment account payment")
+	for len(vocabulary) < 20_000 {
+		word := make([]byte, 4+random.IntN(6))
+		for i := range word {
+			word[i] = byte('a' + random.IntN(26))
+		}
+		vocabulary = append(vocabulary, string(word))
+	}
+	zipf := rand.NewZipf(random, 1.1, 3, uint64(len(vocabulary)-1))
+	text := func(count int) string {
+		words := make([]string, count)
+		for i := range words {
+			words[i] = vocabulary[zipf.Uint64()]
+		}
+		return strings.Join(words, " ")
+	}
+	c := New()
+	for i := range 20 {
+		source := protocol.Source{Name: fmt.Sprint("source", i)}
+		for j := range 500 {
+			source.Tools = append(source.Tools, protocol.Tool{ToolDefinition: protocol.ToolDefinition{Name: fmt.Sprint(text(3), j), Description: text(40)}})
+		}
+		if err := c.Add(source); err != nil {
+			b.Fatal(err)
+		}
+	}
+	view := c.View(protocol.Caller{}, func(e *Entry) bool { return e.Name == "" })
+	for name, query := range map[string]string{"short": "list user orders", "misspelt": "creat paymnet acount", "20 words": text(20)} {
+		found(b, view, protocol.SearchOptions{Query: query})
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				found(b, view, protocol.SearchOptions{Query: query})
+			}
+		})
+	}
+}
