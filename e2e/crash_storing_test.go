@@ -113,7 +113,7 @@ func leaveExecutions(t *testing.T, site *site, srv *server, token string) (manif
 	leave("timers: one fired, one overdue and one far off", run(`
 		const after = (ms, value) => new Promise(resolve => setTimeout(resolve, ms, value))
 		const fired = await after(1, "fired")
-		const [first] = await Promise.all([Promise.race([after(1e13, "far off"), after(2000, "overdue")]), atp.approval.request("Go on?")])
+		const [first] = await Promise.all([Promise.race([after(2e9, "far off"), after(2000, "overdue")]), atp.approval.request("Go on?")])
 		return [fired, first]`), `["fired","overdue"]`, "approval")
 	return manifest
 }
