@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/fermata/fermata/callbacks"
 	"github.com/fermata/fermata/internal/codec"
@@ -34,9 +35,10 @@ type call struct {
 	waiting int     // how many of inner have no result
 	run     *run    // if it is a program
 
-	task     *task // live: its handler is running
-	withheld bool  // live: marked as sent, but still waiting for the commit
-	shed     bool  // live: result.Value is only on disk
+	task        *task     // live: its handler is running
+	parkedUntil time.Time // live: how long it waits for its source
+	withheld    bool      // live: marked as sent, but still waiting for the commit
+	shed        bool      // live: result.Value is only on disk
 }
 
 // A question is a callback, open or closed.

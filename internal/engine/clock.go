@@ -110,6 +110,9 @@ func (x *execution) nextAlarm() time.Time {
 	if !x.idleSince.IsZero() && x.retryAt.IsZero() {
 		consider(x.idleSince.Add(idleTime))
 	}
+	if len(x.parked) > 0 {
+		consider(time.Now().Add(parkInterval))
+	}
 	consider(x.retryAt)
 	return alarm
 }

@@ -80,6 +80,7 @@ type Options struct {
 	Policy  *policy.Policy
 	Cache   protocol.CacheProvider // without one, atp.cache throws
 	Audit   protocol.AuditSink     // besides the journal itself
+	Shapes  Shapes                 // may be nil
 	Limits  Limits
 	Logger  *slog.Logger
 	// Name identifies this configuration across restarts. See [journal.Home].
@@ -91,6 +92,7 @@ type Options struct {
 // An Engine runs executions. It is safe for concurrent use.
 type Engine struct {
 	options Options
+	policy  atomic.Pointer[policy.Policy]
 
 	mu       sync.Mutex
 	resident map[string]*execution
@@ -106,9 +108,9 @@ type Engine struct {
 // New starts an engine. Unless it is passive, it carries on whatever a crash interrupted.
 func New(options Options) *Engine {
 	options.Limits = options.Limits.withDefaults()
-	options.Policy = cmp.Or(options.Policy, &policy.Policy{})
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	e := &Engine{options: options, resident: map[string]*execution{}, adopting: map[string]chan struct{}{}}
+	e.SetPolicy(options.Policy)
 	e.idle, _ = lru.NewWithEvict(maxIdle, func(x *execution, _ struct{}) { // fails only if the size is 0
 		x.unwanted.Store(true)
 		x.nudge()
@@ -120,6 +122,9 @@ func New(options Options) *Engine {
 	e.stopSweeping = func() { cancel(); sweeper.Wait() }
 	return e
 }
+
+// SetPolicy replaces the policy for every call that has yet to be dispatched. It may be nil.
+func (e *Engine) SetPolicy(rules *policy.Policy) { e.policy.Store(cmp.Or(rules, &policy.Policy{})) }
 
 // Shutdown refuses new work and lets executions reach a pause or the end. When ctx ends,
 // it interrupts the rest. All are left in the store for the next process to adopt.

@@ -37,6 +37,7 @@ type execution struct {
 
 	unrouted []*call // new, or changed since they were last routed
 	queued   []*call // for a place among the calls at work
+	parked   []*call // until their source has loaded
 	reusable []*call // their results are in the estate
 	tasks    []*call // whose handlers are running
 
@@ -103,6 +104,7 @@ func (x *execution) advance() bool {
 		x.readLetters()
 	}
 	x.enforceDeadlines(now)
+	x.unrouted, x.parked = append(x.unrouted, x.parked...), nil
 	for again := true; again; again = len(x.unrouted) > 0 {
 		x.routeAll()
 		x.offerQuestions()
@@ -126,7 +128,7 @@ func (x *execution) status() protocol.Status {
 	switch {
 	case x.pending == 0:
 		return x.root.result.Status
-	case len(x.open) > 0 && x.atWork() == 0 && len(x.queued) == 0 && !x.computing():
+	case len(x.open) > 0 && x.atWork() == 0 && len(x.queued)+len(x.parked) == 0 && !x.computing():
 		return protocol.StatusPaused
 	}
 	return protocol.StatusRunning

@@ -1,7 +1,8 @@
 package engine
 
 import (
-	"github.com/fermata/fermata/internal/catalog"
+	"context"
+
 	"github.com/fermata/fermata/internal/journal"
 	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/sandbox"
@@ -25,23 +26,40 @@ func (h scriptHost) Emit(event protocol.Event) {
 // Lookup gives the answer that the execution first got, however the catalogue has changed.
 func (h scriptHost) Lookup(query sandbox.Query) sandbox.Names {
 	x := h.x
+	if query.Name != "" || query.List && query.Source != "" {
+		h.awaitSource(query)
+	}
 	x.namesMu.Lock()
 	defer x.namesMu.Unlock() // held while posting, so no other step acts on an answer not yet in the mail
 	names, known := x.names[query]
 	if !known {
-		names = lookUp(x.tools.View(x.start.Caller, x.hides), query)
+		names = x.lookUp(query)
 		x.names[query] = names
 		x.post(func() { x.write(journal.Entry{Lookup: &journal.Lookup{Query: query, Names: names}}) })
 	}
 	return names
 }
 
-func (x *execution) hides(tool *catalog.Entry) bool {
-	return x.engine.options.Policy.Hides(x.use(tool))
+// awaitSource waits for a source that is loading, unless the journal has the answer.
+func (h scriptHost) awaitSource(query sandbox.Query) {
+	if status, _ := h.x.tools.Status(query.Source); status.State != protocol.SourceLoading {
+		return
+	}
+	h.x.namesMu.Lock()
+	_, known := h.x.names[query]
+	h.x.namesMu.Unlock()
+	if !known {
+		ctx, cancel := context.WithTimeout(h.r.stepContext, sourceWait)
+		defer cancel()
+		h.x.tools.Await(ctx, query.Source)
+	}
 }
 
-func lookUp(tools catalog.View, query sandbox.Query) sandbox.Names {
-	switch {
+func (x *execution) lookUp(query sandbox.Query) sandbox.Names {
+	tools := x.visibleTools()
+	switch unavailable := x.unavailable(query.Source); {
+	case unavailable != nil && (query.List || query.Name != ""):
+		return sandbox.Names{Unavailable: unavailable}
 	case query.List:
 		return sandbox.Names{Found: true, Names: tools.List(query.Source)}
 	case query.Name == "":

@@ -49,6 +49,8 @@ func (x *execution) route(c *call) {
 	case c.Op == sandbox.OpTimer, c.Op == journal.OpRun: // the ledger has set these going
 	case isCacheOp(c.Op):
 		x.routeCache(c)
+	case isDiscoveryOp(c.Op):
+		x.routeDiscovery(c)
 	case c.Op == journal.OpAsk:
 		var q callbacks.Question
 		_ = codec.UnmarshalStored(c.Args, &q) // we wrote it
@@ -66,7 +68,7 @@ func (x *execution) routeTool(c *call) {
 	tool, found := x.tools.View(x.start.Caller, nil).Tool(c.Tool)
 	switch {
 	case !found:
-		x.giveUp(c, protocol.Errorf(protocol.CodeToolNotFound, "the server no longer has the tool %s", c.Tool))
+		x.routeMissing(c)
 		return
 	case c.sent && (!tool.Idempotent || tool.Destination != c.decision.Destination):
 		x.giveUp(c, nil)
@@ -91,21 +93,22 @@ func (x *execution) routeTool(c *call) {
 	case tool.Handler == nil:
 		x.ask(c, callbacks.ForTool(&tool.ToolDefinition, c.Args))
 	default:
-		x.enqueue(c, &task{handler: tool.Handler, commitFirst: c.decision.Write, resumable: !c.decision.Write || tool.Idempotent})
+		x.enqueue(c, &task{handler: tool.Handler, observe: tool.OutputSchema == nil && !c.decision.Sensitive, commitFirst: c.decision.Write, resumable: !c.decision.Write || tool.Idempotent})
 	}
 }
 
-func (x *execution) use(tool *catalog.Entry) policy.Use {
-	return policy.Use{Tool: &tool.ToolDefinition, Mode: tool.Approval, Caller: x.start.Caller, Rules: x.start.ToolRules}
+func use(tool *catalog.Entry, caller protocol.Caller, rules *protocol.ToolRules) policy.Use {
+	return policy.Use{Tool: &tool.ToolDefinition, Alias: tool.Alias, Mode: tool.Approval, Caller: caller, Rules: rules}
 }
 
 // decide judges a tool call. It returns a gate if a person has yet to approve it.
 func (x *execution) decide(c *call, tool *catalog.Entry) (journal.Decision, *protocol.Gate) {
-	rules := x.engine.options.Policy
-	verdict := rules.Decide(x.use(tool), c.Args, c.marks)
+	rules := x.engine.policy.Load()
+	used := use(tool, x.start.Caller, x.start.ToolRules)
+	verdict := rules.Decide(used, c.Args, c.marks)
 	decision := journal.Decision{
 		Action: string(verdict.Action), Reason: verdict.Reason,
-		Write: tool.Metadata.Operation() != protocol.Read, Sensitive: rules.Sensitive(&tool.ToolDefinition),
+		Write: tool.Metadata.Operation() != protocol.Read, Sensitive: rules.Sensitive(used),
 	}
 	if decision.Write || verdict.Action == policy.Ask {
 		decision.Destination = tool.Destination

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -28,12 +29,13 @@ type run struct {
 	progress, saved   journal.Progress
 
 	// The rest is live.
-	machine   Machine // nil while a step has it
-	interrupt func()  // set during a step
-	emitted   int     // events since the machine was started
-	crashes   int
-	notBefore time.Time
-	meterOn   time.Time // zero while its time is free
+	machine     Machine         // nil while a step has it
+	interrupt   func()          // set during a step
+	stepContext context.Context // which interrupt ends; the step's goroutine may read it
+	emitted     int             // events since the machine was started
+	crashes     int
+	notBefore   time.Time
+	meterOn     time.Time // zero while its time is free
 
 	returned  bool
 	value     []byte

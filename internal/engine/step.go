@@ -43,7 +43,7 @@ func (x *execution) startStep(r *run) {
 		}
 	}
 	ctx, cancel := background()
-	r.machine, r.interrupt = nil, cancel
+	r.machine, r.stepContext, r.interrupt = nil, ctx, cancel
 	go func() {
 		defer cancel()
 		machine, outcome, err := s.take(ctx, x, r)

@@ -18,6 +18,7 @@ type task struct {
 	handler     protocol.Handler
 	commitFirst bool // it changes something
 	resumable   bool // running it again repeats no effect
+	observe     bool // its results teach the shape that its tool does not declare
 	// unwrap, if set, turns what the handler returned into the call's result.
 	unwrap func(json.RawMessage) journal.Result
 
@@ -131,6 +132,9 @@ func (x *execution) runHandler(ctx context.Context, t *task, invocation *protoco
 			err = err.WithHint("The call itself succeeded, so do not repeat it.")
 		}
 		return journal.Result{Err: err}
+	}
+	if t.observe {
+		x.engine.observe(invocation, tool, value)
 	}
 	return journal.Result{Value: value}
 }

@@ -38,14 +38,24 @@ type Policy struct {
 // A Use is a caller's use of a tool, whatever the arguments.
 type Use struct {
 	Tool   *protocol.ToolDefinition
+	Alias  string                // the tool's name in a script
 	Mode   protocol.ApprovalMode // of the tool's source
 	Caller protocol.Caller
 	Rules  *protocol.ToolRules // of the request; may be nil
 }
 
+// names are what a tool may be called. Since an alias can pass to another tool when a
+// source changes, it counts only for a restriction.
+func (u Use) names(restricting bool) []string {
+	if restricting && u.Alias != "" && u.Alias != u.Tool.Name {
+		return []string{u.Tool.FullName(), u.Tool.Name, u.Tool.Namespace + "." + u.Alias, u.Alias}
+	}
+	return []string{u.Tool.FullName(), u.Tool.Name}
+}
+
 // Decide judges a call. Marks are the sources whose sensitive data the caller has seen.
 func (p *Policy) Decide(use Use, args json.RawMessage, marks []string) Decision {
-	level := p.sensitivity(use.Tool)
+	level := p.sensitivity(use)
 	if blockedByRequest(use, level) {
 		return Decision{Block, "the request's toolRules block it"}
 	}
@@ -66,7 +76,7 @@ func (p *Policy) Decide(use Use, args json.RawMessage, marks []string) Decision 
 
 // Hides reports whether every call of the tool is blocked, so that it should not be seen.
 func (p *Policy) Hides(use Use) bool {
-	level := p.sensitivity(use.Tool)
+	level := p.sensitivity(use)
 	if blockedByRequest(use, level) {
 		return true
 	}
@@ -79,12 +89,13 @@ func (p *Policy) Hides(use Use) bool {
 }
 
 // Sensitive reports whether the tool's results mark the execution that receives them.
-func (p *Policy) Sensitive(tool *protocol.ToolDefinition) bool {
-	return p.sensitivity(tool) == protocol.Sensitive
+func (p *Policy) Sensitive(use Use) bool {
+	return p.sensitivity(use) == protocol.Sensitive
 }
 
-func (p *Policy) sensitivity(tool *protocol.ToolDefinition) protocol.SensitivityLevel {
-	if len(p.sensitive) > 0 && p.sensitive.match(tool.FullName(), tool.Name) {
+func (p *Policy) sensitivity(use Use) protocol.SensitivityLevel {
+	tool := use.Tool
+	if len(p.sensitive) > 0 && p.sensitive.match(use.names(true)...) {
 		return protocol.Sensitive
 	}
 	if tool.Metadata.SensitivityLevel == "" {
@@ -143,7 +154,7 @@ func blockedByRequest(use Use, level protocol.SensitivityLevel) bool {
 		return false
 	}
 	named := func(names []string) bool {
-		return slices.Contains(names, tool.Name) || slices.Contains(names, tool.FullName())
+		return slices.ContainsFunc(use.names(true), func(name string) bool { return slices.Contains(names, name) })
 	}
 	return len(r.AllowOnlyAPIGroups) > 0 && !slices.Contains(r.AllowOnlyAPIGroups, tool.Namespace) ||
 		len(r.AllowOnlyTools) > 0 && !named(r.AllowOnlyTools) ||

@@ -88,7 +88,7 @@ func compileRule(given Rule, number int) (r rule, err error) {
 func (r *rule) covers(use Use, level protocol.SensitivityLevel) bool {
 	tool := use.Tool
 	operation := slices.Contains(r.Operation, tool.Metadata.Operation()) || r.Action != Allow && restricts(r.Operation, tool)
-	return r.source.match(tool.Namespace) && r.tool.match(tool.FullName(), tool.Name) && r.caller.match(use.Caller.User) &&
+	return r.source.match(tool.Namespace) && r.tool.match(use.names(r.Action != Allow)...) && r.caller.match(use.Caller.User) &&
 		(len(r.Operation) == 0 || operation) && (len(r.Sensitivity) == 0 || slices.Contains(r.Sensitivity, level))
 }
 

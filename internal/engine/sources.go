@@ -1,0 +1,43 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	// sourceWait is how long a script waits for a source to load, free of charge.
+	sourceWait   = time.Minute
+	parkInterval = 20 * time.Millisecond
+)
+
+// unavailable returns an error if the caller's source exists, but has yet to give its tools.
+func (x *execution) unavailable(source string) *protocol.Error {
+	status, exists := x.tools.Status(source)
+	switch {
+	case !exists || status.State == protocol.SourceReady || status.Tools > 0 || !x.start.Caller.CanUse(status.Name):
+		return nil
+	case status.State == protocol.SourceLoading:
+		status.Error = "it is still loading"
+	}
+	return protocol.Errorf(protocol.CodeToolUnreachable, "the source %s is down: %s", status.Name, status.Error).
+		WithHint("Nothing was sent to it. The server keeps trying, so run the script again later.")
+}
+
+// routeMissing deals with a call whose tool was there when the script looked it up.
+// After a restart, its source is most likely just not back yet.
+func (x *execution) routeMissing(c *call) {
+	down, now := x.unavailable(sourceOf(c.Tool)), time.Now()
+	if c.parkedUntil.IsZero() {
+		c.parkedUntil = now.Add(sourceWait)
+	}
+	switch {
+	case down == nil:
+		x.giveUp(c, protocol.Errorf(protocol.CodeToolNotFound, "the server no longer has the tool %s", c.Tool))
+	case now.Before(c.parkedUntil):
+		x.parked = append(x.parked, c)
+	default:
+		x.giveUp(c, down)
+	}
+}
