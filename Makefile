@@ -82,7 +82,7 @@ crash-mutant: ## Check that the crash test catches an engine that sends a write 
 	@! cmp -s internal/engine/tasks.go bin/mutant/tasks.go.txt || { echo 'The patch no longer applies: update crash-mutant in the Makefile.'; exit 1; }
 	@echo '{"Replace": {"$(CURDIR)/internal/engine/tasks.go": "$(CURDIR)/bin/mutant/tasks.go.txt"}}' > bin/mutant/overlay.json
 	-GOFLAGS="$$GOFLAGS -overlay=$(CURDIR)/bin/mutant/overlay.json" go test ./e2e -run '^TestCrashes' -count 1 -kills 100 > bin/mutant/log 2>&1
-	@grep 'a write was repeated' bin/mutant/log || { cat bin/mutant/log; echo 'The crash test did not catch a repeated write.'; exit 1; }
+	@grep -m 5 'a write was repeated' bin/mutant/log || { cat bin/mutant/log; echo 'The crash test did not catch a repeated write.'; exit 1; }
 	@echo 'The crash test caught the mutant.'
 
 stored: ## Write the stored pauses that later releases must finish, as RELEASE (such as v0.1.0)

@@ -100,10 +100,12 @@ func (op *operation) selected(arguments values) (selection *customSelection, var
 			return nil, nil, err
 		}
 	}
-	if err = selection.checkValues(arguments[variablesArgument]); err == nil && arguments.has(variablesArgument) {
-		err = codec.Unmarshal(arguments[variablesArgument], &variables)
+	if arguments.has(variablesArgument) {
+		if err := codec.Unmarshal(arguments[variablesArgument], &variables); err != nil {
+			return nil, nil, err
+		}
 	}
-	return selection, variables, err
+	return selection, variables, selection.checkValues(variables)
 }
 
 func (op *operation) needsPageSize() bool {

@@ -1,10 +1,8 @@
 package graphql
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/vektah/gqlparser/v2/ast"
@@ -13,6 +11,7 @@ import (
 	"github.com/vektah/gqlparser/v2/parser"
 	"github.com/vektah/gqlparser/v2/validator"
 
+	"github.com/fermata/fermata/internal/codec"
 	checker "github.com/fermata/fermata/internal/schema"
 	"github.com/fermata/fermata/internal/schema/spelling"
 	"github.com/fermata/fermata/protocol"
@@ -172,11 +171,11 @@ func (c *customSelection) noteVariable(value *ast.Value) {
 }
 
 // checkValues refuses values that do not fit the selection's variables.
-func (c *customSelection) checkValues(values []byte) error {
+func (c *customSelection) checkValues(given values) error {
 	switch {
 	case c.values != nil:
-		return c.values.Check(slices.Concat([]byte(`{"`+variablesArgument+`":`), []byte(cmp.Or(string(values), "{}")), []byte("}")))
-	case len(values) > len("{}"):
+		return c.values.Check(codec.MustMarshal(map[string]values{variablesArgument: given}))
+	case len(given) > 0:
 		return fmt.Errorf("%s has values, but %s uses no variable", variablesArgument, selectArgument)
 	default:
 		return nil

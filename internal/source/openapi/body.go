@@ -72,7 +72,7 @@ func (l *loader) addBody(op *operation, input, requestBody *node) {
 		whole = l.schemas.translate(media.get("schema"))
 	case formatForm, formatMultipart:
 		whole = newObject().set("type", newString("object")).set("properties", properties).
-			set("required", newStrings(l.requiredFields(shape, shape.required)...))
+			set("required", newStrings(l.schemas.required(shape, shape.required)...))
 	case formatText:
 		whole = newObject().set("type", newString("string")).set("contentMediaType", newString(b.contentType))
 	case formatBytes:
@@ -153,7 +153,7 @@ func (l *loader) spread(op *operation, input *node, shape shape, properties *nod
 	input.set("additionalProperties", additional)
 
 	// What an optional body requires counts only once an argument is not a parameter.
-	demands, needed := input, l.requiredFields(shape, shape.required)
+	demands, needed := input, l.schemas.required(shape, shape.required)
 	demanding := needed != nil || shape.choices != nil
 	if !required && demanding {
 		demands = newObject()
@@ -164,21 +164,10 @@ func (l *loader) spread(op *operation, input *node, shape shape, properties *nod
 		demands.set("required", newStrings(append(demands.get("required").strings(), needed...)...))
 	}
 	for _, choice := range shape.choices {
-		alternative := newObject().set("required", newStrings(l.requiredFields(shape, choice)...))
+		alternative := newObject().set("required", newStrings(l.schemas.required(shape, choice)...))
 		demands.set("anyOf", newArray(append(demands.get("anyOf").list(), alternative)...))
 	}
 	op.body.always = required || !demanding && slices.Contains([]string{"POST", "PUT", "PATCH"}, op.method)
-}
-
-// requiredFields returns the distinct names that a request must have: all but the read-only.
-func (l *loader) requiredFields(shape shape, names []string) []string {
-	var needed []string
-	for _, name := range names {
-		if !l.schemas.marked(shape.properties.get(name), "readOnly") && !slices.Contains(needed, name) {
-			needed = append(needed, name)
-		}
-	}
-	return needed
 }
 
 func isBytes(declared *node) bool {

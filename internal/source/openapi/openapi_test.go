@@ -215,7 +215,7 @@ func TestServers(t *testing.T) {
 	} {
 		source, err := Load(t.Context(), Options{Location: writeDocument(t, document), Client: outbound.New(outbound.Options{})})
 		if err != nil || source.Tools[0].Destination != want {
-			t.Errorf("%s: got %q, %v", document, source.Destination, err)
+			t.Errorf("%s: got %+v, %v", document, source.Tools, err)
 		}
 	}
 }

@@ -45,7 +45,10 @@ func (s *schemas) translate(from *node) *node {
 		to.set("anyOf", s.keyword("anyOf", from.get("oneOf")))
 	}
 	if from.get("required").is(kindArray) {
-		to.set("required", s.required(from))
+		to.set("required", newStrings(s.required(s.shapeOf(from), from.get("required").strings())...))
+	}
+	if from.get("additionalProperties").is(kindFalse) {
+		s.admitComposed(from, to)
 	}
 	for exclusive, inclusive := range boundKeywords {
 		if from.flag(exclusive) {
@@ -59,6 +62,16 @@ func (s *schemas) translate(from *node) *node {
 		return orNull(to)
 	}
 	return to
+}
+
+// admitComposed lets a closed object have the properties of its allOf, oneOf and anyOf. Read
+// to the letter it could have none of them, which is never what a document means.
+func (s *schemas) admitComposed(from, to *node) {
+	for name := range s.shapeOf(from).properties.members() {
+		if own := to.get("properties"); own.get(name) == nil {
+			to.set("properties", cmp.Or(own, newObject()).set(name, newObject()))
+		}
+	}
 }
 
 // Before 3.1, an exclusive bound is a flag on the inclusive one.
@@ -139,19 +152,22 @@ func typeNames(value *node) []string {
 	return names
 }
 
-// required leaves out the properties that go only one way, since requests and replies share
-// their definitions.
-func (s *schemas) required(from *node) *node {
-	properties := s.shapeOf(from).properties
-	return newStrings(slices.DeleteFunc(from.get("required").strings(), func(name string) bool {
-		return s.marked(properties.get(name), "readOnly") || s.marked(properties.get(name), "writeOnly")
-	})...)
+// required returns the distinct names that a request must have, and can: not the read-only,
+// nor one that a closed object does not declare. Replies share the definitions of requests.
+func (s *schemas) required(whole shape, names []string) []string {
+	var needed []string
+	for _, name := range names {
+		property := whole.properties.get(name)
+		if !s.readOnly(property) && (property != nil || !whole.additional.is(kindFalse)) && !slices.Contains(needed, name) {
+			needed = append(needed, name)
+		}
+	}
+	return needed
 }
 
-// marked reports whether a schema, or the one that it refers to, has a flag.
-func (s *schemas) marked(from *node, flag string) bool {
+func (s *schemas) readOnly(from *node) bool {
 	target, _ := s.resolve(from) // translating it reports a broken reference
-	return from.flag(flag) || target.flag(flag)
+	return from.flag("readOnly") || target.flag("readOnly")
 }
 
 func orNull(to *node) *node {
