@@ -10,8 +10,8 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// Describe declares tools, or whole sources, in TypeScript. learned, which may be nil, is asked
-// by original full name for the observed schema of each tool that declares no output.
+// Describe declares tools, whole sources, or types that it left out before, in TypeScript. learned,
+// which may be nil, is asked by original full name for the schema of each tool that declares no output.
 func (v View) Describe(ctx context.Context, params protocol.DescribeParams, learned func(fullName string) json.RawMessage) (*protocol.Declarations, error) {
 	if err := params.Validate(); err != nil {
 		return nil, err
@@ -24,27 +24,34 @@ func (v View) Describe(ctx context.Context, params protocol.DescribeParams, lear
 	if err != nil {
 		return nil, err
 	}
-	chosen := map[*Entry]bool{}
+	chosen := selection{tools: map[*Entry]bool{}, types: map[string][]string{}}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(params.Names))) {
-		entries, err := v.named(sources, name)
-		if err != nil {
+		if err := v.choose(chosen, sources, name); err != nil {
 			return nil, err
-		}
-		for _, entry := range entries {
-			chosen[entry] = true
 		}
 	}
 	declared := make([]typescript.Source, len(sources))
 	for i, s := range sources {
-		declared[i].Name = s.alias
-		for _, entry := range s.entries {
-			if chosen[entry] {
-				declared[i].Definitions = entry.Definitions
-				declared[i].Tools = append(declared[i].Tools, entry.declaration(learned))
-			}
-		}
+		declared[i] = s.declaration(func(entry *Entry) bool { return chosen.tools[entry] }, learned)
+		declared[i].Types = chosen.types[s.alias]
 	}
 	return &protocol.Declarations{TypeScript: typescript.Declare(declared)}, nil
+}
+
+// A selection is what to describe.
+type selection struct {
+	tools map[*Entry]bool
+	types map[string][]string // by the alias of their source
+}
+
+func (s aliased) declaration(wanted func(*Entry) bool, learned func(fullName string) json.RawMessage) typescript.Source {
+	declared := typescript.Source{Name: s.alias}
+	for _, entry := range s.entries {
+		if declared.Definitions = entry.Definitions; wanted(entry) {
+			declared.Tools = append(declared.Tools, entry.declaration(learned))
+		}
+	}
+	return declared
 }
 
 func (e *Entry) declaration(learned func(fullName string) json.RawMessage) typescript.Tool {
@@ -65,27 +72,34 @@ func (v View) split(name string) (source, tool string, hasTool bool) {
 	return strings.Cut(name, ".")
 }
 
-// named returns the tool, or the tools of the source, that name stands for.
-func (v View) named(sources []aliased, name string) ([]*Entry, error) {
+// choose adds the tool, the tools of the source, or the type that name stands for.
+func (v View) choose(chosen selection, sources []aliased, name string) error {
 	sourceName, toolName, hasTool := v.split(name)
 	at := slices.IndexFunc(sources, func(s aliased) bool { return s.isCalled(sourceName) })
 	if at < 0 {
-		return nil, v.unknown(name)
+		return v.unknown(name)
 	}
 	s := sources[at]
+	entry, isTool := s.tools.find(toolName)
+	typeName, isType := strings.CutPrefix(toolName, typescript.TypeMark)
 	switch {
 	case s.state == protocol.SourceLoading:
-		return nil, protocol.Errorf(protocol.CodeToolUnreachable, "the source %s is still loading", s.alias).WithHint("Try again shortly.")
+		return protocol.Errorf(protocol.CodeToolUnreachable, "the source %s is still loading", s.alias).WithHint("Try again shortly.")
 	case s.absent():
-		return nil, protocol.Errorf(protocol.CodeToolUnreachable, "the source %s is down: %s", s.alias, s.failure).
+		return protocol.Errorf(protocol.CodeToolUnreachable, "the source %s is down: %s", s.alias, s.failure).
 			WithHint("It is being retried; try again later.")
 	case !hasTool:
-		return v.visible(s.source), nil
+		for _, entry := range v.visible(s.source) {
+			chosen.tools[entry] = true
+		}
+	case isTool && v.shows(entry):
+		chosen.tools[entry] = true
+	case isType && s.declaration(v.shows, nil).Reaches(typeName): // a type of hidden tools is hidden too
+		chosen.types[s.alias] = append(chosen.types[s.alias], typeName)
+	default:
+		return v.unknown(name)
 	}
-	if entry, ok := s.tools.find(toolName); ok && v.shows(entry) {
-		return []*Entry{entry}, nil
-	}
-	return nil, v.unknown(name)
+	return nil
 }
 
 // unknown suggests names from every source, since the source may be what is wrong or missing.

@@ -2,9 +2,12 @@ package catalog
 
 import (
 	"encoding/json"
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -42,5 +45,40 @@ func TestLearnedShapesStandInOnlyForUndeclaredOutput(t *testing.T) {
 		if strings.Count(got.TypeScript, part) != want {
 			t.Errorf("want %d of %s in\n%s", want, part, got.TypeScript)
 		}
+	}
+}
+
+func TestATypeCanBeDescribedOnlyIfAVisibleToolReachesIt(t *testing.T) {
+	source := sourceOf("s", "open", "secret")
+	source.Definitions = map[string]json.RawMessage{
+		"Order": []byte(`{"items":{"$ref":"#/$defs/Line"}}`), "Line": []byte(`{"const":1}`), "Salary": []byte(`{}`),
+	}
+	source.Tools[0].OutputSchema, source.Tools[1].OutputSchema = []byte(`{"$ref":"#/$defs/Order"}`), []byte(`{"$ref":"#/$defs/Salary"}`)
+	view := catalogOf(t, source).View(protocol.Caller{}, func(e *Entry) bool { return e.Name == "secret" })
+	for name, want := range map[string]string{"s.#Line": "type S_Line = 1;", "s.#Salary": "there is no", "s.#Gone": "there is no"} {
+		if got := fmt.Sprint(view.Describe(t.Context(), protocol.DescribeParams{Names: []string{name}}, nil)); !strings.Contains(got, want) {
+			t.Errorf("%s gave %s, want %s", name, got, want)
+		}
+	}
+}
+
+// The manual's first JSON block is a tool, and its first TypeScript block is that tool described.
+func TestTheManualsExample(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/tools.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	block := func(language string) string {
+		_, rest, _ := strings.Cut(string(manual), "```"+language+"\n")
+		text, _, _ := strings.Cut(rest, "```")
+		return text
+	}
+	var tool protocol.Tool
+	if err := codec.UnmarshalStrict([]byte(block("json")), &tool.ToolDefinition); err != nil {
+		t.Fatal(err)
+	}
+	view := catalogOf(t, protocol.Source{Name: "shop", Tools: []protocol.Tool{tool}}).View(protocol.Caller{}, nil)
+	if got, err := view.Describe(t.Context(), protocol.DescribeParams{Names: []string{"shop"}}, nil); err != nil || got.TypeScript != block("ts") {
+		t.Errorf("got %v, %v", got, err)
 	}
 }

@@ -21,6 +21,9 @@ var details = [...]detail{
 // unplanned is the level of a definition that no tool can afford.
 const unplanned = len(details)
 
+// With less of a budget left, it is not worth looking for a type that fits.
+const minUsefulBytes = 50
+
 // A draft is a definition written at one level of detail, to see what it would cost.
 type draft struct {
 	text    string
@@ -46,40 +49,64 @@ func (d *definition) draft(level int) *draft {
 	return d.drafts[level]
 }
 
-// plan shares a budget among root and the types that it reaches, the nearest first. A type
-// that several tools reach gets the most detail that any of them can afford.
+// A purchase is a definition at the level that one tool can afford.
+type purchase struct {
+	*definition
+	afforded int
+}
+
+func (p purchase) cost() int {
+	return len("type  = ;\n") + len(p.wantedName()) + len(p.draft(p.afforded).text)
+}
+
+// plan shares a budget among root and the types that it reaches, the nearest first. The tool's
+// own fields get their comments at once, and the rest only from what is left in the end.
+// A type that several tools reach gets the most detail that any of them can afford.
 func plan(root *definition, budget int) {
-	const overhead = len("type  = ;\n")
+	var bought []purchase
+	complete := true
 	seen := map[*definition]bool{root: true}
-	for queue := []step{{to: root, outside: true}}; len(queue) > 0 && budget > 0; queue = queue[1:] {
-		next := queue[0]
-		d := next.to
-		level, fits := d.levelWithin(budget, d == root)
-		if !fits && !next.outside {
+	for queue := []step{{to: root, outside: true}}; len(queue) > 0; queue = queue[1:] {
+		next, roomForComments := queue[0], 0
+		if next.to == root {
+			roomForComments = budget
+		} else if next.outside {
+			roomForComments = budget / 3
+		}
+		p, fits := next.to.within(budget, roomForComments)
+		if !fits && (!next.outside || budget <= 0) {
+			if complete = false; budget < minUsefulBytes {
+				break
+			}
 			continue
 		}
-		d.level = min(d.level, level)
-		budget -= overhead + len(d.wantedName()) + len(d.draft(level).text)
-		for _, onward := range d.draft(level).reaches {
+		bought, budget = append(bought, p), budget-p.cost()
+		for _, onward := range p.draft(p.afforded).reaches {
 			if !seen[onward.to] {
 				seen[onward.to] = true
 				queue = append(queue, step{to: onward.to, outside: next.outside && onward.outside})
 			}
 		}
 	}
+	for _, p := range bought {
+		if complete {
+			budget += p.cost()
+			if better, _ := p.within(budget, budget); better.afforded < p.afforded {
+				p = better
+			}
+			budget -= p.cost()
+		}
+		p.level = min(p.level, p.afforded)
+	}
 }
 
-// levelWithin returns the fullest level that fits, or else the barest. The comments of a
-// named type must leave room for the types after it.
-func (d *definition) levelWithin(budget int, isRoot bool) (level int, fits bool) {
+// within returns d at the fullest level that fits, or else at the barest.
+func (d *definition) within(room, roomForComments int) (p purchase, fits bool) {
 	for level, detail := range details {
-		room := budget
-		if detail.commentDepth > 0 && !isRoot {
-			room /= 3
-		}
-		if len(d.draft(level).text) <= room {
-			return level, true
+		p = purchase{d, level}
+		if detail.commentDepth == 0 && p.cost() <= room || roomForComments > 0 && p.cost() <= roomForComments {
+			return p, true
 		}
 	}
-	return len(details) - 1, false
+	return p, false
 }

@@ -19,7 +19,12 @@ type Source struct {
 	Name        string
 	Tools       []Tool
 	Definitions map[string]json.RawMessage
+	// Types names definitions to declare whether the tools reach them or not. They must exist.
+	Types []string
 }
+
+// TypeMark sets the name of a definition apart from that of a tool, as in "shop.#Order".
+const TypeMark = "#"
 
 // A Tool is a method to declare.
 type Tool struct {
@@ -40,7 +45,7 @@ const (
 // Our own types start with $, which those of a source never do.
 const (
 	omitted     = "$Omitted"
-	omittedType = "/** Left out for brevity. */\ntype $Omitted = any;\n"
+	omittedType = "/** Left out for brevity. Describe the name in its brackets to see it. */\ntype $Omitted<Name = never> = any;\n"
 	fullType    = `/** Add "$full": true to these tools' arguments to get the whole reply: {status, headers, body} from OpenAPI, {content, structuredContent} from MCP, {data, errors} from GraphQL. */
 type $WithFull<T> = { [K in keyof T]: T[K] extends (args: infer A) => Promise<infer R> ? ((args: A & { $full: true }) => Promise<$Reply<R>>) & T[K] : never };
 type $Reply<R> = { status: number; headers: { [name: string]: string }; body: R; content: any[]; structuredContent?: R; data: any; errors?: any[] };
@@ -86,6 +91,10 @@ func (f *file) source(source Source) string {
 		plan(inputs[i], inputBudget)
 		plan(outputs[i], outputBudget)
 	}
+	for _, name := range source.Types {
+		plan(shared.named(name), inputBudget)
+		f.refer(shared.named(name), position{}, 0)
+	}
 	var plain, full []string
 	for i, tool := range source.Tools {
 		method := f.method(tool, inputs[i], outputs[i])
@@ -106,7 +115,7 @@ func (f *file) source(source Source) string {
 }
 
 func (f *file) method(tool Tool, input, output *definition) string {
-	notes := []string{Abridge(tool.Description, descriptionBudget)}
+	notes := []string{prose(tool.Description, descriptionBudget)}
 	if tool.Operation != protocol.Read {
 		notes = append(notes, "@"+string(tool.Operation))
 	}
@@ -143,7 +152,10 @@ func (f *file) refer(d *definition, at position, nesting int) expression {
 	switch {
 	case d.level == unplanned:
 		f.omits = true
-		return atom(omitted)
+		if d.sharedAs == "" {
+			return atom(omitted)
+		}
+		return atom(omitted + "<" + quote(d.library.Name+"."+TypeMark+d.sharedAs) + ">")
 	case at.bare && d.declaring:
 		return unknown
 	case d.name == "":
@@ -181,6 +193,24 @@ func (d *definition) demands(schema gjson.Result, seen map[*definition]bool) boo
 		}
 	}
 	return false
+}
+
+// Reaches reports whether the types of any of the tools lead to the definition called name.
+func (s Source) Reaches(name string) bool {
+	shared := newLibrary(s)
+	var queue []*definition
+	for _, tool := range s.Tools {
+		queue = append(queue, shared.root("", tool.Input), shared.root("", tool.Output))
+	}
+	seen, wanted := map[*definition]bool{}, shared.named(name)
+	for ; wanted != nil && !seen[wanted] && len(queue) > 0; queue = queue[1:] {
+		for _, onward := range queue[0].draft(0).reaches {
+			if !seen[onward.to] {
+				seen[onward.to], queue = true, append(queue, onward.to)
+			}
+		}
+	}
+	return seen[wanted]
 }
 
 // SaysNothing reports whether a schema leaves the shape of a value open.

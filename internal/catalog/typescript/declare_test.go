@@ -74,7 +74,7 @@ func TestATangleOfTypesIsCutShort(t *testing.T) {
 		definitions[fmt.Sprint("T", i)] = []byte(`{"properties":{` + strings.Join(fields, ",") + `}}`)
 	}
 	got := declareOne("", `{"items":{"$ref":"#/$defs/T0"}}`, definitions)
-	if len(got) > outputBudget+500 || !strings.Contains(got, "type S_T1 = {") || !strings.Contains(got, omittedType) {
+	if len(got) > 2*outputBudget || !strings.Contains(got, `$Omitted<"s.#T20">`) || !strings.Contains(got, "type S_T1 = {") || !strings.Contains(got, omittedType) {
 		t.Errorf("got %d bytes:\n%s", len(got), got)
 	}
 }

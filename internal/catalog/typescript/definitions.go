@@ -2,6 +2,7 @@ package typescript
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
@@ -17,6 +18,7 @@ type definition struct {
 	document *document // nil for one of the source's own
 	schema   gjson.Result
 	title    string
+	sharedAs string // its name among the source's definitions, if it is one of them
 	isInput  bool
 
 	level  int // in details
@@ -42,7 +44,7 @@ type library struct {
 
 type reference struct {
 	document *document
-	ref      string
+	path     string
 }
 
 func newLibrary(source Source) *library {
@@ -68,12 +70,15 @@ func (d *definition) resolve(ref string) *definition {
 	}
 	l, path := d.library, slices.Collect(jsontext.Pointer(pointer).Tokens())
 	if d.document != nil {
-		if target := l.lookUp(l.owner(d.document, path), ref, path); target != nil {
+		if target := l.lookUp(l.owner(d.document, path), path); target != nil {
 			return target
 		}
 	}
-	return l.lookUp(nil, ref, path)
+	return l.lookUp(nil, path)
 }
+
+// named returns one of the source's own definitions, or nil.
+func (l *library) named(name string) *definition { return l.lookUp(nil, []string{"$defs", name}) }
 
 // owner returns the first document with the same $defs, if path leads into them and nothing leads out.
 func (l *library) owner(doc *document, path []string) *document {
@@ -90,8 +95,9 @@ func (l *library) owner(doc *document, path []string) *document {
 	return l.byDefs[path[0]+defs]
 }
 
-func (l *library) lookUp(doc *document, ref string, path []string) *definition {
-	if target, known := l.found[reference{doc, ref}]; known {
+func (l *library) lookUp(doc *document, path []string) *definition {
+	ref := reference{doc, fmt.Sprintf("%q", path)}
+	if target, known := l.found[ref]; known {
 		return target
 	}
 	target := &definition{library: l, document: doc, level: unplanned}
@@ -99,7 +105,10 @@ func (l *library) lookUp(doc *document, ref string, path []string) *definition {
 	case doc != nil:
 		target.schema, target.title = doc.schema, doc.title
 	case len(path) >= 2 && path[0] == "$defs":
-		target.schema, target.title, path = gjson.ParseBytes(l.Definitions[path[1]]), path[1], path[2:]
+		target.schema, target.title = gjson.ParseBytes(l.Definitions[path[1]]), path[1]
+		if path = path[2:]; len(path) == 0 {
+			target.sharedAs = target.title
+		}
 	}
 	for _, token := range path {
 		target.schema, target.title = child(target.schema, token), token
@@ -107,7 +116,7 @@ func (l *library) lookUp(doc *document, ref string, path []string) *definition {
 	if !target.schema.Exists() {
 		target = nil
 	}
-	l.found[reference{doc, ref}] = target
+	l.found[ref] = target
 	return target
 }
 

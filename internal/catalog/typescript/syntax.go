@@ -1,8 +1,10 @@
 package typescript
 
 import (
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -164,6 +166,25 @@ func comment(notes ...string) string {
 		return ""
 	}
 	return "/** " + commentBreaks.Replace(strings.Join(words, " ")) + " */\n"
+}
+
+var (
+	// A link's address and the HTML of a paragraph cost a model more than they tell it.
+	markup = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\[([^\[\]]+)\]\((?:https?://|[/#])[^()\s]*\)|</?(?:p|code|a)>|<a href="[^"]*">`)
+	})
+	headingEnd = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\pL\d])\r?\n\r?\n`) })
+)
+
+// prose readies a description to stand on one line.
+func prose(text string, limit int) string {
+	if strings.ContainsAny(text, "[<") {
+		text = markup().ReplaceAllString(text, "$1")
+	}
+	if text = strings.TrimSpace(text); strings.Contains(text, "\n") {
+		text = headingEnd().ReplaceAllString(text, "$1. ")
+	}
+	return Abridge(text, limit)
 }
 
 // Abridge shortens text to about limit bytes, at the end of a sentence or a word if one is near.

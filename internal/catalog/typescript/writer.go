@@ -206,7 +206,7 @@ var (
 func (w *writer) commentOn(schema gjson.Result) string {
 	const maxValueBytes = 80
 	k := keywordsOf(schema)
-	notes := []string{Abridge(k["description"].Str, w.commentBytes)}
+	notes := []string{prose(k["description"].Str, w.commentBytes)}
 	for _, tag := range slices.Concat(valueTags, flagTags) {
 		switch value, stated := k[tag]; {
 		case !stated || len(value.Raw) > maxValueBytes:

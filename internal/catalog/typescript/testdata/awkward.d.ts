@@ -1,6 +1,6 @@
 declare const api: {
   shop: $WithFull<{
-    /** Gets a part. */
+    /** Gets a part. See the guide. */
     getPart(args: {
       /** Its number. @format int64 */
       id: number;
