@@ -28,8 +28,9 @@ const (
 // A durability run measures what pauses cost, through the real binary over HTTP.
 type durability struct {
 	*lab
-	paused int // how many executions it leaves paused
-	rounds int // a time is the median of this many
+	paused int           // how many executions it leaves paused
+	rest   time.Duration // how long the server is then left alone
+	rounds int           // a time is the median of this many
 	out    io.Writer
 }
 
@@ -133,7 +134,20 @@ func (d *durability) crowdedStore() error {
 		return err
 	}
 	d.addMemory(fmt.Sprintf("Peak memory while %d executions pause", d.paused), peak)
+	select {
+	case <-time.After(d.rest):
+	case <-d.ctx.Done():
+	}
+	rested, err := s.footprint()
+	if err != nil {
+		return err
+	}
+	d.addMemory(fmt.Sprintf("Memory with them, %g s later", d.rest.Seconds()), rested)
+	return d.restart(s, long)
+}
 
+// restart kills the server once for each long execution, and has the next one finish it.
+func (d *durability) restart(s *instance, long []*protocol.Execution) (err error) {
 	var starts, resumes []time.Duration
 	var restarted footprint
 	for i, x := range long {

@@ -26,6 +26,7 @@ type options struct {
 	interfaces bool
 	durability bool
 	paused     int
+	rest       time.Duration
 	binary     string
 	page       string
 	schedule   schedule
@@ -39,6 +40,7 @@ func main() {
 	flag.BoolVar(&o.interfaces, "interfaces", true, "add the table of Fermata's interfaces")
 	flag.BoolVar(&o.durability, "durability", false, "measure what pauses cost, instead of timing workloads (Linux)")
 	flag.IntVar(&o.paused, "paused", 100_000, "how many executions -durability leaves paused")
+	flag.DurationVar(&o.rest, "rest", 40*time.Second, "how long -durability then leaves the server alone, before it reads the memory again")
 	flag.StringVar(&o.binary, "binary", "", "measure this fermata `file` and build none")
 	flag.StringVar(&o.page, "write", "", "also put the tables between the markers of this Markdown `file`")
 	flag.DurationVar(&o.schedule.time, "time", 2*time.Second, "measuring time for each workload and contender; warm-up adds half")
@@ -95,7 +97,7 @@ func plan(o options) (section, measurement, error) {
 		return "", nil, fmt.Errorf("-paused is %d; it must be at least 1", o.paused)
 	case o.durability:
 		return durabilitySection, func(l *lab, out io.Writer) error {
-			return (&durability{lab: l, out: out, paused: o.paused, rounds: o.schedule.rounds}).measure()
+			return (&durability{lab: l, out: out, paused: o.paused, rest: o.rest, rounds: o.schedule.rounds}).measure()
 		}, nil
 	}
 	tables, err := emptyTables(o)
