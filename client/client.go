@@ -170,9 +170,18 @@ func (c *Client) Get(ctx context.Context, id string) (*protocol.Execution, error
 
 // Wait is [Client.Get], but waits up to timeout for the end or for a new pause.
 func (c *Client) Wait(ctx context.Context, id string, timeout time.Duration) (*protocol.Execution, error) {
+	return c.look(ctx, protocol.GetParams{ExecutionID: id}, timeout)
+}
+
+// GetWithTimeline is [Client.Get], and fills in the execution's Timeline: its audit trail.
+func (c *Client) GetWithTimeline(ctx context.Context, id string) (*protocol.Execution, error) {
+	return c.look(ctx, protocol.GetParams{ExecutionID: id, Timeline: true}, 0)
+}
+
+func (c *Client) look(ctx context.Context, params protocol.GetParams, timeout time.Duration) (*protocol.Execution, error) {
 	deadline := time.Now().Add(timeout)
 	return retry(ctx, c, isDisconnected, func() (*protocol.Execution, error) {
-		params := protocol.GetParams{ExecutionID: id, Wait: milliseconds(time.Until(deadline)), Services: &protocol.ClientServices{}}
+		params.Wait, params.Services = milliseconds(time.Until(deadline)), &protocol.ClientServices{}
 		return c.callForExecution(ctx, protocol.MethodGet, params)
 	})
 }
@@ -202,7 +211,7 @@ func (c *Client) Close() error {
 func (c *Client) callForExecution(ctx context.Context, method string, params any) (*protocol.Execution, error) {
 	x, err := call[protocol.Execution](ctx, c, method, params)
 	if err == nil && x.Status.Ended() {
-		c.memory.withdraw(x.ID)
+		c.memory.withdrawAll(x.ID)
 	}
 	return x, err
 }

@@ -59,6 +59,11 @@ func (r *run) take(open []protocol.Callback) {
 		}
 		r.tasks[callback.ID] = t
 	}
+	for id, t := range known {
+		if r.tasks[id] == nil {
+			r.client.memory.withdraw(keyOf(t.callback))
+		}
+	}
 }
 
 // heldByAnother spots a tool call that some other connection is running: a live one would

@@ -127,6 +127,9 @@ func (c *Client) hear(event protocol.Event) {
 		r.identify(event.ExecutionID)
 		event.Tag = r.userTag
 	}
+	if event.Type == protocol.EventWithdrawn {
+		c.memory.withdraw(keyOf(protocol.Callback{ExecutionID: event.ExecutionID, ID: event.CallbackID}))
+	}
 	if c.options.OnEvent != nil {
 		c.options.OnEvent(event)
 	}

@@ -17,11 +17,11 @@ const (
 
 // A task is one run of a handler. It belongs to the client, not to a connection or a request.
 type task struct {
-	executionID string
-	runTag      string // of the run that started it, if any
-	cancel      context.CancelFunc
-	done        chan struct{}
-	answer      *protocol.Answer // set before done is closed; nil if declined
+	callback protocol.Callback // without its payload
+	runTag   string            // of the run that started it, if any
+	cancel   context.CancelFunc
+	done     chan struct{}
+	answer   *protocol.Answer // set before done is closed; nil if declined
 }
 
 func (t *task) finished() bool {
@@ -79,7 +79,7 @@ func (c *Client) take(callback protocol.Callback, r *run) *task {
 		}
 	}
 	ctx, cancel := context.WithCancel(values)
-	t := &task{executionID: callback.ExecutionID, runTag: tag, cancel: cancel, done: make(chan struct{})}
+	t := &task{callback: protocol.Callback{ID: callback.ID, ExecutionID: callback.ExecutionID, Type: callback.Type}, runTag: tag, cancel: cancel, done: make(chan struct{})}
 	m.running[key] = t
 	go func() {
 		defer m.finish(key, t)
@@ -96,12 +96,15 @@ func (m *memory) finish(key string, t *task) {
 	defer m.mu.Unlock()
 	t.cancel()
 	t.cancel = nil // lets go of the caller's context values
+	defer close(t.done)
+	if m.running[key] != t { // it was withdrawn
+		return
+	}
 	delete(m.running, key)
 	m.finished.Add(key, t)
 	for m.bytes += t.size(); m.bytes > rememberedBytes; {
 		m.finished.RemoveOldest()
 	}
-	close(t.done)
 }
 
 func (m *memory) holds(callback protocol.Callback) bool {
@@ -110,12 +113,23 @@ func (m *memory) holds(callback protocol.Callback) bool {
 	return m.running[keyOf(callback)] != nil || m.finished.Contains(keyOf(callback))
 }
 
-// withdraw cancels the handlers of an execution that has ended.
-func (m *memory) withdraw(executionID string) {
+// withdraw stops a person or a model from being asked for an answer that nobody waits for.
+// A tool is left to finish, as stopping it halfway would leave its outcome unknown.
+func (m *memory) withdraw(key string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if t := m.running[key]; t != nil && (t.callback.Type == protocol.CallbackApproval || t.callback.Type == protocol.CallbackLLM) {
+		t.cancel()
+		delete(m.running, key) // should it come again, it is asked afresh
+	}
+}
+
+// withdrawAll cancels the handlers of an execution that has ended.
+func (m *memory) withdrawAll(executionID string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, t := range m.running {
-		if t.executionID == executionID {
+		if t.callback.ExecutionID == executionID {
 			t.cancel()
 		}
 	}

@@ -33,7 +33,9 @@ func TestForgottenWriteIsNotRunAgain(t *testing.T) {
 func TestMemoryIsBoundedInBytes(t *testing.T) {
 	m, answer := newMemory(), &protocol.Answer{Result: make([]byte, rememberedBytes/4)}
 	for id := range 10 {
-		m.finish(fmt.Sprint(id), &task{answer: answer, cancel: func() {}, done: make(chan struct{})})
+		key := fmt.Sprint(id)
+		m.running[key] = &task{answer: answer, cancel: func() {}, done: make(chan struct{})}
+		m.finish(key, m.running[key])
 	}
 	if got := m.finished.Len(); got != 4 {
 		t.Errorf("%d answers kept, want 4", got)

@@ -108,6 +108,8 @@ const (
 	EventCallStarted  EventType = "call.started"
 	EventCallFinished EventType = "call.finished"
 	EventPaused       EventType = "paused"
+	// EventWithdrawn says that a callback sent on this connection no longer waits for its reply.
+	EventWithdrawn EventType = "callback.withdrawn"
 )
 
 // An Event is something that happened in an execution. Replay repeats none.
@@ -118,6 +120,7 @@ type Event struct {
 	Progress    *Progress    `json:"progress,omitzero"`
 	Call        *CallSummary `json:"call,omitzero"`
 	PauseReason CallbackType `json:"pauseReason,omitempty"`
+	CallbackID  string       `json:"callbackId,omitempty"`
 	// Tag repeats [ExecutionConfig.Tag] in the started event.
 	Tag string `json:"tag,omitempty"`
 }

@@ -13,10 +13,17 @@ import (
 
 // A Config describes a server. The zero value is ready to use.
 type Config struct {
-	// A config file sets these two. See [LoadConfig].
+	// A config file sets these. See [LoadConfig].
 	Limits  Limits
 	Sources map[string]Source // by the name that scripts use: api.<name>
+	Policy  Policy
+	// Cache keeps the values of atp.cache; by default the store does. See also [MemoryCache].
+	Cache protocol.CacheProvider
+	// AuditFile, if set, has the audit trail appended to it as JSON Lines.
+	AuditFile string
 
+	// Audit, if set, also receives the audit trail. An execution waits for each Write.
+	Audit protocol.AuditSink
 	// Tools are the program's own, each in the source that its Namespace names. See [Func].
 	Tools []protocol.Tool
 	// Name identifies this set of sources across restarts, among the processes that share

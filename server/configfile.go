@@ -23,15 +23,37 @@ func LoadConfig(path string) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("cannot read the config: %w", err)
 	}
-	config := Config{Name: absolute}
+	config, dir := Config{Name: absolute}, filepath.Dir(absolute)
 	err = settings.Decode(path, text, settings.Object(settings.Keys{
 		"limits":  limitsField(&config.Limits),
-		"sources": settings.Map(&config.Sources, func(s *Source) settings.Field { return sourceField(s, filepath.Dir(absolute)) }),
+		"sources": settings.Map(&config.Sources, func(s *Source) settings.Field { return sourceField(s, dir) }),
+		"policy":  policyField(&config.Policy),
+		"cache":   cacheField(&config.Cache),
+		"audit":   settings.Object(settings.Keys{"file": pathField(&config.AuditFile, dir)}),
 	}))
 	if err != nil {
 		return Config{}, err
 	}
 	return config, nil
+}
+
+func pathField(path *string, dir string) settings.Field {
+	return settings.Text(path).Then(func() error {
+		if !strings.Contains(*path, "://") && !filepath.IsAbs(*path) {
+			*path = filepath.Join(dir, *path)
+		}
+		return nil
+	})
+}
+
+func cacheField(provider *protocol.CacheProvider) settings.Field {
+	var kind string
+	return settings.Choice(&kind, "store", "memory").Then(func() error {
+		if kind == "memory" {
+			*provider = MemoryCache(memoryCacheBytes)
+		}
+		return nil
+	})
 }
 
 func limitsField(l *Limits) settings.Field {
@@ -63,17 +85,12 @@ func (l *Limits) validate() error {
 
 func sourceField(s *Source, dir string) settings.Field {
 	return settings.Object(settings.Keys{
-		"openapi":  settings.Text(&s.OpenAPI),
+		"openapi":  pathField(&s.OpenAPI, dir),
 		"baseUrl":  settings.Text(&s.BaseURL),
 		"auth":     authField(&s.Auth),
 		"headers":  settings.Map(&s.Headers, settings.OptionalText),
 		"approval": settings.Choice(&s.Approval, protocol.ApproveWrites, protocol.ApproveDestructive, protocol.ApproveAlways, protocol.ApproveNever),
-	}, "openapi").Then(func() error {
-		if !strings.Contains(s.OpenAPI, "://") && !filepath.IsAbs(s.OpenAPI) {
-			s.OpenAPI = filepath.Join(dir, s.OpenAPI)
-		}
-		return nil
-	})
+	}, "openapi")
 }
 
 func authField(a *Auth) settings.Field {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/api/rpc"
+	"github.com/fermata/fermata/internal/audit"
 	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/internal/identity"
 	"github.com/fermata/fermata/internal/outbound"
@@ -37,6 +38,8 @@ type Server struct {
 	pool     *sandbox.Pool
 	engine   *engine.Engine
 	rpc      *rpc.Server
+
+	auditFile *audit.File // nil unless the config names one
 
 	shutdown    sync.Once
 	shutdownErr error
@@ -57,9 +60,16 @@ func New(config Config) (_ *Server, err error) {
 		}
 	}()
 
+	rules, err := config.Policy.compile()
+	if err != nil {
+		return nil, err
+	}
 	tools, err := s.loadCatalog(ctx, config)
 	if err != nil {
 		return nil, err
+	}
+	for _, warning := range config.Policy.strayNames(tools) {
+		s.logger.Warn(warning)
 	}
 	if err := os.MkdirAll(config.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot create the data folder: %w", err)
@@ -74,13 +84,22 @@ func New(config Config) (_ *Server, err error) {
 	if err := rememberKey(config); err != nil {
 		return nil, err
 	}
+	sink, err := s.openAudit(config)
+	if err != nil {
+		return nil, err
+	}
+	if config.Cache == nil {
+		config.Cache = s.store.Cache()
+	}
 	limits := config.Limits
 	s.pool = sandbox.NewPool(sandbox.Options{MaxWorkers: limits.Workers, TotalMemory: limits.TotalMemory})
 	s.engine = engine.New(engine.Options{
 		Store:   s.store,
 		Scripts: engine.Scripts(s.pool),
 		Catalog: tools,
-		Cache:   s.store.Cache(),
+		Policy:  rules,
+		Cache:   config.Cache,
+		Audit:   sink,
 		Logger:  s.logger,
 		Name:    config.Name,
 		Passive: config.Passive,
@@ -89,7 +108,7 @@ func New(config Config) (_ *Server, err error) {
 			Memory: limits.Memory, LLMCalls: limits.LLMCalls, Calls: limits.Calls,
 		},
 	})
-	s.rpc = rpc.New(rpc.Options{Engine: s.engine, Identity: s.identity, Logger: s.logger})
+	s.rpc = rpc.New(rpc.Options{Engine: s.engine, Identity: s.identity, Sessions: s.store, Logger: s.logger})
 	return s, nil
 }
 
@@ -134,6 +153,7 @@ func (s *Server) Connect(options client.Options) *client.Client {
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.shutdown.Do(func() {
 		close(s.draining)
+		s.rpc.Drain()
 		err := s.engine.Shutdown(ctx)
 		s.rpc.Close()
 		s.shutdownErr = errors.Join(err, s.release())
@@ -142,13 +162,16 @@ func (s *Server) Shutdown(ctx context.Context) error {
 }
 
 // release closes whatever New got as far as opening.
-func (s *Server) release() error {
+func (s *Server) release() (err error) {
 	s.outbound.Close()
 	if s.pool != nil {
 		s.pool.Close()
 	}
-	if s.store != nil {
-		return s.store.Close()
+	if s.auditFile != nil {
+		err = s.auditFile.Close()
 	}
-	return nil
+	if s.store != nil {
+		err = errors.Join(err, s.store.Close())
+	}
+	return err
 }

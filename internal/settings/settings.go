@@ -70,6 +70,7 @@ func syntaxHint(near string) string {
 		{"\u00a0", "replace the no-break space with a plain one"},
 		{"\n//", "a comment begins with #"},
 		{" ${", `inside { }, a variable needs quotes: "${NAME}"`},
+		{": *", `a value that begins with * needs quotes: "*"`},
 		{"\n\t", "YAML is indented with spaces, not tabs"},
 	} {
 		if strings.Contains(near, slip.sign) {
@@ -159,6 +160,27 @@ func Map[T any](into *map[string]T, element func(*T) Field) Field {
 			(*into)[key] = value
 			return err
 		})
+	}
+}
+
+// List decodes a sequence, or a single value as a list of one. Messages count its items from 1.
+func List[T any](into *[]T, element func(*T) Field) Field {
+	return func(v Value) error {
+		if v.isNull() {
+			return nil
+		}
+		if v.node.Kind != yaml.SequenceNode {
+			*into = make([]T, 1)
+			return element(&(*into)[0])(v)
+		}
+		*into = make([]T, len(v.node.Content))
+		var errs []error
+		for i, node := range v.node.Content {
+			item := v.at(node, node)
+			item.path = fmt.Sprintf("%s[%d]", v.path, i+1)
+			errs = append(errs, element(&(*into)[i])(item))
+		}
+		return errors.Join(errs...)
 	}
 }
 

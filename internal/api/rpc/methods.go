@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -123,20 +122,23 @@ func (c call) execute(ctx context.Context, config *protocol.ExecutionConfig) (*p
 	if err := c.takeKey(&config.APIKey); err != nil {
 		return nil, err
 	}
-	config.Services = c.services(config.Services)
-	if config.Tools == nil {
-		config.Tools = slices.Clone(c.who.Tools)
+	if err := c.declare(ctx, config); err != nil {
+		return nil, err
 	}
 	return c.engine.Execute(ctx, c.client(), config)
 }
 
-func (c call) resume(ctx context.Context, params *protocol.ResumeParams) (*protocol.Execution, error) {
-	params.Services = c.services(params.Services)
+func (c call) resume(ctx context.Context, params *protocol.ResumeParams) (_ *protocol.Execution, err error) {
+	if params.Services, err = c.services(ctx, params.Services); err != nil {
+		return nil, err
+	}
 	return c.engine.Resume(ctx, c.client(), params)
 }
 
-func (c call) get(ctx context.Context, params *protocol.GetParams) (*protocol.Execution, error) {
-	params.Services = c.services(params.Services)
+func (c call) get(ctx context.Context, params *protocol.GetParams) (_ *protocol.Execution, err error) {
+	if params.Services, err = c.services(ctx, params.Services); err != nil {
+		return nil, err
+	}
 	return c.engine.Get(ctx, c.client(), params)
 }
 
@@ -146,12 +148,4 @@ func (c call) cancel(ctx context.Context, params *protocol.CancelParams) (*proto
 
 func (c call) list(ctx context.Context, params *protocol.ListParams) (*protocol.ExecutionPage, error) {
 	return c.engine.List(ctx, c.client(), params)
-}
-
-// services returns a copy of those given or else of the session's, which other requests share.
-func (c call) services(given *protocol.ClientServices) *protocol.ClientServices {
-	if services := cmp.Or(given, c.who.Services); services != nil {
-		return new(*services)
-	}
-	return nil
 }

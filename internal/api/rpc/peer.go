@@ -12,12 +12,15 @@ import (
 const maxLiveRequests = 4096
 
 // A peer is a live connection as the engine sees it.
-type peer struct{ conn *jsonrpc.Conn }
+type peer struct {
+	conn   *jsonrpc.Conn
+	server *Server
+}
 
 // goLive puts the visit on a connection that the engine can call back.
 func (v *visit) goLive(transport jsonrpc.Transport) *jsonrpc.Conn {
 	conn := jsonrpc.NewConn(transport, v.dispatcher(), jsonrpc.Capacity{Requests: maxLiveRequests, Refusal: protocol.CodeBusy})
-	v.peer = &peer{conn}
+	v.peer = &peer{conn, v.Server}
 	return conn
 }
 
@@ -30,6 +33,9 @@ func (p *peer) Callback(ctx context.Context, callback protocol.Callback) (protoc
 	}
 	err = p.conn.Call(ctx, protocol.MethodCallback, params, &answer.Result)
 	failure, replied := errors.AsType[*protocol.Error](err)
+	if err != nil && !replied && ctx.Err() != nil && !p.server.draining.Load() {
+		p.Event(protocol.Event{ExecutionID: callback.ExecutionID, Type: protocol.EventWithdrawn, CallbackID: callback.ID})
+	}
 	if !replied || failure.Code == protocol.CodeDeclined || failure.Code == protocol.CodeMethodNotFound {
 		return answer, err
 	}
