@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -17,8 +18,38 @@ import (
 // A decider answers some of the open approvals that a command was pointed at.
 type decider func(ctx context.Context, open []protocol.Callback) ([]protocol.Answer, error)
 
+// approveFlags say how much one approve command allows.
+type approveFlags struct {
+	all   bool
+	calls int
+	fixed []string
+}
+
+func (f *approveFlags) check(cmd *cobra.Command, args []string) error {
+	switch grants := cmd.Flags().Changed("grant"); {
+	case f.all && len(args) > 1:
+		return errors.New("give a CALLBACK or --all, not both")
+	case grants && f.calls < 1:
+		return errors.New("--grant must be at least 1")
+	case grants && f.all:
+		return errors.New("--grant goes with one approval, not with --all")
+	case cmd.Flags().Changed("fix") && (!grants || len(f.fixed) == 0):
+		return errors.New("--fix needs --grant, and the name of an argument")
+	}
+	return nil
+}
+
+// grantFor returns nil if the flags ask for no grant.
+func (f *approveFlags) grantFor(callback protocol.Callback) (*protocol.Grant, error) {
+	if f.calls == 0 {
+		return nil, nil
+	}
+	request, _ := asApproval(callback)
+	return terminal.NewGrant(request, f.calls, f.fixed)
+}
+
 func (a *app) approveCommand() *cobra.Command {
-	var all bool
+	var flags approveFlags
 	cmd := &cobra.Command{
 		Use:   "approve ID [CALLBACK]",
 		Short: "Approve what a paused execution waits for, and follow it to its next pause or its end",
@@ -30,23 +61,30 @@ needs an explicit key and, if several approvals are open, a CALLBACK id or --all
 The exit status is the execution's, as for "fermata run".`,
 		Args: takes(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if all && len(args) > 1 {
-				return usageError(cmd, errors.New("give a CALLBACK or --all, not both"))
+			if err := flags.check(cmd, args); err != nil {
+				return usageError(cmd, err)
 			}
-			if a.explicitKey() == "" {
-				return a.answer(args, confirmEach)
-			}
-			return a.answer(args, func(_ context.Context, open []protocol.Callback) ([]protocol.Answer, error) {
+			return a.answer(args, func(ctx context.Context, open []protocol.Callback) ([]protocol.Answer, error) {
+				grant, err := flags.grantFor(open[0])
+				switch {
+				case err != nil:
+					return nil, err
+				case a.explicitKey() == "":
+					return confirmEach(ctx, open, grant)
+				}
 				writeCallbacks(a.stderr, open)
-				if len(open) > 1 && !all {
+				if len(open) > 1 && !flags.all {
 					return nil, protocol.Errorf(protocol.CodeInvalidParams, "%d approvals are open, and none was approved", len(open)).
 						WithHint("Name one after the execution's id, or pass --all.")
 				}
-				return answerEach(open, protocol.Approval{Approved: true}), nil
+				fmt.Fprint(a.stderr, terminal.DescribeGrant(grant))
+				return answerEach(open, protocol.Approval{Approved: true, Grant: grant}), nil
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&all, "all", false, "with an explicit key, approve every approval that is open now")
+	cmd.Flags().BoolVar(&flags.all, "all", false, "with an explicit key, approve every approval that is open now")
+	cmd.Flags().IntVar(&flags.calls, "grant", 0, "also allow up to `N` more calls of the same tool, in this execution")
+	cmd.Flags().StringSliceVar(&flags.fixed, "fix", nil, "`names` of arguments that granted calls must share with this one")
 	return a.addConnectionFlags(cmd)
 }
 
@@ -122,7 +160,8 @@ func (a *app) decideOn(ctx context.Context, open []protocol.Callback, decide dec
 }
 
 // confirmEach asks on the controlling terminal, which a program's pipes do not reach.
-func confirmEach(ctx context.Context, open []protocol.Callback) ([]protocol.Answer, error) {
+// A grant is for the first approval. Any grant ends the asking, as it may settle the rest.
+func confirmEach(ctx context.Context, open []protocol.Callback, grant *protocol.Grant) ([]protocol.Answer, error) {
 	prompt, err := terminal.OpenPrompt()
 	if err != nil {
 		return nil, protocol.Errorf(protocol.CodeForbidden, "a person must confirm an approval, and there is no terminal to ask on").
@@ -132,8 +171,12 @@ func confirmEach(ctx context.Context, open []protocol.Callback) ([]protocol.Answ
 	var answers []protocol.Answer
 	for _, callback := range open {
 		request, _ := asApproval(callback)
-		if approval, err := prompt.Approve(ctx, request); err == nil {
+		approval, err := prompt.ApproveWith(ctx, request, grant)
+		if err == nil {
 			answers = append(answers, protocol.Answer{ID: callback.ID, Result: codec.MustMarshal(approval)})
+		}
+		if grant != nil || approval.Grant != nil {
+			break
 		}
 	}
 	return answers, nil

@@ -38,6 +38,8 @@ type app struct {
 	dataFlag   string
 	serverFlag string
 	keyFlag    string
+
+	rerun rerun // set by run
 }
 
 // Main runs the command that the process's arguments name, and returns its exit status.

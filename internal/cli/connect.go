@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/internal/terminal"
 	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/server"
 )
@@ -25,9 +26,12 @@ type purpose int
 
 const (
 	toManage   purpose = iota // any server on the data folder will do
+	toCancel                  // likewise, but it adds to the audit trail
 	toContinue                // one that has the execution's sources
 	toStart                   // this process, unless --server names another
 )
+
+func (p purpose) runsScripts() bool { return p == toContinue || p == toStart }
 
 // A connection is a client, with the embedded server behind it, if there is one.
 type connection struct {
@@ -71,24 +75,23 @@ func (a *app) serverConfig(path string) (config server.Config, err error) {
 	config.Name = cmp.Or(config.Name, "fermata") // whatever the binary is called
 	config.Passive = true
 	config.APIKey = a.explicitKey()
-	config.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	config.Logger = slog.New(warningLog{show: func(line string) { a.note("Warning: %s", terminal.Line(line)) }})
 	config.DataDir, err = a.dataDir()
 	return config, err
 }
 
 func (a *app) connect(why purpose, options client.Options) (*connection, error) {
-	url := a.serverFlag
 	if why != toStart {
-		url = cmp.Or(url, os.Getenv("FERMATA_URL"))
+		a.serverFlag = cmp.Or(a.serverFlag, os.Getenv("FERMATA_URL"))
 	}
-	if url != "" {
-		return a.connectNamed(url, why, options)
+	if a.serverFlag != "" {
+		return a.connectNamed(a.serverFlag, why, options)
 	}
 	configPath, err := a.configPath()
 	if err != nil {
 		return nil, err
 	}
-	if why == toManage {
+	if !why.runsScripts() {
 		configPath = ""
 	}
 	if why != toStart {
@@ -157,7 +160,7 @@ func dial(url string, why purpose, options client.Options) (*connection, error) 
 	if !strings.Contains(url, "://") {
 		return nil, fmt.Errorf("the server's URL is %q, but must begin with http:// or https://", url)
 	}
-	if rest, isHTTP := strings.CutPrefix(url, "http"); isHTTP && why != toManage {
+	if rest, isHTTP := strings.CutPrefix(url, "http"); isHTTP && why.runsScripts() {
 		url = "ws" + rest // only a live connection carries events
 	}
 	c, err := client.New(url, options)
@@ -172,6 +175,9 @@ func (a *app) embed(configPath string, why purpose, options client.Options) (*co
 	if err != nil {
 		return nil, err
 	}
+	if why == toCancel {
+		config.AuditFile = a.auditFile()
+	}
 	embedded, err := server.New(config)
 	if err != nil {
 		return nil, err
@@ -183,6 +189,19 @@ func (a *app) embed(configPath string, why purpose, options client.Options) (*co
 		}
 	}
 	return &connection{Client: embedded.Connect(options), embedded: embedded}, nil
+}
+
+// auditFile is the config's, if any. A config that does not load is no reason not to cancel.
+func (a *app) auditFile() string {
+	path, err := a.configPath()
+	var config server.Config
+	if err == nil && path != "" {
+		config, err = server.LoadConfig(path)
+	}
+	if err != nil {
+		a.note("Warning: no audit file will record this, as the config does not load: %s", terminal.Line(err.Error()))
+	}
+	return config.AuditFile
 }
 
 // disconnect drains an embedded server, so that no write is cut off.

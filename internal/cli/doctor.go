@@ -3,9 +3,11 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -34,7 +36,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			findings := slices.Concat(
 				[]finding{{"version", healthy, buildVersion().String()}},
-				a.checkDataFolder(), []finding{a.checkConfig()}, checkGuards(),
+				a.checkDataFolder(), a.checkConfig(), checkGuards(),
 			)
 			if err := a.printFindings(findings); err != nil {
 				return err
@@ -60,21 +62,26 @@ func (a *app) printFindings(findings []finding) error {
 }
 
 // tryServer starts and stops one, which loads the sources and opens the store and the keys.
-func (a *app) tryServer(configPath string) (server.Config, error) {
-	config, err := a.serverConfig(configPath)
-	if err != nil {
-		return config, err
+func (a *app) tryServer(configPath string) (config server.Config, warnings []string, err error) {
+	if config, err = a.serverConfig(configPath); err != nil {
+		return config, nil, err
 	}
+	var mu sync.Mutex
+	config.Logger = slog.New(warningLog{show: func(line string) {
+		mu.Lock()
+		defer mu.Unlock()
+		warnings = append(warnings, line)
+	}})
 	srv, err := server.New(config)
-	if err != nil {
-		return config, err
+	if err == nil {
+		err = drain(srv)
 	}
-	return config, drain(srv)
+	return config, warnings, err
 }
 
 func (a *app) checkDataFolder() []finding {
 	const name = "data folder"
-	config, err := a.tryServer("")
+	config, _, err := a.tryServer("")
 	if err != nil {
 		return []finding{{name, failing, err.Error()}}
 	}
@@ -93,20 +100,24 @@ func (a *app) checkDataFolder() []finding {
 	return findings
 }
 
-func (a *app) checkConfig() finding {
+func (a *app) checkConfig() []finding {
 	const name = "config"
 	path, err := a.configPath()
 	if err != nil {
-		return finding{name, failing, err.Error()}
+		return []finding{{name, failing, err.Error()}}
 	}
 	if path == "" {
-		return finding{name, healthy, "none, so scripts have only their client's tools"}
+		return []finding{{name, healthy, "none, so scripts have only their client's tools"}}
 	}
-	config, err := a.tryServer(path)
+	config, warnings, err := a.tryServer(path)
 	if err != nil {
-		return finding{name, failing, err.Error()}
+		return []finding{{name, failing, err.Error()}}
 	}
-	return finding{name, healthy, fmt.Sprintf("%s; sources loaded: %d", path, len(config.Sources))}
+	findings := []finding{{name, healthy, fmt.Sprintf("%s; sources loaded: %d", path, len(config.Sources))}}
+	for _, line := range warnings {
+		findings = append(findings, finding{name, warning, line})
+	}
+	return findings
 }
 
 func checkGuards() []finding {

@@ -14,9 +14,9 @@ import (
 )
 
 // withClient makes the RunE of a command that needs no sources.
-func (a *app) withClient(do func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
+func (a *app) withClient(why purpose, do func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		c, err := a.connect(toManage, client.Options{})
+		c, err := a.connect(why, client.Options{})
 		if err != nil {
 			return err
 		}
@@ -32,7 +32,7 @@ func (a *app) executionsCommand() *cobra.Command {
 		Use:   "executions",
 		Short: "List executions, newest first",
 		Args:  takes(0, 0),
-		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			params.Status = protocol.Status(strings.ToLower(status))
 			page, err := c.List(cmd.Context(), params)
 			if err != nil {
@@ -46,10 +46,10 @@ func (a *app) executionsCommand() *cobra.Command {
 	cmd.Flags().StringVar(&params.Cursor, "cursor", "", "go on from where an earlier listing stopped")
 	cmd.AddCommand(&cobra.Command{
 		Use:   "show ID",
-		Short: "Show an execution's calls, logs, open questions and outcome",
+		Short: "Show an execution's calls, logs, timeline, open questions and outcome",
 		Args:  takes(1, 1),
-		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			x, err := c.Get(cmd.Context(), args[0])
+		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, args []string) error {
+			x, err := c.GetWithTimeline(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -64,7 +64,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		Use:   "cancel ID",
 		Short: "End an execution, and withdraw whatever it has not yet sent",
 		Args:  takes(1, 1),
-		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		RunE: a.withClient(toCancel, func(cmd *cobra.Command, c *client.Client, args []string) error {
 			x, err := c.Cancel(cmd.Context(), args[0])
 			if err != nil {
 				return err
@@ -142,6 +142,7 @@ func (a *app) printExecution(x *protocol.Execution) error {
 	for _, entry := range x.Logs {
 		fmt.Fprintln(&out, terminal.LogLine(entry))
 	}
+	writeTimeline(&out, x.Timeline)
 	switch {
 	case len(x.Callbacks) > 0:
 		fmt.Fprintln(&out)
@@ -154,6 +155,26 @@ func (a *app) printExecution(x *protocol.Execution) error {
 	}
 	_, err := fmt.Fprint(a.stdout, out.String())
 	return err
+}
+
+func writeTimeline(out *strings.Builder, events []protocol.AuditEvent) {
+	if len(events) == 0 {
+		return
+	}
+	fmt.Fprintln(out, "\nTimeline")
+	for _, e := range events {
+		words := []string{e.Tool, terminal.Shorten(string(e.Arguments), 100), e.Status}
+		if e.Call != "" {
+			words[0] = "#" + e.Call + " " + e.Tool
+		}
+		if e.Type == protocol.AuditCallbackAnswered || e.Type == protocol.AuditExecutionStarted || e.Status == string(protocol.StatusCancelled) {
+			words = append(words, "by", e.User)
+		}
+		if e.Detail != "" {
+			words = append(words, "("+e.Detail+")")
+		}
+		fmt.Fprintf(out, "%s  %-17s  %s\n", localTime(e.Time), terminal.Line(e.Type), terminal.Line(strings.Join(words, " ")))
+	}
 }
 
 func localTime(milliseconds int64) string { return time.UnixMilli(milliseconds).Format(time.DateTime) }

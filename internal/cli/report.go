@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/fermata/fermata/internal/codec"
@@ -28,10 +31,38 @@ func (a *app) report(x *protocol.Execution) error {
 		return exitPaused
 	}
 	writeFailure(a.stderr, x)
-	if x.Stats.ToolCalls > 0 {
-		a.note("Running the script again would repeat its calls. They are listed by: %s", a.commandLine("executions show", x.ID))
+	// An execution is continued only once, so even a continuation that did nothing is the one to go on from.
+	if x.Stats.ToolCalls+x.Stats.LLMCalls > 0 || a.rerun.continues {
+		a.reportCompleted(x)
 	}
 	return exitFailed
+}
+
+// A rerun is what the command that continues a failed execution takes from this one.
+type rerun struct {
+	file      string
+	timeout   time.Duration
+	continues bool
+}
+
+func (a *app) reportCompleted(x *protocol.Execution) {
+	done := slices.DeleteFunc(slices.Clone(x.Calls), func(call protocol.CallSummary) bool {
+		return call.Status != protocol.CallSucceeded && call.Status != protocol.CallUnknown
+	})
+	if len(done) > 0 {
+		a.note("\nCalls that a fresh run would repeat:")
+	}
+	for _, call := range done {
+		a.note("  %s", terminal.CallLine(call))
+	}
+	if earlier := x.Stats.ToolCalls - len(x.Calls); earlier > 0 {
+		a.note("For the %d calls before these, see: %s", earlier, a.commandLine("executions show", x.ID))
+	}
+	command := "run " + shellQuote(cmp.Or(a.rerun.file, "FILE"))
+	if a.rerun.timeout > 0 {
+		command += " --timeout " + a.rerun.timeout.String()
+	}
+	a.note("To go on without repeating a completed call, fix the script and run:\n  %s", a.commandLine(command+" --continue", x.ID))
 }
 
 func (a *app) printResult(x *protocol.Execution) (err error) {
@@ -112,7 +143,7 @@ func approvalsOf(x *protocol.Execution) []protocol.Callback {
 	return approvals
 }
 
-// commandLine is a command that reaches the same execution, from any folder. It holds no key.
+// commandLine is a command that reaches the same execution. It holds no key.
 func (a *app) commandLine(command, id string) string {
 	words := []string{"fermata", command, shellQuote(terminal.Line(id))}
 	if a.serverFlag != "" {

@@ -21,7 +21,7 @@ import (
 )
 
 func (a *app) runCommand() *cobra.Command {
-	var contextFlag string
+	var contextFlag, continueFlag, idempotencyKey string
 	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "run FILE|-",
@@ -33,11 +33,18 @@ With no terminal, an approval leaves the execution paused. Ctrl-C cancels the ex
 
 Exit status: 0 success, 1 failure, 2 a mistaken command or refused request, 3 paused.`,
 		Example: `  fermata run refunds.ts --context '{"since": "2026-01-01"}'
+  fermata run refunds.ts --continue ID
   echo 'return Object.keys(api)' | fermata run -`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("timeout") && timeout < time.Millisecond {
 				return usageError(cmd, errors.New("--timeout must be at least 1ms"))
+			}
+			// An unset shell variable must not turn into a fresh run, which would repeat writes.
+			for _, name := range []string{"continue", "idempotency-key"} {
+				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+					return usageError(cmd, fmt.Errorf("--%s is empty", name))
+				}
 			}
 			scriptContext, err := readContext(contextFlag)
 			if err != nil {
@@ -50,11 +57,18 @@ Exit status: 0 success, 1 failure, 2 a mistaken command or refused request, 3 pa
 			if len(bytes.TrimSpace(code)) == 0 {
 				return errors.New("the script is empty")
 			}
-			return a.run(string(code), &protocol.ExecutionConfig{Context: scriptContext, Timeout: timeout.Milliseconds()})
+			config := &protocol.ExecutionConfig{Context: scriptContext, Timeout: timeout.Milliseconds(), IdempotencyKey: idempotencyKey}
+			if continueFlag != "" {
+				config.ResumeFromState = &protocol.ResumeState{ExecutionID: continueFlag}
+			}
+			a.rerun = rerun{file: args[0], timeout: timeout, continues: continueFlag != ""}
+			return a.run(string(code), config)
 		},
 	}
 	cmd.Flags().StringVar(&contextFlag, "context", "", "the script's context: a `JSON` object, or @FILE")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "time budget, such as 2m; waiting for a person is free (default: the server's)")
+	cmd.Flags().StringVar(&continueFlag, "continue", "", "reuse the completed calls of the ended execution with this `ID`")
+	cmd.Flags().StringVar(&idempotencyKey, "idempotency-key", "", "a repeat of the command with this `key` joins the first one's execution")
 	return a.addConnectionFlags(cmd)
 }
 

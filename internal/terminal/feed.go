@@ -88,6 +88,9 @@ func CallLine(call protocol.CallSummary) string {
 	case protocol.CallPending:
 		return "→ " + what
 	case protocol.CallSucceeded:
+		if call.Reused {
+			return "✓ " + what + " (reused)"
+		}
 		return fmt.Sprintf("✓ %s (%d ms)", what, call.Duration)
 	case protocol.CallUnknown:
 		return "? " + what + ": outcome unknown; it may have taken effect"

@@ -9,8 +9,8 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"time"
 
-	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -26,13 +26,14 @@ type Prompt struct {
 	out   io.Writer
 	files []*os.File
 
-	turn    chan struct{} // held for the length of a question
-	reading chan bool     // if set, a read of in is under way; guarded by turn
+	turn    chan struct{}        // held for the length of a question
+	reading chan bool            // if set, a read of in is under way; guarded by turn
+	granted map[string]time.Time // when each tool last got a grant; guarded by turn
 }
 
 // NewPrompt asks on out, and reads the answers from in.
 func NewPrompt(in io.Reader, out io.Writer) *Prompt {
-	return &Prompt{in: bufio.NewScanner(in), out: out, turn: make(chan struct{}, 1)}
+	return &Prompt{in: bufio.NewScanner(in), out: out, turn: make(chan struct{}, 1), granted: map[string]time.Time{}}
 }
 
 // OpenPrompt asks on the controlling terminal, which no redirection of the standard
@@ -62,12 +63,18 @@ func (p *Prompt) Close() {
 	}
 }
 
-// Approve shows request and waits for the answer. It returns [ErrLater] if the
-// person puts it off, the input ends, or ctx does.
+// Approve shows request, offers a grant if it can carry one, and waits for the answer.
+// It returns [ErrLater] if the person puts it off, the input ends, or ctx does.
 func (p *Prompt) Approve(ctx context.Context, request protocol.ApprovalRequest) (protocol.Approval, error) {
+	return p.ApproveWith(ctx, request, nil)
+}
+
+// ApproveWith is [Prompt.Approve], but a yes also gives grant, unless that is nil.
+func (p *Prompt) ApproveWith(ctx context.Context, request protocol.ApprovalRequest, grant *protocol.Grant) (protocol.Approval, error) {
 	select {
 	case p.turn <- struct{}{}:
 		defer func() { <-p.turn }()
+		p.awaitWithdrawal(ctx, request)
 	case <-ctx.Done():
 	}
 	if ctx.Err() != nil {
@@ -75,25 +82,47 @@ func (p *Prompt) Approve(ctx context.Context, request protocol.ApprovalRequest) 
 	}
 	// A line begun for a question that was withdrawn must not answer this one.
 	if p.reading != nil {
-		if _, ok := p.ask(ctx, "That question was withdrawn. Press Enter for the next: "); !ok {
+		if _, ok := p.ask(ctx, "Press Enter for the next question: "); !ok {
 			return protocol.Approval{}, ErrLater
 		}
 	}
-	fmt.Fprintf(p.out, "\nApproval needed\n%s", Describe(request))
+	fmt.Fprintf(p.out, "\nApproval needed\n%s%s", Describe(request), DescribeGrant(grant))
+	approval, err := p.decide(ctx, request, grant)
+	if err != nil && ctx.Err() != nil {
+		fmt.Fprintln(p.out, "That question was withdrawn.")
+	}
+	if approval.Grant != nil {
+		p.granted[request.Gate.Tool] = time.Now()
+	}
+	return approval, err
+}
+
+func (p *Prompt) decide(ctx context.Context, request protocol.ApprovalRequest, grant *protocol.Grant) (protocol.Approval, error) {
+	question, offersGrant := "Approve? [y]es, [n]o, [l]ater: ", grant == nil && grantable(request)
+	if offersGrant {
+		question = "Approve? [y]es, [n]o, [l]ater, or yes and [g]rant more calls: "
+	}
 	for {
-		answer, ok := p.ask(ctx, "Approve? [y]es, [n]o, [l]ater: ")
-		switch {
+		answer, ok := p.ask(ctx, question)
+		switch answer = strings.ToLower(answer); {
 		case !ok || answer == "l" || answer == "later":
 			return protocol.Approval{}, ErrLater
 		case answer == "y" || answer == "yes":
-			return protocol.Approval{Approved: true}, nil
+			return protocol.Approval{Approved: true, Grant: grant}, nil
 		case answer == "n" || answer == "no":
 			return protocol.Approval{Reason: "denied at the terminal"}, nil
+		case offersGrant && (answer == "g" || answer == "grant"):
+			if chosen := p.askGrant(ctx, request); chosen != nil {
+				return protocol.Approval{Approved: true, Grant: chosen}, nil
+			}
 		}
 	}
 }
 
 func (p *Prompt) ask(ctx context.Context, question string) (answer string, ok bool) {
+	if ctx.Err() != nil {
+		return "", false
+	}
 	fmt.Fprint(p.out, question)
 	if p.reading == nil {
 		reading := make(chan bool, 1)
@@ -103,41 +132,11 @@ func (p *Prompt) ask(ctx context.Context, question string) (answer string, ok bo
 	select {
 	case ok = <-p.reading:
 		p.reading = nil
-		answer = strings.ToLower(strings.TrimSpace(p.in.Text()))
+		answer = strings.TrimSpace(p.in.Text())
 	case <-ctx.Done():
 	}
 	if !ok {
 		fmt.Fprintln(p.out)
 	}
 	return answer, ok
-}
-
-// Describe lays out all that an approval would allow. Arguments are never cut short.
-func Describe(request protocol.ApprovalRequest) string {
-	var out strings.Builder
-	row := func(label, text string) {
-		if text != "" {
-			fmt.Fprintf(&out, "  %-12s %s\n", label, Indent(text, strings.Repeat(" ", 15)))
-		}
-	}
-	gate := request.Gate
-	if gate == nil {
-		row("Script asks", request.Message)
-		row("Context", JSON(request.Context))
-		return out.String()
-	}
-	row("Tool", Line(gate.Tool))
-	row("Destination", Line(gate.Destination))
-	row("Reason", gate.Reason)
-	if gate.Line > 0 {
-		row("Script line", fmt.Sprint(gate.Line))
-	}
-	var call protocol.GateContext
-	if codec.Unmarshal(request.Context, &call) != nil {
-		call.Params = request.Context
-	}
-	row("Impact", call.Metadata.ImpactDescription)
-	row("Arguments", JSON(call.Params))
-	row("Earlier call", JSON(gate.Earlier))
-	return out.String()
 }

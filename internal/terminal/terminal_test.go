@@ -69,6 +69,27 @@ func TestOnlyYesApproves(t *testing.T) {
 	}
 }
 
+func TestGrantIsBuiltFromTheAnswers(t *testing.T) {
+	for _, test := range []struct {
+		input, want string
+		grantable   bool
+	}{
+		{"G\n3\n\n", `{"approved":true,"grant":{"calls":3}}`, true},
+		{"g\nall\n0\n2\norderid\n orderId,\n", `{"approved":true,"grant":{"calls":2,"arguments":{"orderId":7300000000000000123}}}`, true},
+		{"g\n\ny\n", `{"approved":true}`, true},
+		{"g\n3\n", `{"approved":false}`, true},
+		{"g\n3\n\n", `{"approved":false}`, false},
+	} {
+		approval, _ := NewPrompt(strings.NewReader(test.input), io.Discard).Approve(t.Context(), protocol.ApprovalRequest{
+			Gate:    &protocol.Gate{Tool: "shop.refund", Grantable: test.grantable},
+			Context: json.RawMessage(`{"params":{"orderId":7300000000000000123,"memo":"a"}}`),
+		})
+		if got := string(codec.MustMarshal(approval)); got != test.want {
+			t.Errorf("%q gave %s, want %s", test.input, got, test.want)
+		}
+	}
+}
+
 func TestAnswerToAWithdrawnQuestionApprovesNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in, keyboard := io.Pipe()
