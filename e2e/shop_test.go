@@ -19,7 +19,7 @@ var shopDocument string
 const shopToken = "shop-token-s3cret"
 
 // A shop is a mock upstream. It records each request as a line, "METHOD /path body",
-// answers a GET with an order, and echoes the body of anything else.
+// answers a GET with an order or two, and echoes the body of anything else.
 type shop struct {
 	*httptest.Server
 	requests *transcript
@@ -71,7 +71,9 @@ func (s *shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if h, held := s.holds.Load(r.Method + " " + r.URL.Path); held {
 		h.(*hold).wait(r)
 	}
-	if r.Method == http.MethodGet {
+	if r.URL.Path == "/orders" {
+		body = []byte(`[{"id":1,"complaint":"It came broken"},{"id":2,"complaint":"It is too blue"}]`)
+	} else if r.Method == http.MethodGet {
 		body = fmt.Appendf(nil, `{"path":%q,"total":25}`, r.URL.Path)
 	}
 	w.Header().Set("Content-Type", "application/json")

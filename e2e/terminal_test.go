@@ -109,3 +109,41 @@ func TestLaterLeavesAPause(t *testing.T) {
 	}
 	site.shop.expect(t)
 }
+
+func TestGrantAtTheTerminalDropsTheQuestionsThatItCovers(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	p, keyboard, screen := runInTerminal(t, site, `await Promise.all([1, 2, 3, 4].map(id => api.shop.refund({id, amount: 5})))
+		await api.shop.refund({id: 5, amount: 6}).catch(() => {})`)
+	screen.await(t, `\[g\]rant`)
+	fmt.Fprint(keyboard, "g\n9\namount\n")
+	screen.await(t, `(?s)"amount": 6.*Approve\?`)
+	fmt.Fprintln(keyboard, "n")
+	p.expectExit(0)
+	if n := strings.Count(screen.String(), "Approval needed"); n != 2 {
+		t.Errorf("%d questions were asked, want 2:\n%s", n, screen)
+	}
+	if sent := site.shop.requests.String(); strings.Count(sent, "POST") != 4 || strings.Contains(sent, `"amount":6`) {
+		t.Errorf("the shop received:\n%s", sent)
+	}
+}
+
+func TestQuestionsAnsweredElsewhereLeaveTheScreen(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	p, keyboard, screen := runInTerminal(t, site, `await Promise.allSettled([1, 2, 3].map(id => api.shop.refund({id})))
+		return (await atp.approval.request("Last one?")).approved`)
+	screen.await(t, `Approve\?`)
+	id := start(t, site.command("executions")).output.await(t, `(\S+) +paused`)[1]
+	start(t, site.command("deny", id)).expectExit(3)
+
+	screen.await(t, `(?s)withdrawn.*Press Enter`)
+	fmt.Fprintln(keyboard)
+	screen.await(t, `(?s)Last one.*Approve\?`)
+	fmt.Fprintln(keyboard, "y")
+	p.expectExit(0)
+	if n := strings.Count(screen.String(), "shop.refund"); n != 1 {
+		t.Errorf("%d refunds were shown, want only the first:\n%s", n, screen)
+	}
+	site.shop.expect(t)
+}

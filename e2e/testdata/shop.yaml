@@ -1,6 +1,11 @@
 openapi: 3.0.3
 info: {title: Mock shop, version: "1"}
 paths:
+  /orders:
+    get:
+      operationId: listOrders
+      parameters: [{name: status, in: query, schema: {type: string}}]
+      responses: {"200": {description: The orders}}
   /orders/{id}:
     get:
       operationId: getOrder
