@@ -3,7 +3,6 @@ package outbound
 import (
 	"bytes"
 	"slices"
-	"strings"
 
 	"github.com/fermata/fermata/protocol"
 )
@@ -39,11 +38,4 @@ func (r *Redactor) Error(err *protocol.Error) *protocol.Error {
 	clean := *err
 	clean.Message, clean.Hint, clean.Data = r.Text(err.Message), r.Text(err.Hint), r.secrets.scrub(err.Data)
 	return &clean
-}
-
-// SuggestsSecret reports whether the name of a header, variable or flag suggests a credential.
-func SuggestsSecret(name string) bool {
-	name = strings.ToLower(name)
-	return slices.ContainsFunc([]string{"auth", "key", "token", "secret", "password", "cookie", "session"},
-		func(word string) bool { return strings.Contains(name, word) })
 }

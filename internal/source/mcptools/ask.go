@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,10 +95,11 @@ func (c *call) elicit(ctx context.Context, params object) (json.RawMessage, erro
 
 // fillForm adds the form's defaults to a response, and checks it.
 func fillForm(form, response json.RawMessage) (json.RawMessage, error) {
-	content := parseObject(response)
+	given := slices.DeleteFunc(parseObject(response), func(m member) bool { return string(m.value) == "null" })
+	content := given
 	for _, field := range parseObject(parseObject(form).get("properties")) {
-		if content.get(field.name) == nil {
-			content = content.with(field.name, parseObject(field.value).get("default"))
+		if given.get(field.name) == nil {
+			content = append(content, member{field.name, parseObject(field.value).get("default")})
 		}
 	}
 	var misfit error

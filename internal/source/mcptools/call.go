@@ -125,7 +125,7 @@ func (c *call) requestOn(ctx context.Context, s *session, params object) (object
 	}
 	s.launch(r)
 	reply, err := s.do(ctx, r)
-	if code := protocol.CodeOf(err); code == protocol.CodeOutcomeUnknown || ctx.Err() != nil {
+	if err != nil && protocol.CodeOf(err) != protocol.CodeToolUnreachable {
 		s.abandon(r.ID)
 	}
 	s.land(r.ID)

@@ -19,9 +19,11 @@ const statelessRevision = "2026-07-28"
 // sessionRevisions are the older ones, the newest first.
 var sessionRevisions = []string{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"}
 
+// probeTimeout is for old servers that ignore a method they do not know.
+var probeTimeout = 5 * time.Second
+
 const (
 	startTimeout = 2 * time.Minute // npx may have to install the server
-	probeTimeout = 3 * time.Second // some old servers ignore a method that they do not know
 
 	clientInfo         = `{"name":"fermata","version":"1"}`
 	clientCapabilities = `{"elicitation":{"form":{},"url":{}},"sampling":{}}`

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -93,20 +94,23 @@ func (h *streamable) exchange(ctx context.Context, r *request) (*jsonrpc.Respons
 		return response, nil
 	}
 	defer cut(nil)
-	failure, known := errors.AsType[*protocol.Error](err)
-	switch {
-	case stream.Err() != nil && (!known || failure.Code != protocol.CodeToolUnreachable):
+	if stream.Err() != nil && protocol.CodeOf(err) != protocol.CodeToolUnreachable {
 		return nil, lost(r, context.Cause(stream))
-	case !known:
+	}
+	failure, known := errors.AsType[*protocol.Error](err)
+	if !known {
 		failure = lost(r, err)
 	}
-	// A server that has forgotten a session should say 404. Many say 400.
-	forgotten := h.id.Load() != nil && (failure.Status == http.StatusNotFound || failure.Status == http.StatusBadRequest)
-	if agreed := r.Method != methodDiscover && r.Method != methodInitialize; agreed && r.Method != methodListen && stream.Err() == nil && (forgotten || failure.Status == 0) {
-		h.session.retire()
+	if stream.Err() != nil || r.isHandshake() || r.Method == methodListen {
+		return nil, failure
 	}
-	if forgotten && failure.Status == http.StatusNotFound {
+	// A server that has forgotten a session should say 404. Many say 400, which proves less.
+	switch hasSession := h.id.Load() != nil; {
+	case hasSession && failure.Status == http.StatusNotFound:
+		h.session.retire()
 		return nil, unsent(failure)
+	case hasSession && failure.Status == http.StatusBadRequest, failure.Status == 0:
+		h.session.retire()
 	}
 	return nil, failure
 }
@@ -136,9 +140,11 @@ func (h *streamable) await(ctx context.Context, r *request, cut context.CancelCa
 			if _, refused := errors.AsType[*jsonrpc.Error](message.Error); message.Error != nil && !refused {
 				return nil, message.Error
 			}
-			if message.ID == r.ID {
-				return message, nil
+			if message.ID != r.ID {
+				return nil, errors.New("the server answered another request")
 			}
+			h.session.land(r.ID)
+			return message, nil
 		}
 	}
 }
@@ -157,20 +163,18 @@ func (h *streamable) roundTrip(out *http.Request, r *request) (*http.Response, e
 		out.Method, out.Body = http.MethodGet, nil // how older revisions listen
 		out.Header.Set("Accept", "text/event-stream")
 	}
-	for name, values := range r.header {
-		out.Header[name] = values
-	}
+	maps.Copy(out.Header, r.header)
 	reply, err := h.forward(out, r.read || out.Method == http.MethodGet)
 	if err != nil {
 		return nil, err
 	}
-	switch r.Method {
-	case methodDiscover, methodInitialize:
+	switch {
+	case r.isHandshake():
 		h.endpoint.Store(reply.Request.URL) // such as /mcp/ for /mcp: a write would not follow the redirect
 		if id := reply.Header.Get(headerSession); id != "" && r.Method == methodInitialize {
 			h.id.Store(&id)
 		}
-	case methodListen:
+	case r.Method == methodListen:
 		h.session.owner.markStale() // a change may have gone unheard
 	}
 	reply.Header.Del(headerSession) // or the SDK would end the session with its connection

@@ -35,6 +35,20 @@ type flight struct {
 	carried int // open questions; under the session's lock
 }
 
+// A liveQuestion is a request from the server that waits for a callback.
+type liveQuestion struct {
+	suspects []*flight // the calls that may have asked it, all of one execution
+	withdraw context.CancelFunc
+}
+
+func (q *liveQuestion) leftUnanswered(why *protocol.Error) {
+	for _, f := range q.suspects {
+		if f.ctx.Err() == nil {
+			f.call.leftUnanswered(why)
+		}
+	}
+}
+
 func (s *session) launch(r *request) {
 	f := &flight{call: r.call}
 	f.ctx, f.land = context.WithCancel(context.Background())
@@ -58,7 +72,7 @@ func (s *session) land(id jsonrpc.ID) {
 	}
 }
 
-// abandon notes that the server may still be at work on a call that nobody waits for.
+// abandon notes that the server may still be at work on a call, unless that has landed.
 func (s *session) abandon(id jsonrpc.ID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -78,52 +92,57 @@ func (s *session) takeQuestion(question *jsonrpc.Request, within *call) {
 		s.reply(question, nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "method not found"})
 		return
 	}
-	ctx, withdraw := context.WithCancelCause(s.ctx)
-	suspects, refused := s.admit(question.ID, withdraw, within)
-	if refused != nil {
-		withdraw(nil)
+	ctx, withdraw := context.WithCancel(s.ctx)
+	q := &liveQuestion{withdraw: withdraw}
+	if refused := s.admit(question.ID, q, within); refused != nil {
+		withdraw()
 		s.owner.log.Warn("refused a question from the MCP server", "error", refused.Message)
-		if len(suspects) == 1 {
-			suspects[0].call.leftUnanswered(refused)
-		}
+		q.leftUnanswered(refused)
 		s.reply(question, nil, refused)
 		return
 	}
 	go func() {
-		defer s.withdrawQuestion(question.ID)
-		result, err := s.askAmong(ctx, suspects, question)
-		if ctx.Err() == nil {
-			s.reply(question, result, err)
+		result, err := s.askAmong(ctx, q.suspects, question)
+		if s.closeQuestion(question.ID) == nil {
+			return // the server has stopped waiting
 		}
+		if err != nil {
+			q.leftUnanswered(protocol.AsError(err, protocol.CodeToolFailed))
+		}
+		s.reply(question, result, err)
 	}()
 }
 
-// admit returns the calls that may have asked. It refuses unless they are of one execution.
-func (s *session) admit(id jsonrpc.ID, withdraw context.CancelCauseFunc, within *call) (suspects []*flight, refused *protocol.Error) {
+// admit finds the calls that may have asked, and opens the question if they are of one execution.
+func (s *session) admit(id jsonrpc.ID, q *liveQuestion, within *call) *protocol.Error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	var suspects []*flight
 	for _, f := range s.calls {
 		if within == nil || f.call == within {
 			suspects = append(suspects, f)
 		}
 	}
-	switch {
-	case len(suspects) == 0:
-		return nil, errNoCall
-	case len(s.questions) >= maxOpenQuestions || s.questions[id] != nil:
-		return suspects, errTooManyQuestions
-	case slices.ContainsFunc(suspects, func(f *flight) bool { return f.call.ExecutionID != suspects[0].call.ExecutionID }):
-		return suspects, errWhose
+	if len(suspects) == 0 {
+		return errNoCall
 	}
+	asker := suspects[0].call
+	if slices.ContainsFunc(suspects, func(f *flight) bool { return f.call.ExecutionID != asker.ExecutionID }) {
+		return errWhose
+	}
+	q.suspects = suspects
 	// A server need not heed a cancellation. Only a fresh session is free of another user's call.
 	for user, at := range s.abandoned {
-		if within == nil && (user != suspects[0].call.Caller.User || time.Since(at) < windDown) {
-			s.retired = s.retired || user != suspects[0].call.Caller.User
-			return suspects, errWhose
+		if stranger := user != asker.Caller.User; within == nil && (stranger || time.Since(at) < windDown) {
+			s.retired = s.retired || stranger
+			return errWhose
 		}
 	}
-	s.questions[id] = withdraw
-	return suspects, nil
+	if len(s.questions) >= maxOpenQuestions || s.questions[id] != nil {
+		return errTooManyQuestions
+	}
+	s.questions[id] = q
+	return nil
 }
 
 // askAmong asks through one of the calls that may have asked. If that one lands first, it
@@ -136,15 +155,8 @@ func (s *session) askAmong(ctx context.Context, suspects []*flight, question *js
 		result, err := f.call.answer(asking, question.Method, params)
 		unhook()
 		stop()
-		switch {
-		case err == nil:
-			return result, nil
-		case errors.Is(context.Cause(ctx), errStoppedWaiting):
-			f.call.leftUnanswered(errStoppedWaiting)
-			return nil, errStoppedWaiting
-		case f.ctx.Err() == nil:
-			f.call.leftUnanswered(protocol.AsError(err, protocol.CodeToolFailed))
-			return nil, err
+		if err == nil || ctx.Err() != nil || f.ctx.Err() == nil {
+			return result, err
 		}
 	}
 	return nil, errNoCall
@@ -165,13 +177,16 @@ func (s *session) carrier(suspects []*flight) (chosen *flight) {
 	return chosen
 }
 
-func (s *session) withdrawQuestion(id jsonrpc.ID) {
+// closeQuestion returns nil for one that was not open.
+func (s *session) closeQuestion(id jsonrpc.ID) *liveQuestion {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if withdraw := s.questions[id]; withdraw != nil {
-		withdraw(errStoppedWaiting)
+	q := s.questions[id]
+	if q != nil {
+		q.withdraw()
 		delete(s.questions, id)
 	}
+	return q
 }
 
 // reply reports a want of an answer as an error. "cancel" would say that a person dismissed it.

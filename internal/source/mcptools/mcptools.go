@@ -69,16 +69,12 @@ func Connect(ctx context.Context, options Options) (*Connection, error) {
 		stale:          make(chan struct{}, 1),
 	}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
-	defer context.AfterFunc(ctx, func() { c.stop(context.Cause(ctx)) })()
-	s, err := c.acquire(c.ctx)
-	if err == nil {
-		s.release()
-		err = context.Cause(c.ctx)
-	}
+	s, err := c.acquire(ctx)
 	if err != nil {
 		c.Close()
 		return nil, fmt.Errorf("source %q: %w", options.Name, c.errorRedactor.Error(protocol.AsError(err, protocol.CodeToolUnreachable)))
 	}
+	s.release()
 	c.workers.Go(c.watchTools)
 	return c, nil
 }

@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/protocol"
 )
@@ -84,12 +82,8 @@ func (o *Options) validateHTTP() error {
 	case o.Client == nil:
 		return errors.New("it needs an HTTP client")
 	}
-	for name, value := range o.Headers {
-		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(strings.TrimSpace(value)) {
-			return fmt.Errorf("the header %q has a character that HTTP does not allow", name)
-		}
-	}
-	return nil
+	_, _, err = outbound.FixedHeader(o.Headers)
+	return errors.Join(err, o.Auth.Validate())
 }
 
 // Destination names a server by its program or origin, and a fingerprint of the rest, any
@@ -138,7 +132,7 @@ func secretsIn(setting string) (found []string) {
 	if address, err := url.Parse(setting); err == nil && address.Host != "" {
 		password, _ := address.User.Password()
 		for name, values := range address.Query() {
-			if outbound.SuggestsSecret(name) {
+			if outbound.NamesSecret(name) {
 				found = append(found, values...)
 			}
 		}
@@ -148,14 +142,12 @@ func secretsIn(setting string) (found []string) {
 	if at < 0 {
 		return nil
 	}
+	name := strings.ReplaceAll(strings.ToLower(setting[:at]), "author_", "") // GIT_AUTHOR_NAME is none
 	value := strings.TrimSpace(setting[at+1:])
-	switch {
-	case strings.Contains(value, "://"):
-		return secretsIn(value[strings.LastIndexByte(value, ' ')+1:])
-	case outbound.SuggestsSecret(setting[:at]) && !filepath.IsAbs(value):
+	if outbound.NamesSecret(name) && !filepath.IsAbs(value) && !strings.Contains(value, "://") {
 		return []string{value, value[strings.LastIndexByte(value, ' ')+1:]} // as in "Bearer abc"
 	}
-	return nil
+	return secretsIn(value)
 }
 
 func authSecrets(auth outbound.Auth) []string {

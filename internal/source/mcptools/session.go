@@ -54,6 +54,10 @@ type request struct {
 	call   *call       // nil unless it calls a tool
 }
 
+func (r *request) isHandshake() bool {
+	return r.Method == methodDiscover || r.Method == methodInitialize
+}
+
 // A session is one process, or one HTTP session, from its handshake to its end.
 type session struct {
 	owner        *Connection
@@ -70,13 +74,13 @@ type session struct {
 	retired   bool
 	calls     map[jsonrpc.ID]*flight
 	abandoned map[string]time.Time // by user: when a call of theirs was last left without a reply
-	questions map[jsonrpc.ID]context.CancelCauseFunc
+	questions map[jsonrpc.ID]*liveQuestion
 }
 
 func newSession(owner *Connection) *session {
 	s := &session{
 		owner: owner, replying: make(chan struct{}, maxOpenQuestions), calls: map[jsonrpc.ID]*flight{},
-		abandoned: map[string]time.Time{}, questions: map[jsonrpc.ID]context.CancelCauseFunc{},
+		abandoned: map[string]time.Time{}, questions: map[jsonrpc.ID]*liveQuestion{},
 	}
 	s.ctx, s.end = context.WithCancelCause(owner.ctx)
 	s.setRevision("")
@@ -163,7 +167,7 @@ func (s *session) do(ctx context.Context, r *request) (json.RawMessage, error) {
 	response, err := s.link.exchange(ctx, r)
 	switch {
 	case err == nil && response.Error != nil:
-		return nil, refusal(response.Error)
+		return nil, refusal(r, response.Error)
 	case err == nil:
 		return s.owner.resultRedactor.Result(response.Result), nil
 	case ctx.Err() != nil && protocol.CodeOf(err) != protocol.CodeToolUnreachable:
@@ -174,7 +178,7 @@ func (s *session) do(ctx context.Context, r *request) (json.RawMessage, error) {
 
 func (s *session) cancel(r *request) {
 	_, closingCancels := s.link.(*streamable)
-	if r.Method == methodDiscover || r.Method == methodInitialize || closingCancels && s.isStateless() {
+	if r.isHandshake() || closingCancels && s.isStateless() {
 		return
 	}
 	ctx, stop := context.WithTimeout(s.ctx, courtesyTimeout)
@@ -184,8 +188,8 @@ func (s *session) cancel(r *request) {
 }
 
 // refusal turns a JSON-RPC error into a failure whose data is that error.
-func refusal(err error) *protocol.Error {
-	failure := protocol.Errorf(protocol.CodeToolFailed, "the server refused the request: %v", err)
+func refusal(r *request, err error) *protocol.Error {
+	failure := protocol.Errorf(protocol.CodeToolFailed, "the server refused %s: %v", r.Method, err)
 	if wire, ok := errors.AsType[*jsonrpc.Error](err); ok {
 		failure.Data = object{{"code", codec.MustMarshal(wire.Code)}, {"message", codec.MustMarshal(wire.Message)}, {"data", wire.Data}}.encode()
 	}
@@ -226,7 +230,9 @@ func (s *session) hear(message *jsonrpc.Request, within *call) {
 			f.call.report(params)
 		}
 	case methodCancelled:
-		s.withdrawQuestion(idOf(params.get("requestId")))
+		if q := s.closeQuestion(idOf(params.get("requestId"))); q != nil {
+			q.leftUnanswered(errStoppedWaiting)
+		}
 	case "notifications/message":
 		s.owner.log.Debug("the MCP server logged", "severity", params.text("level"), "data", s.owner.excerpt(string(params.get("data"))))
 	}
@@ -250,7 +256,10 @@ func (s *session) listen() {
 		began := time.Now()
 		_, err := s.link.exchange(s.ctx, s.newRequest(methodListen, wanted, nil))
 		if status := statusOf(err); status >= 400 && status < 500 && status != http.StatusTooManyRequests {
-			return // it offers none, so the list is only polled
+			if delay > firstRetry {
+				s.owner.markStale() // it may have forgotten the session, which listing will show
+			}
+			return // if it offers no stream, the list is only polled
 		}
 		if time.Since(began) > lastRetry {
 			delay = firstRetry

@@ -9,6 +9,8 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
+const fullResponseSchema = `{"type":"boolean","description":"Returns {content, structuredContent}."}`
+
 // A tool is one entry of a server's list.
 type tool struct {
 	protocol.ToolDefinition
@@ -36,7 +38,7 @@ func (c *Connection) newTool(declared object) (*tool, error) {
 	properties := parseObject(input.get("properties"))
 	t := &tool{owner: c, mirrored: mirrored, ownsFull: properties.get(protocol.FullResponse) != nil}
 	if !t.ownsFull {
-		input = input.with("properties", properties.with(protocol.FullResponse, []byte(`{"type":"boolean"}`)).encode())
+		input = input.with("properties", properties.with(protocol.FullResponse, []byte(fullResponseSchema)).encode())
 	}
 	title := cmp.Or(declared.text("title"), hints.text("title"))
 	t.ToolDefinition = protocol.ToolDefinition{
