@@ -128,10 +128,11 @@ func (d *driver) plan() protocol.ExecutionConfig {
 func (d *driver) runOne() {
 	ctx, cancel := context.WithTimeout(d.t.Context(), 2*patience)
 	defer cancel()
-	run := d.overHTTP
+	run, transport := d.overHTTP, "HTTP"
 	if d.number%2 == 1 {
-		run = d.overWebSocket
+		run, transport = d.overWebSocket, "WebSocket"
 	}
+	d.tally.add("scripts sent over "+transport, 1)
 	d.conclude(run(ctx, d.plan()))
 }
 
