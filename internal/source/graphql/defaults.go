@@ -1,7 +1,6 @@
 package graphql
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -15,19 +14,6 @@ const (
 	summarised level = iota // a few scalars and enums
 	detailed                // its scalars and enums, and a summary of each object in it
 )
-
-// The bounds of a default selection.
-const (
-	maxLeaves          = 100
-	maxSummaryLeaves   = 12 // a type with more is summarised by its identifying fields
-	maxObjects         = 10
-	maxConnections     = 3 // a type with more has none selected, as there is no telling which matter
-	maxDetailedMembers = 4 // of a union or an interface
-	maxMembers         = 16
-	nestedPageSize     = 10
-)
-
-var identifying = []string{"id", "key", "code", "number", "slug", "login", "username", "name", "title", "state", "status", "url", "message"}
 
 // A selection is the text that follows a field in an operation, and the schema of what that returns.
 type selection struct {
@@ -123,95 +109,6 @@ func separate(picks []pick, member *ast.Definition, shapes map[string]string) {
 		}
 		shapes[p.key] = shape
 	}
-}
-
-// picks selects among a type's own fields.
-func (d *defaults) picks(definition *ast.Definition, at level) []pick {
-	var leaves, objects, connections ast.FieldList
-	for _, field := range definition.Fields {
-		switch result := d.typeOf(field); {
-		case d.isRoot(definition), d.isRoot(result), isDeprecated(field.Directives), needsArguments(field), field.Name == "clientMutationId":
-		case result.IsLeafType():
-			leaves = append(leaves, field)
-		case isConnection(result):
-			connections = append(connections, field)
-		default:
-			objects = append(objects, field)
-		}
-	}
-	if at == summarised && len(leaves) > maxSummaryLeaves {
-		if few := slices.DeleteFunc(slices.Clone(leaves), func(f *ast.FieldDefinition) bool { return !slices.Contains(identifying, f.Name) }); len(few) > 0 {
-			leaves = few
-		}
-		leaves = leaves[:min(len(leaves), maxSummaryLeaves)]
-	}
-	if len(connections) > maxConnections {
-		connections = nil
-	}
-	var picks []pick
-	for _, field := range leaves[:min(len(leaves), maxLeaves)] {
-		picks = append(picks, d.pick(field, at))
-	}
-	switch {
-	case isConnection(definition):
-		return append(picks, d.page(definition, at)...)
-	case at == summarised:
-		return picks
-	}
-	for _, field := range slices.Concat(objects[:min(len(objects), maxObjects)], connections) {
-		picks = append(picks, d.pick(field, d.levelWithin(definition, field)))
-	}
-	return picks
-}
-
-func (d *defaults) pick(field *ast.FieldDefinition, at level) pick {
-	p := pick{key: field.Name, field: field, selection: d.of(d.typeOf(field), at)}
-	if d.isPaged(field) {
-		p.arguments = fmt.Sprintf("(first: %d)", nestedPageSize)
-	}
-	return p
-}
-
-// isWrapper reports whether a type only carries what a caller is after.
-func isWrapper(definition *ast.Definition) bool {
-	return isConnection(definition) || hasSuffix(definition.Name, "Payload", "Response", "Result", "Edge")
-}
-
-// levelWithin details what a wrapper holds. It goes only to a plain object, which holds only
-// summaries, so every selection ends.
-func (d *defaults) levelWithin(parent *ast.Definition, field *ast.FieldDefinition) level {
-	if child := d.typeOf(field); isWrapper(parent) && !isWrapper(child) && child.Kind == ast.Object {
-		return detailed
-	}
-	return summarised
-}
-
-// page selects a connection's items, by way of its edges if it has no nodes, and its pageInfo.
-func (d *defaults) page(connection *ast.Definition, at level) []pick {
-	plain := func(definition *ast.Definition, name string) *ast.FieldDefinition {
-		field := definition.Fields.ForName(name)
-		if field == nil || needsArguments(field) || isDeprecated(field.Directives) || d.isRoot(d.typeOf(field)) || d.leadsToPage(d.typeOf(field)) {
-			return nil
-		}
-		return field
-	}
-	var picks []pick
-	if nodes := plain(connection, "nodes"); nodes != nil {
-		picks = append(picks, d.pick(nodes, at))
-	} else if edges := plain(connection, "edges"); edges != nil && plain(d.typeOf(edges), "node") != nil {
-		node := []pick{d.pick(plain(d.typeOf(edges), "node"), at)}
-		picks = append(picks, pick{key: edges.Name, field: edges, selection: selection{"{" + written(node) + " }", *objectOf(node)}})
-	}
-	if pageInfo := plain(connection, "pageInfo"); pageInfo != nil {
-		picks = append(picks, d.pick(pageInfo, summarised))
-	}
-	return picks
-}
-
-// leadsToPage reports whether a type is a connection or may stand for one. As an item of a
-// connection it would be selected without end.
-func (d *defaults) leadsToPage(definition *ast.Definition) bool {
-	return isConnection(definition) || definition.IsAbstractType() && slices.ContainsFunc(d.members(definition), isConnection)
 }
 
 func written(picks []pick) string {

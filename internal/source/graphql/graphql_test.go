@@ -210,6 +210,8 @@ func TestLoadSaysWhatIsWrong(t *testing.T) {
 		{"type Query {\n\n a }", Options{}, "line 3: Expected"},
 		{`{"openapi": "3.1.0"}`, Options{}, `no "__schema"`},
 		{`{"__schema": {"queryType": {"name": "Q"}}}`, Options{}, "Q that does not exist"},
+		{`{"__schema": {"types": [{"name": "Q", "kind": "object"}]}}`, Options{}, `the type "Q" has the unknown kind "object"`},
+		{`{"__schema": {"queryType": {"name": "Q"}, "types": [{"name": "Q", "kind": "OBJECT"}]}}`, Options{}, `the type "Q": OBJECT Q: must define`},
 		{"", Options{Auth: outbound.Auth{Bearer: "hush"}}, "Introspection is off for [redacted]. If the endpoint does not allow introspection, set schema"},
 		{small, Options{URL: "a.invalid/graphql"}, "set url"},
 		{small, Options{URL: "http://u:hush@a.invalid"}, "move them to auth"},

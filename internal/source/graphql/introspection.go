@@ -98,18 +98,27 @@ func parseIntrospection(text []byte) (*schema, error) {
 	if found == nil {
 		return nil, errors.New(cmp.Or(summary(reply.Errors), `its JSON has no "__schema"`))
 	}
-	var sdl strings.Builder
-	for root, t := range map[ast.Operation]introspected{ast.Query: found.Query, ast.Mutation: found.Mutation, ast.Subscription: found.Subscription} {
-		if t.Name != "" {
-			fmt.Fprintf(&sdl, "%s: %s ", root, t.Name)
+	for _, t := range found.Types {
+		if keywords[t.Kind] == "" {
+			return nil, fmt.Errorf("the type %q has the unknown kind %q", t.Name, t.Kind)
 		}
 	}
-	roots := "schema { " + sdl.String() + "}\n"
-	s, err := parseSDL(roots + joined("", found.Types, (*introspected).definition, "\n", ""))
-	if failure, ok := errors.AsType[*gqlerror.Error](err); ok {
-		return nil, errors.New(failure.Message) // its line is not one that anybody can see
+	roots := ""
+	for root, t := range map[ast.Operation]introspected{ast.Query: found.Query, ast.Mutation: found.Mutation, ast.Subscription: found.Subscription} {
+		if t.Name != "" {
+			roots += fmt.Sprintf("%s: %s ", root, t.Name)
+		}
 	}
-	return s, err
+	s, err := parseSDL(joined("", found.Types, (*introspected).definition, "\n", "\n") + "schema { " + roots + "}")
+	failure, ok := errors.AsType[*gqlerror.Error](err)
+	switch {
+	case !ok:
+		return s, err
+	case len(failure.Locations) > 0 && failure.Locations[0].Line <= len(found.Types): // each has a line
+		return nil, fmt.Errorf("the type %q: %s", found.Types[failure.Locations[0].Line-1].Name, failure.Message)
+	default:
+		return nil, errors.New(failure.Message)
+	}
 }
 
 // joined writes a list between two texts, or nothing if it is empty.

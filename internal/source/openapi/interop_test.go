@@ -145,6 +145,7 @@ var excuses = []string{
 	"no credentials for mutualTLS",
 	// The document asks for what no request can have.
 	`"securitySchemeLevelMembers" is missing`, `"defaultScreen" is missing`, "evaluateJiraExpression: request body", "setDefaultValues: request body",
+	// It names a missing scheme, requires a header that OpenAPI says to ignore, or wants Basic and Bearer together.
 	`security scheme "api_key" is not declared`, `parameter "Authorization" in header`, "/anything/and: security",
 }
 
