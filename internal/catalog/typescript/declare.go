@@ -61,8 +61,8 @@ func Declare(sources []Source) string {
 	}
 	var text strings.Builder
 	text.WriteString("declare const api: " + block(members) + ";\n")
-	for i := 0; i < len(f.reached); i++ { // declaring one may reach more
-		d := f.reached[i]
+	for ; len(f.reached) > 0; f.reached = f.reached[1:] { // declaring one may reach more
+		d := f.reached[0]
 		f.declare(d, 0)
 		text.WriteString("type " + d.name + " = " + d.text + ";\n")
 	}
@@ -77,7 +77,7 @@ func Declare(sources []Source) string {
 
 // A file is the declarations being written.
 type file struct {
-	reached        []*definition
+	reached        []*definition   // named, and yet to be written out
 	taken          map[string]bool // names of types
 	omits, hasFull bool
 }
