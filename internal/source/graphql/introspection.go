@@ -103,13 +103,13 @@ func parseIntrospection(text []byte) (*schema, error) {
 			return nil, fmt.Errorf("the type %q has the unknown kind %q", t.Name, t.Kind)
 		}
 	}
-	roots := ""
+	var roots strings.Builder
 	for root, t := range map[ast.Operation]introspected{ast.Query: found.Query, ast.Mutation: found.Mutation, ast.Subscription: found.Subscription} {
 		if t.Name != "" {
-			roots += fmt.Sprintf("%s: %s ", root, t.Name)
+			fmt.Fprintf(&roots, "%s: %s ", root, t.Name)
 		}
 	}
-	s, err := parseSDL(joined("", found.Types, (*introspected).definition, "\n", "\n") + "schema { " + roots + "}")
+	s, err := parseSDL(joined("", found.Types, (*introspected).definition, "\n", "\n") + "schema { " + roots.String() + "}")
 	failure, ok := errors.AsType[*gqlerror.Error](err)
 	switch {
 	case !ok:

@@ -9,7 +9,7 @@ import (
 // A style says how a named value is written as text.
 type style struct {
 	name    string
-	kind    string // simple, label, matrix, form, spaceDelimited, pipeDelimited or deepObject
+	kind    string // simple, label, matrix, form, deepObject, or one of the delimiters
 	explode bool
 	json    bool   // the value is written as one JSON text
 	plain   bool   // nothing is percent-encoded, as in a header
@@ -40,8 +40,14 @@ func (s style) text(value *node) string {
 		}
 		return "." + strings.Join(s.parts(value), ",")
 	default:
-		return strings.Join(s.parts(value), ",")
+		return s.join(s.parts(value))
 	}
+}
+
+var delimiters = map[string]string{"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
+
+func (s style) join(parts []string) string {
+	return strings.Join(parts, cmp.Or(s.escape(delimiters[s.kind]), ","))
 }
 
 // pairs writes a value as name=value pairs, for a query, a form or a cookie.
@@ -59,12 +65,8 @@ func (s style) pairs(value *node) []string {
 			parts[i] = name + "=" + part
 		}
 		return parts
-	case s.kind == "spaceDelimited":
-		return []string{name + "=" + strings.Join(parts, "%20")}
-	case s.kind == "pipeDelimited":
-		return []string{name + "=" + strings.Join(parts, "%7C")}
 	default:
-		return []string{name + "=" + strings.Join(parts, ",")}
+		return []string{name + "=" + s.join(parts)}
 	}
 }
 

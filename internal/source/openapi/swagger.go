@@ -42,9 +42,8 @@ func (l *loader) upgradeInput(operation *node, parameters []*node) (*node, error
 	var bodySchema *node
 	encoding := newObject()
 	for i, p := range parameters {
-		if p.str("in") == "formData" && p.str("type") == "array" && p.str("collectionFormat") != "multi" {
-			kind := map[string]string{"ssv": "spaceDelimited", "pipes": "pipeDelimited"}[p.str("collectionFormat")]
-			encoding.set(p.str("name"), newObject().set("style", newString(kind)).set("explode", falseNode))
+		if p.str("in") == "formData" && isDelimited(p) {
+			encoding.set(p.str("name"), delimit(newObject(), p))
 		}
 		switch {
 		case p.str("in") == "body":
@@ -53,11 +52,14 @@ func (l *loader) upgradeInput(operation *node, parameters []*node) (*node, error
 			consumes = []string{mediaMultipart}
 		case p.str("in") == "formData" && !slices.Contains(consumes, mediaMultipart):
 			consumes = []string{mediaForm}
-		case p.str("in") == inQuery && p.str("type") == "array" && p.get("collectionFormat") == nil:
-			parameters[i] = p.without().set("collectionFormat", newString("csv")) // version 3 has another default
 		}
 	}
 	input, err := l.convertParameters(parameters, consumes)
+	for _, converted := range input.get("parameters").list() {
+		if i := slices.IndexFunc(parameters, sameParameter(converted)); i >= 0 && isDelimited(parameters[i]) {
+			delimit(converted, parameters[i])
+		}
+	}
 	body := input.get("requestBody")
 	if body != nil && slices.ContainsFunc(parameters, func(p *node) bool { return p.str("in") == "formData" && p.flag("required") }) {
 		body.set("required", trueNode)
@@ -66,6 +68,17 @@ func (l *loader) upgradeInput(operation *node, parameters []*node) (*node, error
 		media.set("schema", bodySchema).set("encoding", encoding)
 	}
 	return input, err
+}
+
+func isDelimited(parameter *node) bool {
+	return parameter.str("type") == "array" && parameter.str("collectionFormat") != "multi"
+}
+
+// delimit gives a parameter or an encoding the style of an array's collectionFormat. The
+// converter knows neither its default nor tsv, and applies it only in a query.
+func delimit(to, old *node) *node {
+	kind := map[string]string{"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}[old.str("collectionFormat")]
+	return to.set("style", newString(kind)).set("explode", falseNode)
 }
 
 func (l *loader) convertParameters(parameters []*node, consumes []string) (*node, error) {

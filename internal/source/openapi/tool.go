@@ -52,8 +52,7 @@ func (l *loader) input(e endpoint) (parameters []*node, body *node, err error) {
 		if p, err = l.resolve(p); err != nil {
 			return nil, nil, err
 		}
-		same := func(q *node) bool { return q.str("name") == p.str("name") && q.str("in") == p.str("in") }
-		if p.is(kindObject) && !slices.ContainsFunc(parameters, same) {
+		if p.is(kindObject) && !slices.ContainsFunc(parameters, sameParameter(p)) {
 			parameters = append(parameters, p)
 		}
 	}
@@ -63,6 +62,10 @@ func (l *loader) input(e endpoint) (parameters []*node, body *node, err error) {
 	}
 	body, err = l.resolve(e.operation.get("requestBody"))
 	return parameters, body, err
+}
+
+func sameParameter(p *node) func(*node) bool {
+	return func(q *node) bool { return q.str("name") == p.str("name") && q.str("in") == p.str("in") }
 }
 
 // addProperty adds an argument to an input schema.
