@@ -167,6 +167,8 @@ func (e *encoder) instance(o *goja.Object) {
 	switch tag := orUndefined(o.GetSymbol(goja.SymToStringTag)).String(); {
 	case o.GetSymbol(goja.SymIterator) != nil:
 		e.iterable(o)
+	case o.GetSymbol(goja.SymAsyncIterator) != nil:
+		e.fail("%s is an async iterator", "Collect its items first, with await Array.fromAsync(iterator).")
 	case tag == "DataView":
 		e.value(Must(e.vm.New(e.vm.Get("Uint8Array"), Get(o, "buffer"), Get(o, "byteOffset"), Get(o, "byteLength"))))
 	case tag == "WeakMap" || tag == "WeakSet":

@@ -55,11 +55,12 @@ var (
 )
 
 func kindOf(o *goja.Object) kind {
+	if _, callable := goja.AssertFunction(o); callable {
+		return kindFunction
+	}
 	switch o.ClassName() {
 	case "Array":
 		return kindArray
-	case "Function", "AsyncFunction", "GeneratorFunction":
-		return kindFunction
 	case "Error":
 		return kindError
 	case "Date":
