@@ -27,6 +27,8 @@ func overrideMethods(vm *goja.Runtime) {
 	prototypeOf := func(primitive any) *goja.Object { return vm.ToValue(primitive).ToObject(vm).Prototype() }
 
 	arrays := vm.NewArray().Prototype()
+	override(arrays, "pop", recounting(vm.NewArray()))
+	override(arrays, "shift", recounting(vm.NewArray()))
 	override(arrays, "sort", sortThen(overwrite))
 	override(arrays, "toSorted", sortThen(newArray))
 	override(arrays, "toLocaleString", formatItems)

@@ -5,6 +5,8 @@ import (
 
 	"github.com/dop251/goja"
 	"github.com/dop251/goja/unistring"
+
+	"github.com/fermata/fermata/sandbox/internal/builtins/native"
 )
 
 // A template is goja's list of the properties of a standard object. All the runtimes of a process
@@ -21,8 +23,8 @@ type template struct {
 type factory = func(*goja.Runtime) goja.Value
 
 func templateOf(object *goja.Object) template {
-	shared := field(field(reflect.ValueOf(object), "self").Elem(), "tmpl")
-	return template{field(shared, "props"), field(shared, "propNames").Addr().Interface().(*[]unistring.String)}
+	shared := native.Field(native.Inside(object), "tmpl")
+	return template{native.Field(shared, "props"), native.Field(shared, "propNames").Addr().Interface().(*[]unistring.String)}
 }
 
 // change passes the value of a property through mend.
@@ -40,14 +42,8 @@ func (t template) derive(name, from string, mend func(*goja.Runtime, goja.Value)
 	original := t.factories.MapIndex(reflect.ValueOf(unistring.String(from))).Convert(reflect.TypeFor[factory]()).Interface().(factory)
 	t.factories.SetMapIndex(reflect.ValueOf(unistring.String(name)), reflect.ValueOf(func(vm *goja.Runtime) goja.Value {
 		property := original(vm)
-		value := field(reflect.ValueOf(property), "value").Addr().Interface().(*goja.Value)
+		value := native.Field(reflect.ValueOf(property), "value").Addr().Interface().(*goja.Value)
 		*value = mend(vm, *value)
 		return property
 	}))
-}
-
-// field opens an unexported field of the struct that pointer points to.
-func field(pointer reflect.Value, name string) reflect.Value {
-	hidden := pointer.Elem().FieldByName(name)
-	return reflect.NewAt(hidden.Type(), hidden.Addr().UnsafePointer()).Elem()
 }
