@@ -17,10 +17,11 @@ import (
 
 // Hooks are a script's only view of the world.
 type Hooks struct {
-	Now      func() int64 // the journalled clock, in milliseconds since the epoch
-	Started  int64        // what Now gave when the script began
-	Random   func([]byte) // fills its argument from the secret seed
-	SetTimer func(ms float64, fire func())
+	Now          func() int64 // the journalled clock, in milliseconds since the epoch
+	Started      int64        // what Now gave when the script began
+	Random       func([]byte) // fills its argument from the secret seed
+	SetTimer     func(ms float64, fire func())
+	CaptureStack func(*goja.Object) // gives its argument a stack property
 }
 
 // Setup changes goja and the local time zone for the whole process.

@@ -1,6 +1,7 @@
 package builtins
 
 import (
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -11,39 +12,51 @@ import (
 	"github.com/fermata/fermata/sandbox/internal/builtins/native"
 )
 
-// mendDate returns a Date class whose constructor reads strings as Date.parse does.
-func mendDate(vm *goja.Runtime, standard goja.Value) goja.Value {
-	class := standard.ToObject(vm)
-	dates := class.Get("prototype").ToObject(vm)
-	construct, _ := goja.AssertConstructor(class)
-	mended := vm.ToValue(vm.NewProxy(class, &goja.ProxyTrapConfig{
-		Construct: func(_ *goja.Object, args []goja.Value, newTarget *goja.Object) *goja.Object {
-			if len(args) == 1 && goja.IsString(args[0]) {
-				args = []goja.Value{parsable(vm, args[0])}
-			}
-			date, err := construct(newTarget, args...)
-			native.Check(err)
-			return date
-		},
-	}))
-	native.Define(dates, "constructor", mended)
-	// goja's instanceof cannot see through a proxy.
-	inherits := native.Body(dates.Get("isPrototypeOf"))
-	hasInstance := native.Function(vm, "[Symbol.hasInstance]", func(call goja.FunctionCall) goja.Value {
-		return inherits(goja.FunctionCall{This: call.This.ToObject(vm).Get("prototype"), Arguments: call.Arguments})
+// mendDate makes the constructor read strings as Date.parse does.
+func mendDate(vm *goja.Runtime, class *goja.Object) {
+	native.Intercept(class, func(args []goja.Value, standard native.Maker) goja.Value {
+		if len(args) == 1 && goja.IsString(args[0]) {
+			args = []goja.Value{parsable(vm, args[0])}
+		}
+		return standard(args)
 	})
-	native.Check(class.DefineDataPropertySymbol(goja.SymHasInstance, hasInstance, goja.FLAG_FALSE, goja.FLAG_FALSE, goja.FLAG_FALSE))
-	return mended
 }
 
 // parsable steers round goja's date parser where it parts from V8's. It refuses a lower-case t or z,
-// and finds a date in a timestamp or in a code such as "Q3 2024".
+// and finds a date in a timestamp, in a code such as "Q3 2024", and in "0000-00-00".
 func parsable(vm *goja.Runtime, value goja.Value) goja.Value {
 	text := strings.ToUpper(value.String())
-	if at := strings.IndexAny(text, digits); at >= 0 && (endsInCode(text[:at]) || startsWithTimestamp(text[at:])) {
+	at := strings.IndexAny(text, digits)
+	if at >= 0 && (endsInCode(text[:at]) || startsWithTimestamp(text[at:]) || startsWithTwoYears(text[at:])) {
 		text = ""
 	}
-	return vm.ToValue(text)
+	return vm.ToValue(spaceBeforeOffset(text))
+}
+
+// spaceBeforeOffset keeps goja from taking the sign in "2024-01-05 10:00-05:00" for a separator.
+func spaceBeforeOffset(text string) string {
+	colon := strings.IndexByte(text, ':')
+	if colon < 0 || strings.HasSuffix(strings.TrimRight(text[:colon], digits), "T") {
+		return text
+	}
+	rest := strings.TrimLeft(text[colon:], digits+":.,")
+	if !strings.HasPrefix(rest, "-") {
+		return text
+	}
+	return text[:len(text)-len(rest)] + " " + rest
+}
+
+// startsWithTwoYears reports whether two numbers of a date such as "2024/01/45" can be neither day nor month.
+func startsWithTwoYears(text string) bool {
+	const separators = "-/."
+	date := text[:len(text)-len(strings.TrimLeft(text, digits+separators))]
+	years := 0
+	for field := range strings.FieldsFuncSeq(date, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+		if n, _ := strconv.Atoi(field); n < 1 || n > 31 {
+			years++
+		}
+	}
+	return years > 1
 }
 
 const digits = "0123456789"

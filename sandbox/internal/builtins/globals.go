@@ -17,6 +17,7 @@ var scripted = []struct{ module, globals string }{
 	{"clone", "structuredClone"},
 	{"events", "AbortController AbortSignal Event EventTarget"},
 	{"exception", "DOMException"},
+	{"generator", "__asyncGenerator"},
 	{"performance", "performance"},
 	{"url", "URL URLSearchParams"},
 }
@@ -28,6 +29,7 @@ func completeGlobals(globals template) {
 			globals.add(name, "globalThis", func(vm *goja.Runtime) goja.Value { return realmOf(vm).module(script.module).Get(name) })
 		}
 	}
+	globals.add("global", "globalThis", func(vm *goja.Runtime) goja.Value { return vm.GlobalObject() })
 	globals.add("Intl", "globalThis", func(vm *goja.Runtime) goja.Value { return intl.Namespace(vm, realmOf(vm).hooks.Now) })
 
 	extend := func(name string, add func(*goja.Runtime, *goja.Object)) {
@@ -37,10 +39,10 @@ func completeGlobals(globals template) {
 		})
 	}
 	extend("Array", addFromAsync)
+	extend("Date", mendDate)
 	extend("Error", addCaptureStackTrace)
-	extend("RegExp", refuseLegacyMatches)
+	extend("RegExp", mendRegExp)
 	extend("Symbol", addDisposeSymbols)
-	globals.change("Date", mendDate)
 }
 
 func addFromAsync(vm *goja.Runtime, class *goja.Object) {
@@ -55,26 +57,9 @@ func addCaptureStackTrace(vm *goja.Runtime, class *goja.Object) {
 		if !ok {
 			panic(vm.NewTypeError("Invalid argument %s", call.Argument(0)))
 		}
-		var stack goja.StringBuilder
-		describe := class.Get("prototype").ToObject(vm).Get("toString")
-		stack.WriteString(native.String(vm, native.Call(vm, describe, "call", target)))
-		for _, frame := range vm.CaptureCallStack(0, nil)[1:] {
-			stack.WriteUTF8String("\n\tat ")
-			frame.WriteToValueBuilder(&stack)
-		}
-		native.Define(target, "stack", stack.String())
+		realmOf(vm).hooks.CaptureStack(target)
 		return goja.Undefined()
 	})
-}
-
-// refuseLegacyMatches makes RegExp.$1 and its kin throw. In goja they would be undefined.
-func refuseLegacyMatches(vm *goja.Runtime, class *goja.Object) {
-	refuse := native.Function(vm, "get", func(goja.FunctionCall) goja.Value {
-		panic(vm.NewTypeError("RegExp.$1 and the like are not supported; use the array that match or exec returns"))
-	})
-	for name := range strings.FieldsSeq("$1 $2 $3 $4 $5 $6 $7 $8 $9 $_ $& $+ $` $' input lastMatch lastParen leftContext rightContext") {
-		native.Check(class.DefineAccessorProperty(name, refuse, nil, goja.FLAG_TRUE, goja.FLAG_FALSE))
-	}
 }
 
 // addDisposeSymbols uses the registered symbols that esbuild's form of `using` falls back on.

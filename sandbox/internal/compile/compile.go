@@ -40,7 +40,8 @@ type plan struct {
 
 // A Program evaluates to a promise of the script's result.
 type Program struct {
-	Code *goja.Program
+	Code           *goja.Program
+	NeedsThrowHook bool // see [ThrowHook]
 
 	source    string
 	plan      plan
@@ -107,6 +108,7 @@ func (p *Program) build(decide bool) error {
 			return err
 		}
 	}
+	p.mend(tree, code)
 	returnResult(body, p.plan.Entry)
 	p.Code, err = goja.CompileAST(tree, false)
 	return err
@@ -115,8 +117,9 @@ func (p *Program) build(decide bool) error {
 // unwrap returns the wrapper's body, or nil if a stray brace let the script out of it.
 func unwrap(tree *ast.Program) *ast.BlockStatement {
 	for i, statement := range tree.Body {
-		if _, isHelper := statement.(*ast.VariableStatement); isHelper {
-			continue // esbuild puts these first
+		switch statement.(type) {
+		case *ast.VariableStatement, *ast.LexicalDeclaration:
+			continue // esbuild puts its helpers first
 		}
 		last, ok := statement.(*ast.ExpressionStatement)
 		if !ok || i < len(tree.Body)-1 {

@@ -131,8 +131,8 @@ var importStatement = sync.OnceValue(func() *regexp.Regexp {
 
 // rejected reports a syntax error at an offset of the source.
 func (p *Program) rejected(message string, offset int) *protocol.Error {
-	failure := syntaxError(message, "")
 	before, after := p.source[:offset], p.source[offset:]
+	failure := syntaxError(message, syntaxHint(message, before, after))
 	if strings.HasPrefix(after, "import ") || importStatement().MatchString(before) {
 		failure = syntaxError("a script cannot import anything", ModuleHint)
 	} else if strings.TrimSpace(after) == "" || strings.HasPrefix(message, `Expected ")"`) && strings.HasPrefix(after, "}") {
@@ -141,4 +141,21 @@ func (p *Program) rejected(message string, offset int) *protocol.Error {
 	lines := splitLines(before)
 	p.Point(failure, Position{Line: len(lines), Column: width(lines[len(lines)-1]) + 1})
 	return failure
+}
+
+// syntaxHint knows the usual slips, from the text on each side of where the parser stopped.
+func syntaxHint(message, before, after string) string {
+	switch {
+	case strings.HasPrefix(message, `"await" can only be used`):
+		return "Mark the function async. To map with it, use: await Promise.all(items.map(async item => ...))"
+	case strings.HasSuffix(message, "has already been declared"):
+		return "Rename one of the two."
+	case strings.HasSuffix(before, `\`) && strings.HasPrefix(after, "n"):
+		return `The script is escaped twice. Send real line breaks, not the two characters \n.`
+	case strings.HasSuffix(before, "namespace "):
+		return "TypeScript namespaces are not supported. Use an object, and leave out the declarations of api."
+	case strings.Contains(before+after, "\n```"):
+		return "Send only the JavaScript or TypeScript, with no prose around it. Inside a template literal, escape each backtick."
+	}
+	return ""
 }

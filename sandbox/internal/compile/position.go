@@ -29,6 +29,17 @@ func (p *Program) Locate(stack []goja.StackFrame) Position {
 	return Position{}
 }
 
+// CallsSuper reports whether a place is a constructor's call of super.
+func (p *Program) CallsSuper(at Position) bool {
+	if at.Line == 0 {
+		return false
+	}
+	line := utf16.Encode([]rune(p.sourceLines()[at.Line-1]))
+	column := min(at.Column-1, len(line))
+	before, after := string(utf16.Decode(line[:column])), string(utf16.Decode(line[column:]))
+	return strings.HasSuffix(before, "super") || strings.HasPrefix(after, "super(")
+}
+
 // original maps a line and a byte column of the compiled code back to the source.
 func (p *Program) original(line, column int) Position {
 	mapped := p.plan.Map != ""

@@ -17,22 +17,26 @@ type variable struct {
 func variables(body []ast.Statement) []variable {
 	var all []variable
 	for _, statement := range body {
-		var bindings []*ast.Binding
-		switch s := statement.(type) {
-		case *ast.FunctionDeclaration:
+		if s, ok := statement.(*ast.FunctionDeclaration); ok {
 			all = append(all, variable{s.Function.Name, s.Function, s})
-		case *ast.LexicalDeclaration:
-			bindings = s.List
-		case *ast.VariableStatement:
-			bindings = s.List
 		}
-		for _, b := range bindings {
+		for _, b := range bindings(statement) {
 			if name, ok := b.Target.(*ast.Identifier); ok {
 				all = append(all, variable{name, b.Initializer, statement})
 			}
 		}
 	}
 	return all
+}
+
+func bindings(s ast.Statement) []*ast.Binding {
+	switch s := s.(type) {
+	case *ast.LexicalDeclaration:
+		return s.List
+	case *ast.VariableStatement:
+		return s.List
+	}
+	return nil
 }
 
 func findVariable(body []ast.Statement, name string) (variable, bool) {
@@ -153,11 +157,13 @@ func isAction(s ast.Statement) bool {
 	return true
 }
 
-// awaits reports whether a declaration does work of its own, as in: const x = await f().
+// awaits reports whether a declaration does work of its own, as in: const { id } = await f().
 func awaits(s ast.Statement) bool {
-	return slices.ContainsFunc(variables([]ast.Statement{s}), func(v variable) bool {
-		_, ok := v.value.(*ast.AwaitExpression)
-		return ok
+	return slices.ContainsFunc(bindings(s), func(b *ast.Binding) bool {
+		return parameters(b.Initializer) == nil && contains(b, func(n ast.Node) bool {
+			_, ok := n.(*ast.AwaitExpression)
+			return ok
+		})
 	})
 }
 

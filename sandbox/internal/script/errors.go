@@ -2,7 +2,6 @@ package script
 
 import (
 	"container/list"
-	"strings"
 
 	"github.com/dop251/goja"
 
@@ -14,11 +13,13 @@ import (
 
 // thrown keeps track of errors: those that we made, and rejections that nobody has handled.
 type thrown struct {
-	constructor goja.Value // Error
+	constructor goja.Value    // Error
+	heading     goja.Callable // Error.prototype.toString
 	// ours lets an uncaught error keep its code, in a way that no script can imitate.
 	ours      map[*goja.Object]origin
 	unhandled list.List // of *rejection, oldest first
 	byPromise map[*goja.Promise]*list.Element
+	latest    throw
 }
 
 type origin struct {
@@ -31,8 +32,10 @@ type rejection struct {
 	problem *protocol.Error // once described
 }
 
-func (t *thrown) track(promise *goja.Promise, operation goja.PromiseRejectionOperation) {
+func (r *Runtime) trackRejection(promise *goja.Promise, operation goja.PromiseRejectionOperation) {
+	t := &r.errors
 	if operation == goja.PromiseRejectionReject {
+		r.noteThrow(promise.Result())
 		if t.byPromise == nil {
 			t.byPromise = map[*goja.Promise]*list.Element{}
 		}
@@ -61,6 +64,7 @@ func (t *thrown) undescribed() *rejection {
 // newError makes the Error that a failed call throws.
 func (r *Runtime) newError(problem *protocol.Error, at compile.Position) *goja.Object {
 	object := values.Must(r.vm.New(r.errors.constructor, r.vm.ToValue(problem.Message)))
+	r.setStack(object, stackLine("", at))
 	set(object, "code", r.vm.ToValue(string(problem.Code)))
 	if problem.Hint != "" {
 		set(object, "hint", r.vm.ToValue(problem.Hint))
@@ -88,6 +92,7 @@ func (r *Runtime) describe(value goja.Value, stack []goja.StackFrame) *protocol.
 	if isOurs {
 		*problem = *cause.problem
 	}
+	at := r.originOf(value, stack) // first, as reading the value may throw another
 	if r.vm.Try(func() { problem.Name, problem.Message = r.nameAndMessage(value) }) != nil {
 		problem.Message = "the script threw a value that cannot be read"
 	}
@@ -96,13 +101,13 @@ func (r *Runtime) describe(value goja.Value, stack []goja.StackFrame) *protocol.
 		r.program.Point(problem, cause.at)
 		return problem
 	}
-	if object != nil && object.ClassName() == "Error" {
-		stack = r.vm.Try(func() { panic(object) }).Stack() // goja's only way to where an Error was made
-	}
-	r.program.Point(problem, r.program.Locate(stack))
-	if problem.Hint = hint(problem); problem.Name == "TypeError" {
-		r.blameMiss(problem)
-	}
+	r.program.Point(problem, at)
+	r.explain(problem)
+	r.vm.Try(func() {
+		if cause := values.Get(value, "cause"); isError(value) && !goja.IsUndefined(cause) {
+			problem.Message += " (caused by " + r.text(cause) + ")"
+		}
+	})
 	return problem
 }
 
@@ -113,39 +118,6 @@ func (r *Runtime) nameAndMessage(value goja.Value) (name, message string) {
 		}
 	}
 	return "", r.values.Format([]goja.Value{value}, wire.MaxTextBytes)
-}
-
-func hint(problem *protocol.Error) string {
-	if missing, ok := strings.CutSuffix(problem.Message, " is not defined"); ok && problem.Name == "ReferenceError" {
-		return missingGlobalHint(missing)
-	}
-	switch {
-	case strings.HasPrefix(problem.Message, "Dynamic require of"): // what esbuild makes of import() and require()
-		return compile.ModuleHint
-	case problem.Name == "TypeError" && strings.Contains(problem.Message, "BigInt"):
-		return "An integer past 2^53 arrives as a BigInt. Return it or pass it to a tool as it is, or convert it with String()."
-	}
-	return ""
-}
-
-func missingGlobalHint(name string) string {
-	switch name {
-	case "fetch", "XMLHttpRequest", "WebSocket", "axios", "Request", "Headers":
-		return "Scripts have no network. Call a tool instead: await api.<source>.<tool>(args). Object.keys(api) lists the sources."
-	case "require", "fs", "path", "os", "__dirname", "__filename", "Deno", "Bun":
-		return compile.ModuleHint
-	case "module", "exports":
-		return "A script is not a module. Use return to give its result."
-	case "process":
-		return "Scripts have no process or environment. Their input is in context."
-	case "window", "document", "localStorage", "navigator":
-		return "Scripts do not run in a browser. Tools are at api.<source>.<tool>(args)."
-	case "print", "echo":
-		return "Scripts are JavaScript or TypeScript. Use return to give a result, and console.log for notes."
-	case "sleep", "delay":
-		return "To sleep, use: await new Promise(r => setTimeout(r, ms))"
-	}
-	return "Declare it first. Scripts are JavaScript or TypeScript, and call tools as in: return await api.<source>.<tool>(args)"
 }
 
 // clipped returns a copy of problem that is fit to send.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/dop251/goja"
 
+	"github.com/fermata/fermata/sandbox/internal/compile"
 	"github.com/fermata/fermata/sandbox/internal/values"
 )
 
@@ -28,6 +29,7 @@ func (r *Runtime) prepareGlobals() {
 		r.callable("setImmediate", r.setImmediate), r.callable("clearImmediate", r.clearTimer),
 	}
 	r.errors.constructor = r.vm.Get("Error")
+	r.errors.heading, _ = goja.AssertFunction(values.Get(values.Get(r.errors.constructor, "prototype"), "toString"))
 	r.vm.Get("Promise") // goja builds it on first use, which every script makes
 	r.speedUpJSON()
 }
@@ -35,6 +37,9 @@ func (r *Runtime) prepareGlobals() {
 func (r *Runtime) installGlobals() {
 	for _, g := range r.globals {
 		r.define(g)
+	}
+	if r.program.NeedsThrowHook {
+		r.define(r.callable(compile.ThrowHook, r.throwHook))
 	}
 }
 

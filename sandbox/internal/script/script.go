@@ -64,7 +64,7 @@ func New(server Server) *Runtime {
 	r := &Runtime{server: server, vm: vm, values: values.NewRealm(vm)}
 	vm.SetTimeSource(func() time.Time { return time.UnixMilli(r.clock) })
 	vm.SetRandSource(r.random.float)
-	vm.SetPromiseRejectionTracker(r.errors.track)
+	vm.SetPromiseRejectionTracker(r.trackRejection)
 	r.enter, _ = goja.AssertFunction(vm.ToValue(func(goja.FunctionCall) goja.Value {
 		r.task()
 		return goja.Undefined()
@@ -118,9 +118,13 @@ func (r *Runtime) start(script *wire.Script) {
 	r.clock, r.context, r.random.sources = script.Clock, script.Context, script.Draws
 	builtins.Install(r.vm, builtins.Hooks{
 		Now: func() int64 { return r.clock }, Started: script.Clock, Random: r.random.fill,
-		SetTimer: func(ms float64, fire func()) { r.setTimer(&timer{fire: fire}, ms) },
+		SetTimer:     func(ms float64, fire func()) { r.setTimer(&timer{fire: fire}, ms) },
+		CaptureStack: r.captureStack,
 	})
 	r.installGlobals()
+	if mayReadStacks(script.Source) {
+		r.traceErrors()
+	}
 	r.turn(func() { r.result = values.Must(r.vm.RunProgram(r.program.Code)).Export().(*goja.Promise) })
 	if script.Compiled == nil && r.calls.made > 0 {
 		r.server.Add(&wire.Compiled{Data: r.program.Save()})

@@ -23,3 +23,5 @@ interface Host {
 
 declare const DOMException: new (message: string, name: string) => Error;
 declare function queueMicrotask(callback: () => void): void;
+/** esbuild's mark for an await: the value, and whether it is a step of `yield*`. */
+declare const __await: new () => { 0: unknown; 1: unknown };

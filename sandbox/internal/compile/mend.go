@@ -1,0 +1,43 @@
+package compile
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/dop251/goja/ast"
+
+	"github.com/fermata/fermata/sandbox/internal/builtins"
+)
+
+// ThrowHook names a global function that a program passes a value through before it throws it,
+// since only an Error knows where it came from. No script can write this name.
+const ThrowHook = "<throw>"
+
+// mend edits the tree of code where goja or esbuild would give a wrong answer, or lose a position.
+func (p *Program) mend(tree *ast.Program, code string) {
+	if p.plan.Map != "" {
+		tree.Body = slices.DeleteFunc(tree.Body, isGeneratorDriver)
+	}
+	if strings.Count(code, "throw") == strings.Count(code, "throw new ") && !builtins.MayHoldSurrogates(code) {
+		return // which spares most scripts the walk
+	}
+	contains(tree.Body[len(tree.Body)-1], func(n ast.Node) bool {
+		switch n := n.(type) {
+		case *ast.RegExpLiteral:
+			n.Pattern = builtins.MendPattern(n.Pattern, n.Flags)
+		case *ast.ThrowStatement:
+			p.NeedsThrowHook = true
+			n.Argument = &ast.CallExpression{
+				Callee: &ast.Identifier{Name: ThrowHook, Idx: n.Throw}, ArgumentList: []ast.Expression{n.Argument},
+				LeftParenthesis: n.Throw, RightParenthesis: n.Throw,
+			}
+		}
+		return false
+	})
+}
+
+// isGeneratorDriver finds the helper of esbuild's for which [builtins] has a sound global.
+func isGeneratorDriver(s ast.Statement) bool {
+	_, found := findVariable([]ast.Statement{s}, "__asyncGenerator")
+	return found
+}

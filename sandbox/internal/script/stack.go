@@ -1,0 +1,98 @@
+package script
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dop251/goja"
+
+	"github.com/fermata/fermata/sandbox/internal/builtins/native"
+	"github.com/fermata/fermata/sandbox/internal/compile"
+	"github.com/fermata/fermata/sandbox/internal/values"
+)
+
+const maxStackLines = 10
+
+// mayReadStacks spares other scripts the cost of [Runtime.traceErrors].
+func mayReadStacks(source string) bool {
+	return strings.Contains(source, "stack") || strings.Contains(source, "getOwnProperty") || strings.Contains(source, "ownKeys")
+}
+
+// traceErrors gives each new Error a stack of submitted lines. goja's own holds offsets
+// into bytecode, which mean nothing to a script and could differ in a replay.
+func (r *Runtime) traceErrors() {
+	for class := range strings.FieldsSeq("Error AggregateError EvalError RangeError ReferenceError SyntaxError TypeError URIError") {
+		native.Intercept(r.vm.Get(class).(*goja.Object), func(args []goja.Value, standard native.Maker) goja.Value {
+			made := standard(args).(*goja.Object)
+			r.captureStack(made)
+			return made
+		})
+	}
+}
+
+func (r *Runtime) captureStack(target *goja.Object) {
+	var lines []string
+	for _, frame := range r.outsideConstructors(r.vm.CaptureCallStack(4*maxStackLines, nil)) {
+		if at := r.program.Locate([]goja.StackFrame{frame}); at.Line > 0 && len(lines) < maxStackLines {
+			lines = append(lines, stackLine(frame.FuncName(), at))
+		}
+	}
+	r.setStack(target, lines...)
+}
+
+func stackLine(function string, at compile.Position) string {
+	if function == "" || function == "<anonymous>" {
+		return fmt.Sprintf("\n    at script:%d:%d", at.Line, at.Column)
+	}
+	return fmt.Sprintf("\n    at %s (script:%d:%d)", function, at.Line, at.Column)
+}
+
+func (r *Runtime) setStack(target *goja.Object, lines ...string) {
+	heading := values.Must(r.errors.heading(target)).String()
+	native.Define(target, "stack", r.vm.ToValue(heading+strings.Join(lines, "")))
+}
+
+// outsideConstructors drops the frames in which the classes of an error were still making it.
+func (r *Runtime) outsideConstructors(stack []goja.StackFrame) []goja.StackFrame {
+	for len(stack) > 1 && (stack[0].SrcName() == "<native>" || r.program.CallsSuper(r.program.Locate(stack[:1]))) {
+		stack = stack[1:]
+	}
+	return stack
+}
+
+// A throw is the latest value other than an Error that the script threw, or rejected a promise with.
+type throw struct {
+	value goja.Value
+	at    compile.Position
+}
+
+func (t throw) is(value goja.Value) bool { return t.value != nil && t.value.SameAs(value) }
+
+// noteThrow keeps the first place of a value that is passed on from promise to promise.
+func (r *Runtime) noteThrow(value goja.Value) {
+	if !isError(value) && !r.errors.latest.is(value) {
+		r.errors.latest = throw{value, r.here()}
+	}
+}
+
+func (r *Runtime) throwHook(call goja.FunctionCall) goja.Value {
+	r.errors.latest = throw{} // the same value may come from another line
+	r.noteThrow(call.Argument(0))
+	return call.Argument(0)
+}
+
+// originOf returns where a thrown value came from. The stack is where, if nothing else can say.
+func (r *Runtime) originOf(value goja.Value, stack []goja.StackFrame) compile.Position {
+	if isError(value) {
+		stack = r.vm.Try(func() { panic(value) }).Stack() // goja's only way to where an Error was made
+		stack = r.outsideConstructors(stack)
+	} else if stack == nil && r.errors.latest.is(value) {
+		return r.errors.latest.at
+	}
+	return r.program.Locate(stack)
+}
+
+func isError(value goja.Value) bool {
+	object, ok := value.(*goja.Object)
+	return ok && object.ClassName() == "Error"
+}
