@@ -87,8 +87,13 @@ linters:
             - &textfile github.com/fermata/fermata/internal/textfile
         leaves:
           <<: *layer
-          files: ["${config-path}/{callbacks,internal/{audit,cache,catalog,identity,outbound,policy}}/**", "!$test"]
+          files: ["${config-path}/{callbacks,internal/{audit,cache,identity,outbound,policy}}/**", "!$test"]
           allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile]
+        catalog:
+          <<: *layer
+          files: ["${config-path}/internal/catalog/**", "!$test"]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile,
+            &catalog github.com/fermata/fermata/internal/catalog]
         sandbox:
           <<: *layer
           files: ["${config-path}/sandbox/**", "!$test"]
@@ -113,7 +118,7 @@ linters:
           files: ["${config-path}/internal/engine/**", "!$test"]
           allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile, *sandbox, *journal,
             &callbacks github.com/fermata/fermata/callbacks,
-            &catalog github.com/fermata/fermata/internal/catalog,
+            *catalog,
             github.com/fermata/fermata/internal/audit,
             github.com/fermata/fermata/internal/cache,
             github.com/fermata/fermata/internal/policy]
