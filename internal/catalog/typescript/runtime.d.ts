@@ -1,0 +1,57 @@
+/** The object that the request passed, or {}. */
+declare const context: { [name: string]: any };
+declare const atp: {
+
+  llm: {
+    /** Asks the client's model. Other options, such as context, reach it as they are. */
+    call(request: string | { prompt: string; systemPrompt?: string; model?: string; temperature?: number; maxTokens?: number; [option: string]: unknown }): Promise<string>;
+    /** Gives a value that fits the JSON Schema, or throws INVALID_ANSWER. */
+    extract<T = any>(request: { prompt: string; schema: object; [option: string]: unknown }): Promise<T>;
+    /** Gives one of the categories, or throws INVALID_ANSWER. */
+    classify<C extends string>(request: { text: string; categories: readonly C[]; [option: string]: unknown }): Promise<C>;
+  };
+
+  approval: {
+    /** Asks a person. A refusal is a value, not an error. Tools that need approval ask by themselves. */
+    request(message: string, context?: unknown): Promise<{ approved: boolean; reason?: string; response?: any }>;
+  };
+
+  embedding: {
+    /** Stores a text's vector until the script ends, and gives its id. */
+    embed(text: string, metadata?: object): Promise<string>;
+    embed(texts: readonly string[], metadata?: object): Promise<string[]>;
+    /** Finds the nearest stored texts, the best first; 5 by default. filter compares metadata. */
+    search(query: string, options?: { topK?: number; minSimilarity?: number; filter?: object; collection?: string }): Promise<{ id: string; text: string; similarity: number; metadata?: any }[]>;
+    /** The cosine of two vectors, each given as itself or by its id. */
+    similarity(a: readonly number[] | string, b: readonly number[] | string): number;
+    getAll(): { id: string; text: string; embedding: number[]; metadata?: any }[];
+    count(): number;
+  };
+
+  cache: {
+    /** Reads what this or an earlier script stored. */
+    get<T = any>(key: string): Promise<T | null>;
+    /** Keeps JSON, for 600 seconds by default. */
+    set(key: string, value: unknown, seconds?: number): Promise<void>;
+    has(key: string): Promise<boolean>;
+    delete(key: string): Promise<void>;
+    clear(): Promise<void>;
+  };
+
+  tools: {
+    /** Finds tools, the best first. A name is what follows "api.". */
+    search(query: string, options?: { source?: string; limit?: number }): Promise<{ tools: { name: string; description: string; operationType: string; score?: number }[] }>;
+    /** Declares tools such as "shop.refund", or whole sources. */
+    describe(names: readonly string[]): Promise<{ typescript: string }>;
+    list(source?: string, options?: { limit?: number; cursor?: string }): Promise<{ tools: { name: string; description: string; operationType: string }[]; nextCursor?: string }>;
+  };
+
+  log: { [level in "trace" | "debug" | "info" | "warn" | "error" | "fatal"]: (...values: unknown[]) => void };
+
+  progress: {
+    /** fraction is from 0 to 1. */
+    report(message: string, fraction?: number): void;
+    report(progress: { current: number; total: number; message?: string; metadata?: unknown }): void;
+  };
+
+};
