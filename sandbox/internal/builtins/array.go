@@ -8,25 +8,68 @@ import (
 	"github.com/fermata/fermata/sandbox/internal/builtins/native"
 )
 
-// recounting mends pop and shift, which leave goja's count of an array's items too high.
-// The array would then lose every fast path, and emptying a queue of 20,000 would take many seconds.
-func recounting(sample *goja.Object) mender {
+// An array is the inside of one of goja's.
+type array struct {
+	items     *[]goja.Value // nil at a hole
+	length    *uint32
+	count     *int // of items that are not holes
+	irregular *int // items with attributes of their own, as in a frozen array
+}
+
+// An arrayOpener reports false for any value but an ordinary array.
+type arrayOpener func(goja.Value) (array, bool)
+
+// newArrayOpener looks up the fields once, since arrays are opened in tight loops.
+func newArrayOpener(sample *goja.Object) arrayOpener {
 	arrayType := native.Inside(sample).Type()
-	self, _ := reflect.TypeFor[goja.Object]().FieldByName("self")
-	items, _ := arrayType.Elem().FieldByName("values")
-	count, _ := arrayType.Elem().FieldByName("objCount")
-	return func(_ *goja.Runtime, standard native.Func) native.Func {
-		return func(call goja.FunctionCall) goja.Value {
-			removed := standard(call)
-			object, isObject := call.This.(*goja.Object)
-			if !isObject {
-				return removed
-			}
-			if array := reflect.ValueOf(object).Elem().FieldByIndex(self.Index).Elem(); array.Type() == arrayType {
-				counted := (*int)(array.Elem().FieldByIndex(count.Index).Addr().UnsafePointer())
-				*counted = min(*counted, array.Elem().FieldByIndex(items.Index).Len())
-			}
-			return removed
+	index := func(t reflect.Type, name string) int {
+		field, _ := t.Elem().FieldByName(name)
+		return field.Index[0]
+	}
+	self := index(reflect.TypeOf(sample), "self")
+	items, length := index(arrayType, "values"), index(arrayType, "length")
+	count, irregular := index(arrayType, "objCount"), index(arrayType, "propValueCount")
+	return func(value goja.Value) (array, bool) {
+		object, isObject := value.(*goja.Object)
+		if !isObject {
+			return array{}, false
 		}
+		inside := reflect.ValueOf(object).Elem().Field(self).Elem()
+		if inside.Type() != arrayType {
+			return array{}, false
+		}
+		a := inside.Elem()
+		return array{
+			items: (*[]goja.Value)(a.Field(items).Addr().UnsafePointer()), length: (*uint32)(a.Field(length).Addr().UnsafePointer()),
+			count: (*int)(a.Field(count).Addr().UnsafePointer()), irregular: (*int)(a.Field(irregular).Addr().UnsafePointer()),
+		}, true
+	}
+}
+
+// shift takes constant time. goja moves each item by way of its property, so that emptying
+// a queue of 20,000 would take many seconds.
+func (open arrayOpener) shift(_ *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		a, ok := open(call.This)
+		if !ok || *a.count == 0 || *a.count != len(*a.items) || *a.count != int(*a.length) || *a.irregular > 0 || (*a.items)[0] == nil {
+			return standard(call)
+		}
+		first := (*a.items)[0]
+		(*a.items)[0], *a.items = nil, (*a.items)[1:]
+		*a.length--
+		*a.count--
+		return first
+	}
+}
+
+// pop counts the item that it removes. goja does not, and then misjudges whether the array has holes.
+func (open arrayOpener) pop(_ *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		a, ok := open(call.This)
+		if !ok || *a.irregular > 0 || *a.length == 0 || int(*a.length) > len(*a.items) || (*a.items)[*a.length-1] == nil {
+			return standard(call)
+		}
+		*a.count--
+		return standard(call)
 	}
 }

@@ -27,13 +27,17 @@ func overrideMethods(vm *goja.Runtime) {
 	prototypeOf := func(primitive any) *goja.Object { return vm.ToValue(primitive).ToObject(vm).Prototype() }
 
 	arrays := vm.NewArray().Prototype()
-	override(arrays, "pop", recounting(vm.NewArray()))
-	override(arrays, "shift", recounting(vm.NewArray()))
+	opener := newArrayOpener(vm.NewArray())
+	override(arrays, "pop", opener.pop)
+	override(arrays, "shift", opener.shift)
 	override(arrays, "sort", sortThen(overwrite))
 	override(arrays, "toSorted", sortThen(newArray))
 	override(arrays, "toLocaleString", formatItems)
 
 	texts := prototypeOf("")
+	for _, name := range []string{"match", "matchAll", "search"} {
+		override(texts, name, mendPatternArgument)
+	}
 	override(texts, "localeCompare", localeCompare)
 	override(texts, "toLocaleLowerCase", changeCase(unicode.TurkishCase.ToLower))
 	override(texts, "toLocaleUpperCase", changeCase(unicode.TurkishCase.ToUpper))

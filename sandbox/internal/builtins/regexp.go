@@ -57,21 +57,31 @@ func MayHoldSurrogates(text string) bool {
 func mendRegExp(vm *goja.Runtime, class *goja.Object) {
 	refuseLegacyMatches(vm, class)
 	native.Intercept(class, func(args []goja.Value, standard native.Maker) goja.Value {
-		call := goja.FunctionCall{Arguments: args}
-		pattern, isText := call.Argument(0).(goja.String)
-		if !isText {
-			return standard(args)
-		}
-		flags := ""
-		if goja.IsString(call.Argument(1)) {
-			flags = call.Argument(1).String()
-		}
-		if mended := MendPattern(pattern.String(), flags); mended != pattern.String() {
-			args = slices.Clone(args)
-			args[0] = vm.ToValue(mended)
-		}
-		return standard(args)
+		return standard(withMendedPattern(vm, goja.FunctionCall{Arguments: args}))
 	})
+}
+
+// mendPatternArgument is for the methods that make a regular expression of a string.
+func mendPatternArgument(vm *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		call.Arguments = withMendedPattern(vm, call)
+		return standard(call)
+	}
+}
+
+// withMendedPattern returns the arguments of a call that takes a pattern and its flags.
+func withMendedPattern(vm *goja.Runtime, call goja.FunctionCall) []goja.Value {
+	if !goja.IsString(call.Argument(0)) {
+		return call.Arguments
+	}
+	pattern, flags := call.Argument(0).String(), ""
+	if goja.IsString(call.Argument(1)) {
+		flags = call.Argument(1).String()
+	}
+	if mended := MendPattern(pattern, flags); mended != pattern {
+		return slices.Concat([]goja.Value{vm.ToValue(mended)}, call.Arguments[1:])
+	}
+	return call.Arguments
 }
 
 // refuseLegacyMatches makes RegExp.$1 and its kin throw. In goja they would be undefined.
