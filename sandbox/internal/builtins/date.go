@@ -23,14 +23,22 @@ func mendDate(vm *goja.Runtime, class *goja.Object) {
 }
 
 // parsable steers round goja's date parser where it parts from V8's. It refuses a lower-case t or z,
-// and finds a date in a timestamp, in a code such as "Q3 2024", and in "0000-00-00".
+// and the \r at the end of a line of CSV, but finds a date in a timestamp,
+// in a code such as "Q3 2024", and in "0000-00-00".
 func parsable(vm *goja.Runtime, value goja.Value) goja.Value {
-	text := strings.ToUpper(value.String())
+	text := strings.Map(upperOrSpace, value.String())
 	at := strings.IndexAny(text, digits)
 	if at >= 0 && (endsInCode(text[:at]) || startsWithTimestamp(text[at:]) || startsWithTwoYears(text[at:])) {
 		text = ""
 	}
 	return vm.ToValue(spaceBeforeOffset(text))
+}
+
+func upperOrSpace(r rune) rune {
+	if unicode.IsSpace(r) {
+		return ' '
+	}
+	return unicode.ToUpper(r)
 }
 
 // spaceBeforeOffset keeps goja from taking the sign in "2024-01-05 10:00-05:00" for a separator.
