@@ -195,9 +195,7 @@ func (c *Client) Cancel(ctx context.Context, id string) (*protocol.Execution, er
 
 // List returns a page of executions, newest first.
 func (c *Client) List(ctx context.Context, params protocol.ListParams) (*protocol.ExecutionPage, error) {
-	return retry(ctx, c, isDisconnected, func() (*protocol.ExecutionPage, error) {
-		return call[protocol.ExecutionPage](ctx, c, protocol.MethodList, params)
-	})
+	return read[protocol.ExecutionPage](ctx, c, protocol.MethodList, params)
 }
 
 // Close ends the connection, and cancels the contexts of handlers at work. Executions carry

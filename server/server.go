@@ -108,7 +108,7 @@ func New(config Config) (_ *Server, err error) {
 			Memory: limits.Memory, LLMCalls: limits.LLMCalls, Calls: limits.Calls,
 		},
 	})
-	s.rpc = rpc.New(rpc.Options{Engine: s.engine, Identity: s.identity, Sessions: s.store, Logger: s.logger})
+	s.rpc = rpc.New(rpc.Options{Engine: s.engine, Identity: s.identity, Logger: s.logger})
 	return s, nil
 }
 
@@ -153,7 +153,6 @@ func (s *Server) Connect(options client.Options) *client.Client {
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.shutdown.Do(func() {
 		close(s.draining)
-		s.rpc.Drain()
 		err := s.engine.Shutdown(ctx)
 		s.rpc.Close()
 		s.shutdownErr = errors.Join(err, s.release())

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/fermata/fermata/internal/audit"
+	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/journal"
 	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/sandbox"
@@ -66,10 +67,13 @@ func (l *ledger) auditEvent(e *journal.Entry, position int) (protocol.AuditEvent
 		}
 	case e.Question != nil:
 		event.Type, event.Status = protocol.AuditCallbackOpened, string(e.Question.Type)
-		event.Detail = e.Question.ID + ": " + shorten(c.question.Title(), maxShownError)
+		event.Detail = e.Question.ID + ": " + shorten(redactText(c.question.Title()), maxShownError)
 	case e.Answer != nil:
 		event.Type, event.User = protocol.AuditCallbackAnswered, e.Answer.By
 		event.Status, event.Detail = describeAnswer(e.Answer)
+		if grant := e.Answer.Grant; grant != nil && len(grant.Arguments) > 0 {
+			event.Arguments = audit.Redact(codec.MustMarshal(grant.Arguments))
+		}
 	case e.Sent:
 		event.Type = protocol.AuditCallSent
 	case e.Result != nil && c == l.root:
@@ -79,6 +83,12 @@ func (l *ledger) auditEvent(e *journal.Entry, position int) (protocol.AuditEvent
 		event.Type, event.Status, event.Detail = protocol.AuditCallFinished, string(c.status()), describeResult(e.Result)
 	}
 	return event, event.Type != ""
+}
+
+// redactText treats what a script wrote as it would a string among arguments.
+func redactText(text string) (shown string) {
+	_ = codec.Unmarshal(audit.Redact(codec.MustMarshal(text)), &shown) // a string stays one
+	return shown
 }
 
 func describeAnswer(answer *journal.Answer) (status, detail string) {

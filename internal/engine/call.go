@@ -51,7 +51,7 @@ type question struct {
 	expired   bool
 
 	holder   *attachment // live
-	withdraw func()      // live: ends the holder's callback
+	withdraw func(error) // live: ends the holder's callback
 }
 
 // A grant is what is left of a [protocol.Grant].

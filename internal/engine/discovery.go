@@ -34,6 +34,7 @@ func (e *Engine) Tools(caller protocol.Caller, own []protocol.ToolDefinition, ru
 	if err != nil {
 		return Tools{}, err
 	}
+	e.options.Demand("")
 	return e.visible(all, caller, rules), nil
 }
 
@@ -66,6 +67,7 @@ func isDiscoveryOp(op sandbox.Op) bool { return strings.HasPrefix(string(op), "t
 
 // routeDiscovery serves atp.tools like any read, so that a replay sees what the script saw.
 func (x *execution) routeDiscovery(c *call) {
+	x.engine.options.Demand("")
 	op, tools := c.Op, x.visibleTools()
 	x.enqueue(c, &task{resumable: true, handler: func(ctx context.Context, call *protocol.Invocation) (json.RawMessage, error) {
 		value, err := tools.serve(ctx, op, call.Arguments)

@@ -83,6 +83,8 @@ type Options struct {
 	Shapes  Shapes                 // may be nil
 	Limits  Limits
 	Logger  *slog.Logger
+	// Demand, if set, is told that a source is waited for; "" stands for all. It does not block.
+	Demand func(source string)
 	// Name identifies this configuration across restarts. See [journal.Home].
 	Name string
 	// Passive is for a short-lived process, which adopts only the executions it is asked about.
@@ -93,6 +95,7 @@ type Options struct {
 type Engine struct {
 	options Options
 	policy  atomic.Pointer[policy.Policy]
+	steps   atomic.Int64 // under way, in all executions
 
 	mu       sync.Mutex
 	resident map[string]*execution
@@ -109,6 +112,9 @@ type Engine struct {
 func New(options Options) *Engine {
 	options.Limits = options.Limits.withDefaults()
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	if options.Demand == nil {
+		options.Demand = func(string) {}
+	}
 	e := &Engine{options: options, resident: map[string]*execution{}, adopting: map[string]chan struct{}{}}
 	e.SetPolicy(options.Policy)
 	e.idle, _ = lru.NewWithEvict(maxIdle, func(x *execution, _ struct{}) { // fails only if the size is 0
@@ -150,7 +156,9 @@ func (e *Engine) announce(phase *atomic.Bool) {
 }
 
 func (e *Engine) home() journal.Home {
-	return journal.Home{Name: e.options.Name, Sources: e.options.Catalog.Sources()}
+	home := journal.Home{Name: e.options.Name, Sources: e.options.Catalog.Sources()}
+	home.Policy, home.Modes = e.policy.Load().Terms()
+	return home
 }
 
 // house makes x resident. The caller then runs it or calls [Engine.evict].

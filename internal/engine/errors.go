@@ -24,7 +24,7 @@ var (
 
 func notFound(id string) *protocol.Error {
 	return protocol.Errorf(protocol.CodeNotFound, "there is no execution %.80q", id).
-		WithHint("Check the id with execution.list. Ended executions are removed after the retention period.")
+		WithHint("Check the id, and that the execution is this user's and on this server. Ended executions are removed after the retention period.")
 }
 
 func forbidden(caller protocol.Caller, permission protocol.Permission) *protocol.Error {

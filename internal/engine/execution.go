@@ -165,7 +165,7 @@ func (x *execution) stopWork() {
 	}
 	for _, q := range x.open {
 		if q.withdraw != nil {
-			q.withdraw()
+			q.withdraw(ErrLeftOpen)
 		}
 	}
 }

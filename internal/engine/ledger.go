@@ -189,7 +189,7 @@ func (l *ledger) closeQuestion(c *call) {
 		return
 	}
 	if q.withdraw != nil {
-		q.withdraw()
+		q.withdraw(nil)
 	}
 	c.question, q.Payload, q.holder = nil, nil, nil
 	l.open = remove(l.open, q)

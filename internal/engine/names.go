@@ -42,13 +42,15 @@ func (h scriptHost) Lookup(query sandbox.Query) sandbox.Names {
 
 // awaitSource waits for a source that is loading, unless the journal has the answer.
 func (h scriptHost) awaitSource(query sandbox.Query) {
-	if status, _ := h.x.tools.Status(query.Source); status.State != protocol.SourceLoading {
+	status, _ := h.x.tools.Status(query.Source)
+	if status.State != protocol.SourceLoading {
 		return
 	}
 	h.x.namesMu.Lock()
 	_, known := h.x.names[query]
 	h.x.namesMu.Unlock()
-	if !known {
+	if !known && h.x.start.Caller.CanUse(status.Name) {
+		h.x.engine.options.Demand(status.Name)
 		ctx, cancel := context.WithTimeout(h.r.stepContext, sourceWait)
 		defer cancel()
 		h.x.tools.Await(ctx, query.Source)

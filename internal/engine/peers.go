@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"slices"
 
 	"github.com/fermata/fermata/internal/journal"
@@ -64,7 +65,7 @@ func (x *execution) offer(q *question, to *attachment) {
 	if q.Type == protocol.CallbackTool {
 		x.markSent(q.call)
 	}
-	ctx, cancel := background()
+	ctx, cancel := context.WithCancelCause(context.Background())
 	q.holder, q.withdraw = to, cancel
 	from := *to.visit
 	x.outbox = append(x.outbox, func() {
@@ -73,7 +74,7 @@ func (x *execution) offer(q *question, to *attachment) {
 		}
 		q.call.withheld = false
 		go func() {
-			defer cancel()
+			defer cancel(nil)
 			answer, err := from.Peer.Callback(ctx, callback)
 			from.letters = []journal.Letter{{ID: q.id, By: from.Caller.User, Answer: answer}}
 			x.post(func() {

@@ -50,7 +50,7 @@ func (l *ledger) checkLetters(v *visit) error {
 	}
 	if expired > 0 && expired == len(v.letters) {
 		return protocol.Errorf(protocol.CodePauseExpired, "the callback expired before this answer came").
-			WithHint("The answer had no effect. See what the script did next with execution.get.")
+			WithHint("The answer had no effect. Look at the execution to see what the script did next.")
 	}
 	return nil
 }

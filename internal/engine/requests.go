@@ -17,7 +17,13 @@ import (
 type Client struct {
 	Caller protocol.Caller
 	Peer   Peer // nil unless the connection is live
+	// Services, if set, are its session's: what it takes in a resume or a get that names none.
+	Services *protocol.ClientServices
 }
+
+// ErrLeftOpen is the cause that ends a [Peer.Callback] whose answer is still wanted, by
+// whichever process has the execution next. Any other cause says that it was withdrawn.
+var ErrLeftOpen = errors.New("the execution has left this process")
 
 // A Peer is a connection on which the server can call the client. It must be comparable.
 type Peer interface {
@@ -44,7 +50,7 @@ func (e *Engine) Execute(ctx context.Context, from Client, config *protocol.Exec
 	if err != nil {
 		return nil, err
 	}
-	v := &visit{Client: from, deadline: deadlineIn(config.Wait), tag: config.Tag, starts: true}
+	v := &visit{Client: Client{Caller: from.Caller, Peer: from.Peer}, deadline: deadlineIn(config.Wait), tag: config.Tag, starts: true}
 	if err := e.house(x); err != nil {
 		return nil, err
 	}
@@ -152,7 +158,7 @@ func (e *Engine) Get(ctx context.Context, from Client, params *protocol.GetParam
 	if err := params.Validate(); err != nil {
 		return nil, err
 	}
-	v := &visit{Client: Client{Caller: from.Caller}, services: params.Services, deadline: deadlineIn(&params.Wait), wantsNews: true}
+	v := &visit{Client: Client{Caller: from.Caller, Services: from.Services}, services: params.Services, deadline: deadlineIn(&params.Wait), wantsNews: true}
 	view, err := e.visit(ctx, params.ExecutionID, v)
 	if err != nil || !params.Timeline {
 		return view, err

@@ -67,6 +67,9 @@ func (x *execution) route(c *call) {
 func (x *execution) routeTool(c *call) {
 	tool, found := x.tools.View(x.start.Caller, nil).Tool(c.Tool)
 	switch {
+	case c.delegated():
+		x.passUp(c)
+		return
 	case !found:
 		x.routeMissing(c)
 		return
@@ -105,12 +108,16 @@ func use(tool *catalog.Entry, caller protocol.Caller, rules *protocol.ToolRules)
 func (x *execution) decide(c *call, tool *catalog.Entry) (journal.Decision, *protocol.Gate) {
 	rules := x.engine.policy.Load()
 	used := use(tool, x.start.Caller, x.start.ToolRules)
-	verdict := rules.Decide(used, c.Args, c.marks)
+	inside, marks := tool.Destination == Inside, c.marks
+	if inside {
+		marks = nil
+	}
+	verdict := rules.Decide(used, c.Args, marks)
 	decision := journal.Decision{
 		Action: string(verdict.Action), Reason: verdict.Reason,
-		Write: tool.Metadata.Operation() != protocol.Read, Sensitive: rules.Sensitive(used),
+		Write: tool.Metadata.Operation() != protocol.Read && !inside, Sensitive: rules.Sensitive(used),
 	}
-	if decision.Write || verdict.Action == policy.Ask {
+	if decision.Write || verdict.Action == policy.Ask || inside {
 		decision.Destination = tool.Destination
 	}
 	if verdict.Action == policy.Block {

@@ -12,8 +12,12 @@ import (
 	"github.com/fermata/fermata/sandbox"
 )
 
-// maxCrashes is how many workers in a row may die under a script before it is blamed.
-const maxCrashes = 8
+const (
+	// maxCrashes is how many workers in a row may die under a script that runs alone before it is blamed.
+	maxCrashes = 8
+	// How long a script stands back after it lost its worker while others ran.
+	minStandBack, maxStandBack = 50 * time.Millisecond, 2 * time.Second
+)
 
 // A run is a program of the execution: its script, or a child.
 type run struct {
@@ -34,6 +38,7 @@ type run struct {
 	stepContext context.Context // which interrupt ends; the step's goroutine may read it
 	emitted     int             // events since the machine was started
 	crashes     int
+	crowdedAt   time.Time // when it first lost its worker while others ran, since its last step
 	notBefore   time.Time
 	meterOn     time.Time // zero while its time is free
 
@@ -86,6 +91,7 @@ func (x *execution) finishStep(r *run, s *step, machine Machine, outcome sandbox
 	r.progress.Spent += took
 	r.progress.Computed += took
 	r.progress.Steps, r.progress.Drawn, r.crashes = s.taken+1, max(r.progress.Drawn, outcome.Drawn), 0
+	r.crowdedAt = time.Time{}
 
 	fresh, failure := r.compare(outcome, s.machine == nil)
 	if failure != nil {
@@ -122,12 +128,28 @@ func (x *execution) stepFailed(r *run, err error) {
 	case r.call.result != nil, errors.Is(err, sandbox.ErrEvicted):
 	case protocol.CodeOf(err) == protocol.CodeStoreUnavailable:
 		r.notBefore = time.Now().Add(retryInterval)
+	case errors.Is(err, sandbox.ErrWorkerLost) && x.standBack(r):
 	case errors.Is(err, sandbox.ErrWorkerLost) && r.crashes < maxCrashes:
 		r.crashes++
 	default:
 		x.engine.options.Logger.Error("cannot run a script", "execution", x.id, "error", err)
 		x.conclude(r.call, journal.Result{Err: protocol.AsError(err, protocol.CodeSandboxCrashed)})
 	}
+}
+
+// standBack delays the replay of a script whose worker the pool may have taken to give its
+// memory to another. The delay doubles, and the waiting lasts as long as any script may run.
+func (x *execution) standBack(r *run) bool {
+	if x.engine.steps.Load() == 0 {
+		return false
+	}
+	now := time.Now()
+	if r.crowdedAt.IsZero() {
+		r.crowdedAt = now
+	}
+	waited := now.Sub(r.crowdedAt)
+	r.notBefore = now.Add(min(max(waited, minStandBack), maxStandBack))
+	return waited < x.engine.options.Limits.MaxTimeout
 }
 
 // compare checks a step's calls against the journal, and returns those that are new.

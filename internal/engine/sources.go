@@ -31,6 +31,7 @@ func (x *execution) routeMissing(c *call) {
 	down, now := x.unavailable(sourceOf(c.Tool)), time.Now()
 	if c.parkedUntil.IsZero() {
 		c.parkedUntil = now.Add(sourceWait)
+		x.engine.options.Demand(sourceOf(c.Tool))
 	}
 	switch {
 	case down == nil:

@@ -46,7 +46,9 @@ func (x *execution) startStep(r *run) {
 	r.machine, r.stepContext, r.interrupt = nil, ctx, cancel
 	go func() {
 		defer cancel()
+		x.engine.steps.Add(1)
 		machine, outcome, err := s.take(ctx, x, r)
+		x.engine.steps.Add(-1)
 		x.handBack(machine, func() { x.finishStep(r, s, machine, outcome, err) })
 	}()
 }

@@ -13,7 +13,7 @@ import (
 type visit struct {
 	Client
 	letters  []journal.Letter         // answers, or a cancellation
-	services *protocol.ClientServices // nil for the execution's own
+	services *protocol.ClientServices // nil for its session's, or the execution's own
 	deadline time.Time                // zero for none
 	ticket   string                   // set once it has asked another process for tool calls
 
@@ -28,14 +28,21 @@ func (v *visit) overdue(now time.Time) bool { return !v.deadline.IsZero() && !no
 
 // takes reports whether the visitor answers questions such as q.
 func (l *ledger) takes(v *visit, q *question) bool {
-	services := v.services
-	if services == nil {
-		services = &l.start.Services
-	}
 	if q.gate {
-		return services.HasApproval && v.Caller.Can(protocol.PermissionApprove)
+		return l.offers(v, q.Type) && v.Caller.Can(protocol.PermissionApprove)
 	}
-	return services.Has(q.Type) && (q.Type == protocol.CallbackApproval || v.Caller.User == l.start.Caller.User)
+	return l.offers(v, q.Type) && (q.Type == protocol.CallbackApproval || v.Caller.User == l.start.Caller.User)
+}
+
+// offers never lets a session's defaults keep from it what it declared for this execution.
+func (l *ledger) offers(v *visit, kind protocol.CallbackType) bool {
+	if v.services != nil {
+		return v.services.Has(kind)
+	}
+	if v.Services == nil {
+		return l.start.Services.Has(kind)
+	}
+	return v.Services.Has(kind) || v.Caller.Session == l.start.Caller.Session && l.start.Services.Has(kind)
 }
 
 // A waiter is a visit to an execution in memory.

@@ -32,10 +32,14 @@ type Record struct {
 	Letters bool
 }
 
-// A Home describes the tools of the process that started an execution.
+// A Home describes the tools and the policy of the process that started an execution.
 type Home struct {
 	Name    string            `json:"name"`
 	Sources map[string]string `json:"sources"` // name to destination
+	// Policy is a digest of the rules. It is empty in a record from before it was kept.
+	Policy string `json:"policy,omitempty"`
+	// Modes say, for each source, which of its calls ask when no rule decides.
+	Modes map[string]string `json:"modes,omitempty"`
 }
 
 // Admits reports whether a process at home h may run an execution started at other.
@@ -44,12 +48,13 @@ func (h Home) Admits(other Home) bool {
 	if h.Name == other.Name {
 		return true
 	}
+	known := other.Policy != ""
 	for name, destination := range other.Sources {
-		if here, ok := h.Sources[name]; !ok || here != destination {
+		if here, ok := h.Sources[name]; !ok || here != destination || known && h.Modes[name] != other.Modes[name] {
 			return false
 		}
 	}
-	return true
+	return !known || h.Policy == other.Policy
 }
 
 // A Commit adds entries to a journal of Record.Length entries, creating it if that is 0.

@@ -33,6 +33,8 @@ type Policy struct {
 	rules     []rule
 	sensitive patterns
 	trust     []Trust
+	digest    string
+	modes     map[string]string
 }
 
 // A Use is a caller's use of a tool, whatever the arguments.

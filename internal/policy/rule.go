@@ -1,6 +1,9 @@
 package policy
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"regexp"
 	"slices"
@@ -8,6 +11,7 @@ import (
 
 	"github.com/expr-lang/expr/vm"
 
+	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -18,6 +22,9 @@ type Config struct {
 	// Sensitive are patterns of tools whose results are sensitive, besides those that say so.
 	Sensitive []string
 	Trust     []Trust
+	// Modes describe, for each source, the settings that decide when no rule does.
+	// They are only compared. See [Policy.Terms].
+	Modes map[string]string
 }
 
 // A Rule matches a call if all its fields do. A list matches if it is empty or any item does.
@@ -44,7 +51,11 @@ type rule struct {
 
 // Compile checks a policy.
 func Compile(config Config) (*Policy, error) {
-	p := &Policy{sensitive: compilePatterns(config.Sensitive), trust: config.Trust}
+	p := &Policy{sensitive: compilePatterns(config.Sensitive), trust: config.Trust, modes: config.Modes}
+	if len(config.Rules)+len(config.Sensitive)+len(config.Trust) > 0 {
+		digest := sha256.Sum256(codec.MustMarshal([]any{config.Rules, config.Sensitive, config.Trust}))
+		p.digest = hex.EncodeToString(digest[:16])
+	}
 	for i, given := range config.Rules {
 		r, err := compileRule(given, i+1)
 		if err != nil {
@@ -58,6 +69,11 @@ func Compile(config Config) (*Policy, error) {
 		}
 	}
 	return p, nil
+}
+
+// Terms returns what two processes must share to judge the same calls alike.
+func (p *Policy) Terms() (digest string, modes map[string]string) {
+	return cmp.Or(p.digest, "none"), p.modes
 }
 
 func compileRule(given Rule, number int) (r rule, err error) {
@@ -90,6 +106,11 @@ func (r *rule) covers(use Use, level protocol.SensitivityLevel) bool {
 	operation := slices.Contains(r.Operation, tool.Metadata.Operation()) || r.Action != Allow && restricts(r.Operation, tool)
 	return r.source.match(tool.Namespace) && r.tool.match(use.names(r.Action != Allow)...) && r.caller.match(use.Caller.User) &&
 		(len(r.Operation) == 0 || operation) && (len(r.Sensitivity) == 0 || slices.Contains(r.Sensitivity, level))
+}
+
+// Matcher returns a test of whether a pattern, as in a [Rule], matches any of some names.
+func Matcher(pattern string) func(names ...string) bool {
+	return compilePatterns([]string{pattern}).match
 }
 
 type patterns []*regexp.Regexp

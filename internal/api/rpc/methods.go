@@ -1,8 +1,10 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 	"sync/atomic"
 
@@ -27,18 +29,31 @@ type call struct {
 	who *identity.Principal
 }
 
-var methods = map[string]func(call) (jsonrpc.Work, error){
-	protocol.MethodInitialize: call.initialize,
-	protocol.MethodExecute:    concurrent(call.execute),
-	protocol.MethodResume:     concurrent(call.resume),
-	protocol.MethodGet:        concurrent(call.get),
-	protocol.MethodCancel:     concurrent(call.cancel),
-	protocol.MethodList:       concurrent(call.list),
+// A method is how to serve one, and what rpc.discover says of it.
+type method struct {
+	begin          func(call) (jsonrpc.Work, error)
+	summary        string
+	params, result reflect.Type
+}
+
+var methods = map[string]method{
+	protocol.MethodInitialize: {
+		call.initialize, "Declares services and tools once, and returns a session.",
+		reflect.TypeFor[protocol.InitializeParams](), reflect.TypeFor[protocol.Session](),
+	},
+	protocol.MethodExecute:       concurrent(call.execute, "Runs a script until its end or its next pause."),
+	protocol.MethodResume:        concurrent(call.resume, "Answers an execution's callbacks, and follows it to its end or its next pause."),
+	protocol.MethodGet:           concurrent(call.get, "Returns an execution as it stands, or once there is news."),
+	protocol.MethodCancel:        concurrent(call.cancel, "Ends an execution."),
+	protocol.MethodList:          concurrent(call.list, "Lists executions, newest first."),
+	protocol.MethodToolsSearch:   concurrent(exploring(engine.Tools.Search), "Finds the tools that best answer a query."),
+	protocol.MethodToolsDescribe: concurrent(exploring(engine.Tools.Describe), "Declares tools or whole sources in TypeScript."),
+	protocol.MethodToolsList:     concurrent(exploring(engine.Tools.Page), "Lists tools by name, with the state of their sources."),
 }
 
 // concurrent makes a method of f, whose place among the visit's requests does not matter.
-func concurrent[Params, Result any](f func(call, context.Context, *Params) (Result, error)) func(call) (jsonrpc.Work, error) {
-	return func(c call) (jsonrpc.Work, error) {
+func concurrent[Params, Result any](f func(call, context.Context, *Params) (*Result, error), summary string) method {
+	begin := func(c call) (jsonrpc.Work, error) {
 		return func(ctx context.Context) (any, error) {
 			var params Params
 			if err := c.Decode(&params); err != nil {
@@ -46,6 +61,18 @@ func concurrent[Params, Result any](f func(call, context.Context, *Params) (Resu
 			}
 			return f(c, ctx, &params)
 		}, nil
+	}
+	return method{begin, summary, reflect.TypeFor[Params](), reflect.TypeFor[Result]()}
+}
+
+// exploring gives f the tools that a script of the caller's session would see.
+func exploring[Params, Result any](f func(engine.Tools, context.Context, Params) (*Result, error)) func(call, context.Context, *Params) (*Result, error) {
+	return func(c call, ctx context.Context, params *Params) (*Result, error) {
+		tools, err := c.engine.Tools(c.who.Caller, c.who.Tools, nil)
+		if err != nil {
+			return nil, err
+		}
+		return f(tools, ctx, *params)
 	}
 }
 
@@ -66,11 +93,14 @@ func (v *visit) handle(request jsonrpc.Request) (jsonrpc.Work, error) {
 	if err != nil {
 		return nil, err
 	}
+	if request.Method == methodDiscover {
+		return func(context.Context) (any, error) { return openRPC() }, nil
+	}
 	method, ok := methods[request.Method]
 	if !ok {
-		return nil, request.UnknownMethod(slices.Sorted(maps.Keys(methods)))
+		return nil, request.UnknownMethod(append(slices.Sorted(maps.Keys(methods)), methodDiscover))
 	}
-	return method(call{v, request, who})
+	return method.begin(call{v, request, who})
 }
 
 // authenticate lets a key in the params stand for the rest of a visit that has no other.
@@ -99,7 +129,9 @@ func (c call) takeKey(key *string) (err error) {
 	return err
 }
 
-func (c call) client() engine.Client { return engine.Client{Caller: c.who.Caller, Peer: c.peer} }
+func (c call) client() engine.Client {
+	return engine.Client{Caller: c.who.Caller, Peer: c.peer, Services: c.who.Services}
+}
 
 // initialize takes effect before the next request is read. Only the storing is left for later.
 func (c call) initialize() (jsonrpc.Work, error) {
@@ -122,23 +154,18 @@ func (c call) execute(ctx context.Context, config *protocol.ExecutionConfig) (*p
 	if err := c.takeKey(&config.APIKey); err != nil {
 		return nil, err
 	}
-	if err := c.declare(ctx, config); err != nil {
-		return nil, err
+	if config.Tools == nil {
+		config.Tools = slices.Clone(c.who.Tools) // other requests share them
 	}
+	config.Services = cmp.Or(config.Services, c.who.Services)
 	return c.engine.Execute(ctx, c.client(), config)
 }
 
-func (c call) resume(ctx context.Context, params *protocol.ResumeParams) (_ *protocol.Execution, err error) {
-	if params.Services, err = c.services(ctx, params.Services); err != nil {
-		return nil, err
-	}
+func (c call) resume(ctx context.Context, params *protocol.ResumeParams) (*protocol.Execution, error) {
 	return c.engine.Resume(ctx, c.client(), params)
 }
 
-func (c call) get(ctx context.Context, params *protocol.GetParams) (_ *protocol.Execution, err error) {
-	if params.Services, err = c.services(ctx, params.Services); err != nil {
-		return nil, err
-	}
+func (c call) get(ctx context.Context, params *protocol.GetParams) (*protocol.Execution, error) {
 	return c.engine.Get(ctx, c.client(), params)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/internal/jsonrpc"
 	"github.com/fermata/fermata/protocol"
 )
@@ -12,15 +13,12 @@ import (
 const maxLiveRequests = 4096
 
 // A peer is a live connection as the engine sees it.
-type peer struct {
-	conn   *jsonrpc.Conn
-	server *Server
-}
+type peer struct{ conn *jsonrpc.Conn }
 
 // goLive puts the visit on a connection that the engine can call back.
 func (v *visit) goLive(transport jsonrpc.Transport) *jsonrpc.Conn {
 	conn := jsonrpc.NewConn(transport, v.dispatcher(), jsonrpc.Capacity{Requests: maxLiveRequests, Refusal: protocol.CodeBusy})
-	v.peer = &peer{conn, v.Server}
+	v.peer = &peer{conn}
 	return conn
 }
 
@@ -33,7 +31,7 @@ func (p *peer) Callback(ctx context.Context, callback protocol.Callback) (protoc
 	}
 	err = p.conn.Call(ctx, protocol.MethodCallback, params, &answer.Result)
 	failure, replied := errors.AsType[*protocol.Error](err)
-	if err != nil && !replied && ctx.Err() != nil && !p.server.draining.Load() {
+	if err != nil && !replied && ctx.Err() != nil && !errors.Is(context.Cause(ctx), engine.ErrLeftOpen) {
 		p.Event(protocol.Event{ExecutionID: callback.ExecutionID, Type: protocol.EventWithdrawn, CallbackID: callback.ID})
 	}
 	if !replied || failure.Code == protocol.CodeDeclined || failure.Code == protocol.CodeMethodNotFound {

@@ -21,7 +21,6 @@ import (
 type Options struct {
 	Engine   *engine.Engine
 	Identity *identity.Authority
-	Sessions identity.SessionStore
 	Logger   *slog.Logger // default slog.Default
 }
 
@@ -29,11 +28,8 @@ type Options struct {
 type Server struct {
 	engine    *engine.Engine
 	identity  *identity.Authority
-	sessions  identity.SessionStore
 	logger    *slog.Logger
 	strangers atomic.Int64 // WebSockets that have yet to authenticate
-	declaring sync.Mutex   // held to add to a session's services
-	draining  atomic.Bool
 
 	mu     sync.Mutex
 	live   map[*jsonrpc.Conn]struct{}
@@ -43,7 +39,7 @@ type Server struct {
 // New returns a server in front of an engine.
 func New(options Options) *Server {
 	return &Server{
-		engine: options.Engine, identity: options.Identity, sessions: options.Sessions, logger: options.Logger,
+		engine: options.Engine, identity: options.Identity, logger: options.Logger,
 		live: map[*jsonrpc.Conn]struct{}{},
 	}
 }
@@ -56,10 +52,6 @@ func (s *Server) ServeStream(ctx context.Context, stream io.ReadWriteCloser, cal
 	defer context.AfterFunc(ctx, conn.Close)()
 	return s.serve(conn)
 }
-
-// Drain says that the engine is about to shut down. The callbacks that it then drops are
-// not reported as withdrawn, since the next server will want their answers.
-func (s *Server) Drain() { s.draining.Store(true) }
 
 // Close flushes and ends the live connections, and any that come later. Shut the engine
 // down first, so that waiting requests have their replies.
