@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/big"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -44,6 +45,8 @@ func overrideMethods(vm *goja.Runtime) {
 
 	override(prototypeOf(0), "toLocaleString", formatNumber)
 	override(prototypeOf(new(big.Int)), "toLocaleString", formatNumber)
+	override(vm.GlobalObject(), "parseInt", roundOnce)
+	templateOf(vm.Get("Number").ToObject(vm)).change("parseInt", func(vm *goja.Runtime, _ goja.Value) goja.Value { return vm.Get("parseInt") })
 	override(vm.Get("Math").ToObject(vm), "log10", exactLog10)
 
 	class := vm.Get("Date").ToObject(vm)
@@ -112,6 +115,23 @@ func exactLog10(vm *goja.Runtime, _ native.Func) native.Func {
 			log = whole
 		}
 		return vm.ToValue(log)
+	}
+}
+
+// roundOnce makes parseInt agree with Number on a long decimal, which goja rounds at every digit.
+func roundOnce(vm *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		parsed, radix := standard(call), call.Argument(1)
+		isDecimal := goja.IsUndefined(radix) || radix.SameAs(vm.ToValue(10))
+		if !(math.Abs(parsed.ToFloat()) > 1<<53) || !isDecimal || !goja.IsString(call.Argument(0)) {
+			return parsed
+		}
+		text := strings.TrimLeftFunc(call.Argument(0).String(), func(r rune) bool { return !unicode.IsDigit(r) })
+		exact, _ := strconv.ParseFloat(text[:len(text)-len(strings.TrimLeft(text, digits))], 64)
+		if exact == 0 { // it began with 0x
+			return parsed
+		}
+		return vm.ToValue(math.Copysign(exact, parsed.ToFloat()))
 	}
 }
 

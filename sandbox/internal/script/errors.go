@@ -103,7 +103,7 @@ func (r *Runtime) describe(value goja.Value, stack []goja.StackFrame) *protocol.
 	}
 	r.program.Point(problem, at)
 	r.explain(problem)
-	r.vm.Try(func() {
+	_ = r.vm.Try(func() { // a cause that cannot be read is left out
 		if cause := values.Get(value, "cause"); isError(value) && !goja.IsUndefined(cause) {
 			problem.Message += " (caused by " + r.text(cause) + ")"
 		}
