@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -143,7 +144,9 @@ func (x *execution) shouldLeave(status protocol.Status, now time.Time) bool {
 	if status.Ended() || e.stopping.Load() {
 		return true
 	}
-	if status != protocol.StatusPaused || !x.tasksResumable() || !x.draining() && (len(x.waiters) > 0 || x.anyHeld()) {
+	// A waiter whose reply is ready leaves with this commit, and nothing wakes the execution after that.
+	awaited := slices.ContainsFunc(x.waiters, func(w *waiter) bool { return w.view == nil })
+	if status != protocol.StatusPaused || !x.tasksResumable() || !x.draining() && (awaited || x.anyHeld()) {
 		x.idleSince = time.Time{}
 		return false
 	}

@@ -140,3 +140,17 @@ func TestAnUnreadableJournalDoesNotHoldUpRetention(t *testing.T) {
 		expectCode(w.t, err, protocol.CodeNotFound)
 	})
 }
+
+func TestAPauseThatNobodyVisitsLeavesMemory(t *testing.T) {
+	script := func(turn *engine.Turn) error { return call(turn, "shop.refund", "{}") }
+	onFakeClock(t, engine.Limits{}, script, func(w *world, owner *node) {
+		paused := owner.execute("loop")
+		neighbour := w.start(owner.options).store
+		for _, want := range []bool{true, false} {
+			time.Sleep(20 * time.Second)
+			if record, _, err := neighbour.Load(w.t.Context(), paused.ID); err != nil || record.Owned != want {
+				w.t.Errorf("owned = %t, %v; want %t", record.Owned, err, want)
+			}
+		}
+	})
+}
