@@ -2,62 +2,43 @@ package builtins
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"unicode/utf16"
 
 	"github.com/dop251/goja"
 
 	"github.com/fermata/fermata/sandbox/internal/builtins/native"
 )
 
-// never is a pattern that cannot match.
-const never = `\b\B`
-
-// patternPart finds a character class, an escape, or a character that takes two UTF-16 units.
-var patternPart = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?s)\[(?:\\.|[^\]])*\]|\\u[[:xdigit:]]{4}|\\.|[\x{10000}-\x{10FFFF}]`)
-})
-
-// MendPattern returns a pattern with the same meaning that regexp2 matches correctly, which is usually the same one.
-//
-// Without the u flag, an emoji is two surrogates. regexp2 keeps prefixes, runs of characters and
-// classes in Go strings, where all surrogates look alike, so /🔴|🎉/ would find neither. The mended
-// pattern has no prefix, no surrogate in a run, and a different range of noncharacters in each class.
-func MendPattern(pattern, flags string) string {
-	if strings.Contains(flags, "u") || strings.HasSuffix(pattern, "|"+never) || !MayHoldSurrogates(pattern) {
-		return pattern
-	}
-	alone := func(unit string) string { return "(?:(?!" + never + ")" + unit + "(?!" + never + "))" }
-	classes := 0
-	return patternPart().ReplaceAllStringFunc(pattern, func(part string) string {
-		switch {
-		case !MayHoldSurrogates(part):
-			return part
-		case part[0] == '\\':
-			return alone(part)
-		case part[0] == '[':
-			classes++
-			members := strings.TrimPrefix(part[1:], "^")
-			return fmt.Sprintf(`%s\uFDD%X-\uFDE%X%s`, part[:len(part)-len(members)], classes%16, classes/16%16, members)
-		}
-		high, low := utf16.EncodeRune([]rune(part)[0])
-		return alone(fmt.Sprintf(`\u%X`, high)) + alone(fmt.Sprintf(`\u%X`, low))
-	}) + "|" + never
-}
-
-// MayHoldSurrogates reports whether text has a character that takes two UTF-16 units, or the escape of either unit.
-func MayHoldSurrogates(text string) bool {
-	return strings.Contains(text, `\ud`) || strings.Contains(text, `\uD`) ||
-		strings.ContainsFunc(text, func(r rune) bool { return utf16.RuneLen(r) == 2 })
-}
-
 func mendRegExp(vm *goja.Runtime, class *goja.Object) {
 	refuseLegacyMatches(vm, class)
+	showAsWritten(vm, class.Get("prototype").ToObject(vm))
 	native.Intercept(class, func(args []goja.Value, standard native.Maker) goja.Value {
+		// New flags may call for other mending.
+		if len(args) > 1 && goja.IsString(args[1]) {
+			if model, ok := args[0].(*goja.Object); ok && model.ClassName() == "RegExp" {
+				args = []goja.Value{model.Get("source"), args[1]}
+			}
+		}
 		return standard(withMendedPattern(vm, goja.FunctionCall{Arguments: args}))
+	})
+}
+
+// showAsWritten hides from source and toString what [MendPattern] did.
+func showAsWritten(vm *goja.Runtime, prototype *goja.Object) {
+	property := native.Call(vm, vm.Get("Object"), "getOwnPropertyDescriptor", prototype, vm.ToValue("source"))
+	standard := native.Body(property.ToObject(vm).Get("get"))
+	source := native.Function(vm, "get source", func(call goja.FunctionCall) goja.Value {
+		source := standard(call)
+		if written := asWritten(source.String()); written != source.String() {
+			return vm.ToValue(written)
+		}
+		return source
+	})
+	native.Check(prototype.DefineAccessorProperty("source", source, nil, goja.FLAG_TRUE, goja.FLAG_FALSE))
+	native.Method(vm, prototype, "toString", func(call goja.FunctionCall) goja.Value {
+		this := call.This.ToObject(vm)
+		return vm.ToValue(fmt.Sprintf("/%v/%v", this.Get("source"), this.Get("flags")))
 	})
 }
 

@@ -40,8 +40,9 @@ type plan struct {
 
 // A Program evaluates to a promise of the script's result.
 type Program struct {
-	Code           *goja.Program
-	NeedsThrowHook bool // see [ThrowHook]
+	Code             *goja.Program
+	NeedsThrowHook   bool // see [ThrowHook]
+	HasMendedPattern bool // see [builtins.MendPattern]
 
 	source    string
 	plan      plan

@@ -18,13 +18,15 @@ func (p *Program) mend(tree *ast.Program, code string) {
 	if p.plan.Map != "" {
 		tree.Body = slices.DeleteFunc(tree.Body, isGeneratorDriver)
 	}
-	if strings.Count(code, "throw") == strings.Count(code, "throw new ") && !builtins.MayHoldSurrogates(code) {
+	if strings.Count(code, "throw") == strings.Count(code, "throw new ") && !builtins.MayHoldFaultyPattern(code) {
 		return // which spares most scripts the walk
 	}
 	contains(tree.Body[len(tree.Body)-1], func(n ast.Node) bool {
 		switch n := n.(type) {
 		case *ast.RegExpLiteral:
-			n.Pattern = builtins.MendPattern(n.Pattern, n.Flags)
+			if mended := builtins.MendPattern(n.Pattern, n.Flags); mended != n.Pattern {
+				n.Pattern, p.HasMendedPattern = mended, true
+			}
 		case *ast.ThrowStatement:
 			p.NeedsThrowHook = true
 			n.Argument = &ast.CallExpression{

@@ -38,6 +38,9 @@ func (r *Runtime) installGlobals() {
 	for _, g := range r.globals {
 		r.define(g)
 	}
+	if r.program.HasMendedPattern {
+		r.vm.Get("RegExp") // whose first use makes patterns read as they were written
+	}
 	if r.program.NeedsThrowHook {
 		r.define(r.callable(compile.ThrowHook, r.throwHook))
 	}
