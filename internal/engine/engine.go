@@ -56,6 +56,7 @@ func (l Limits) withDefaults() Limits {
 	l.Timeout = min(cmp.Or(l.Timeout, 30*time.Second), l.MaxTimeout)
 	l.Pause = cmp.Or(l.Pause, 7*24*time.Hour)
 	l.Retention = cmp.Or(l.Retention, 30*24*time.Hour)
+	l.Memory = cmp.Or(l.Memory, 512<<20)
 	l.LLMCalls = cmp.Or(l.LLMCalls, 1000)
 	l.Calls = cmp.Or(l.Calls, 10_000)
 	return l

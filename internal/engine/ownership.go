@@ -30,6 +30,9 @@ func (e *Engine) visit(ctx context.Context, id string, v *visit) (*protocol.Exec
 		if err != nil {
 			return nil, err
 		}
+		if v.Terms.OwnSession && at.startedBy().Session != v.Caller.Session {
+			return nil, errOtherSession
+		}
 		var view *protocol.Execution
 		if x := at.resident; x != nil {
 			w := newWaiter(v)

@@ -45,7 +45,7 @@ func (x *execution) offerQuestions() {
 		if q.holder != nil {
 			continue
 		}
-		i := slices.IndexFunc(x.attachments, func(a *attachment) bool { return !a.declined[q] && x.takes(a.visit, q) })
+		i := slices.IndexFunc(x.attachments, func(a *attachment) bool { return !a.Terms.InTurn && !a.declined[q] && x.takes(a.visit, q) })
 		switch {
 		case !x.start.Pausable && i < 0:
 			unheld = append(unheld, q)

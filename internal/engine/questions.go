@@ -12,7 +12,7 @@ import (
 
 // ask opens a callback for c.
 func (x *execution) ask(c *call, q callbacks.Question) {
-	limits := x.engine.options.Limits
+	limits := x.limits()
 	if err := q.Unsupported(x.start.Services); err != nil && !x.start.AnyService {
 		x.fail(c, err)
 		return

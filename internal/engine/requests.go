@@ -19,6 +19,7 @@ type Client struct {
 	Peer   Peer // nil unless the connection is live
 	// Services, if set, are its session's: what it takes in a resume or a get that names none.
 	Services *protocol.ClientServices
+	Terms    Terms
 }
 
 // ErrLeftOpen is the cause that ends a [Peer.Callback] whose answer is still wanted, by
@@ -46,11 +47,11 @@ func (e *Engine) Execute(ctx context.Context, from Client, config *protocol.Exec
 	if e.overloaded() {
 		return nil, errBusy
 	}
-	x, err := e.prepare(ctx, from.Caller, config)
+	x, err := e.prepare(ctx, from, config)
 	if err != nil {
 		return nil, err
 	}
-	v := &visit{Client: Client{Caller: from.Caller, Peer: from.Peer}, deadline: deadlineIn(config.Wait), tag: config.Tag, starts: true}
+	v := &visit{Client: Client{Caller: from.Caller, Peer: from.Peer, Terms: from.Terms}, deadline: deadlineIn(config.Wait), tag: config.Tag, starts: true}
 	if err := e.house(x); err != nil {
 		return nil, err
 	}
@@ -76,8 +77,8 @@ func (e *Engine) Execute(ctx context.Context, from Client, config *protocol.Exec
 }
 
 // prepare builds an execution that has not started.
-func (e *Engine) prepare(ctx context.Context, caller protocol.Caller, config *protocol.ExecutionConfig) (*execution, error) {
-	limits, now := e.options.Limits, time.Now().UnixMilli()
+func (e *Engine) prepare(ctx context.Context, from Client, config *protocol.ExecutionConfig) (*execution, error) {
+	caller, limits, now := from.Caller, e.options.Limits, time.Now().UnixMilli()
 	start := &journal.Start{
 		Format:    journal.Format,
 		Sandbox:   sandbox.Version,
@@ -89,6 +90,8 @@ func (e *Engine) prepare(ctx context.Context, caller protocol.Caller, config *pr
 		Services:  *cmp.Or(config.Services, &protocol.ClientServices{}),
 		Tools:     config.Tools,
 		ToolRules: config.ToolRules,
+		Memory:    from.Terms.Memory,
+		LLMCalls:  from.Terms.LLMCalls,
 		// A client that asks for pauses, and names no services, takes on every callback.
 		AnyService: config.Services == nil && config.Pausable != nil && *config.Pausable,
 	}
@@ -158,7 +161,7 @@ func (e *Engine) Get(ctx context.Context, from Client, params *protocol.GetParam
 	if err := params.Validate(); err != nil {
 		return nil, err
 	}
-	v := &visit{Client: Client{Caller: from.Caller, Services: from.Services}, services: params.Services, deadline: deadlineIn(&params.Wait), wantsNews: true}
+	v := &visit{Client: Client{Caller: from.Caller, Services: from.Services, Terms: from.Terms}, services: params.Services, deadline: deadlineIn(&params.Wait), wantsNews: true}
 	view, err := e.visit(ctx, params.ExecutionID, v)
 	if err != nil || !params.Timeline {
 		return view, err

@@ -116,7 +116,7 @@ func (x *execution) handOutTools(v *visit) map[*question]bool {
 
 // hasToolFor reports whether q is a tool call that v takes, and that nobody has had.
 func (l *ledger) hasToolFor(v *visit, q *question) bool {
-	return q.Type == protocol.CallbackTool && !q.call.left() && l.takes(v, q)
+	return q.Type == protocol.CallbackTool && !q.call.left() && l.takes(v, q) && (!v.Terms.InTurn || q == l.open[0])
 }
 
 func (x *execution) length() int { return x.record.Length + len(x.unsaved) }

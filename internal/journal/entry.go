@@ -46,6 +46,9 @@ type Start struct {
 	Seed    sandbox.Seed     `json:"seed"`
 	Clock   int64            `json:"clock"`
 	Timeout int64            `json:"timeout"`
+	// Memory and LLMCalls, if set, lower the server's limits.
+	Memory   int64 `json:"memory,omitzero"`
+	LLMCalls *int  `json:"llmCalls,omitzero"`
 
 	Pausable bool                    `json:"pausable"`
 	Services protocol.ClientServices `json:"services,omitzero"`
