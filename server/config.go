@@ -17,10 +17,13 @@ type Config struct {
 	Limits  Limits
 	Sources map[string]Source // by the name that scripts use: api.<name>
 	Policy  Policy
+	Model   Model
 	// Cache keeps the values of atp.cache; by default the store does. See also [MemoryCache].
 	Cache protocol.CacheProvider
 	// AuditFile, if set, has the audit trail appended to it as JSON Lines.
 	AuditFile string
+	// Warnings tell of what LoadConfig had to leave out. The server logs them.
+	Warnings []string
 
 	// Audit, if set, also receives the audit trail. An execution waits for each Write.
 	Audit protocol.AuditSink
@@ -38,7 +41,8 @@ type Config struct {
 	Secret string
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
-	// Passive suits a short-lived process: it never takes over an execution unasked.
+	// Passive suits a short-lived process: it never takes over an execution unasked, and
+	// loads a source only once something needs it.
 	Passive bool
 }
 
@@ -56,23 +60,17 @@ type Limits struct {
 	TotalMemory int64 // bytes for all workers together; default half the machine's
 }
 
-// A Source is an HTTP API whose operations become tools.
-type Source struct {
-	OpenAPI  string // the path or URL of an OpenAPI document
-	BaseURL  string // default: the document's first server
-	Auth     Auth
-	Headers  map[string]string     // sent with every request
-	Approval protocol.ApprovalMode // default [protocol.ApproveWrites]
+// Model names the models that the server itself calls.
+type Model struct {
+	// Embedding, if set, makes a search for tools weigh meaning as well as words.
+	Embedding EmbeddingModel
 }
 
-// Auth holds a source's credentials, which no script sees. Set one kind.
-type Auth struct {
-	Bearer string
-
-	Username, Password string // HTTP basic
-
-	// APIKey goes where the document says, unless Header or Query names a place.
-	APIKey, Header, Query string
+// An EmbeddingModel is reached through an API like OpenAI's.
+type EmbeddingModel struct {
+	BaseURL string // up to /embeddings; default OpenAI's own
+	APIKey  string
+	Model   string
 }
 
 // DefaultDataDir returns $FERMATA_DATA, or else the user's own folder for Fermata.

@@ -3,8 +3,8 @@ package server
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
-	"strings"
 
 	"github.com/fermata/fermata/internal/settings"
 	"github.com/fermata/fermata/internal/textfile"
@@ -13,7 +13,8 @@ import (
 
 // LoadConfig reads a YAML or JSON config file. It replaces ${NAME} in values from the
 // environment, and resolves paths against the file's folder. The error lists every
-// mistake in the file, each with its line.
+// mistake in the file, each with its line. The config of Claude Desktop, Cursor or VS Code
+// is read as it is.
 func LoadConfig(path string) (Config, error) {
 	absolute, err := filepath.Abs(path)
 	if err != nil {
@@ -24,14 +25,24 @@ func LoadConfig(path string) (Config, error) {
 		return Config{}, fmt.Errorf("cannot read the config: %w", err)
 	}
 	config, dir := Config{Name: absolute}, filepath.Dir(absolute)
-	err = settings.Decode(path, text, settings.Object(settings.Keys{
+	var entries map[string]borrowed
+	keys := settings.Keys{
 		"limits":  limitsField(&config.Limits),
 		"sources": settings.Map(&config.Sources, func(s *Source) settings.Field { return sourceField(s, dir) }),
 		"policy":  policyField(&config.Policy),
+		"model":   modelField(&config.Model),
 		"cache":   cacheField(&config.Cache),
 		"audit":   settings.Object(settings.Keys{"file": pathField(&config.AuditFile, dir)}),
-	}))
-	if err != nil {
+	}
+	for _, key := range borrowedKeys {
+		keys[key] = settings.Map(&entries, borrowedField)
+	}
+	shared := maps.Clone(keys)
+	shared["model"] = settings.IfHas([]string{"embedding"}, keys["model"], func(settings.Value) error { return nil }) // or it is the other program's
+	if err := settings.Decode(path, text, settings.IfHas(borrowedKeys, settings.OpenObject(shared), settings.Object(keys))); err != nil {
+		return Config{}, err
+	}
+	if err := config.borrow(entries, dir); err != nil {
 		return Config{}, err
 	}
 	return config, nil
@@ -39,10 +50,25 @@ func LoadConfig(path string) (Config, error) {
 
 func pathField(path *string, dir string) settings.Field {
 	return settings.Text(path).Then(func() error {
-		if !strings.Contains(*path, "://") && !filepath.IsAbs(*path) {
-			*path = filepath.Join(dir, *path)
-		}
+		*path = resolve(*path, dir)
 		return nil
+	})
+}
+
+func resolve(path, dir string) string {
+	if path == "" || isURL(path) || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+func modelField(m *Model) settings.Field {
+	return settings.Object(settings.Keys{
+		"embedding": settings.Object(settings.Keys{
+			"baseUrl": settings.Text(&m.Embedding.BaseURL),
+			"apiKey":  settings.Text(&m.Embedding.APIKey),
+			"model":   settings.Text(&m.Embedding.Model),
+		}, "model"),
 	})
 }
 
@@ -79,42 +105,6 @@ func (l *Limits) validate() error {
 	}
 	if l.TotalMemory > 0 && l.Memory > l.TotalMemory {
 		return errors.New("has a memory above its totalMemory")
-	}
-	return nil
-}
-
-func sourceField(s *Source, dir string) settings.Field {
-	return settings.Object(settings.Keys{
-		"openapi":  pathField(&s.OpenAPI, dir),
-		"baseUrl":  settings.Text(&s.BaseURL),
-		"auth":     authField(&s.Auth),
-		"headers":  settings.Map(&s.Headers, settings.OptionalText),
-		"approval": settings.Choice(&s.Approval, protocol.ApproveWrites, protocol.ApproveDestructive, protocol.ApproveAlways, protocol.ApproveNever),
-	}, "openapi")
-}
-
-func authField(a *Auth) settings.Field {
-	return settings.Object(settings.Keys{
-		"bearer": settings.Text(&a.Bearer),
-		"basic": settings.Object(settings.Keys{
-			"username": settings.Text(&a.Username),
-			"password": settings.OptionalText(&a.Password),
-		}, "username"),
-		"apiKey": settings.TextOr(&a.APIKey, settings.Object(settings.Keys{
-			"value":  settings.Text(&a.APIKey),
-			"header": settings.Text(&a.Header),
-			"query":  settings.Text(&a.Query),
-		}, "value")),
-	}).Then(a.validate)
-}
-
-func (a *Auth) validate() error {
-	bearer, basic, apiKey := a.Bearer != "", a.Username != "", a.APIKey != ""
-	if bearer && basic || apiKey && (bearer || basic) {
-		return errors.New("takes only one of bearer, basic and apiKey; put any other credential in headers")
-	}
-	if a.Header != "" && a.Query != "" {
-		return errors.New("sends its apiKey in a header or in the query, not in both")
 	}
 	return nil
 }

@@ -91,7 +91,7 @@ sources:
 	}
 	login := server.Auth{Username: "ann", Password: "pa$s${x}"}
 	for name, want := range map[string]server.Auth{"a": login, "b": login, "c": {APIKey: "0123"}, "d": {APIKey: "k", Query: "key"}} {
-		if auth := got.Sources[name].Auth; auth != want {
+		if auth := got.Sources[name].Auth; !cmp.Equal(auth, want) {
 			t.Errorf("auth of %s = %+v, want %+v", name, auth, want)
 		}
 	}
@@ -110,7 +110,7 @@ func TestConfigMistakesNameTheirLine(t *testing.T) {
 	t.Setenv("BLANK", "")
 	for text, want := range map[string]string{
 		"\nlimts: {}":                                    `:2: limts is not a known key; did you mean "limits"?`,
-		"port: 80":                                       `:1: port is not a known key; the keys here are audit, cache, limits, policy, sources`,
+		"port: 80":                                       `:1: port is not a known key; the keys here are audit, cache, limits, mcpServers, model, policy, servers, sources`,
 		"sources:\n  a:\n    base_url: x":                `:3: sources.a.base_url is not a known key; did you mean "baseUrl"?`,
 		"limits:\n  calls: 1\n  calls: 2":                `:3: limits.calls is set twice; the first is on line 2`,
 		"limits:\n  calls: 0\n  pause: soon":             `:3: limits.pause is "soon"`,

@@ -21,7 +21,8 @@ import (
 // errors, as a client may bring a source of its own.
 type nameCheck struct {
 	sources  []string
-	tools    []*protocol.ToolDefinition
+	absent   []string // the sources whose tools are not known
+	tools    []*catalog.Entry
 	warnings []string
 }
 
@@ -30,19 +31,22 @@ func (p Policy) strayNames(tools *catalog.Catalog) []string {
 	if len(p.Rules)+len(p.Sensitive)+len(p.Trust) == 0 {
 		return nil
 	}
-	c := &nameCheck{sources: slices.Sorted(maps.Keys(tools.Sources()))}
+	c := &nameCheck{sources: sortedKeys(tools.Sources())}
 	view := tools.View(protocol.Caller{}, nil)
 	for _, source := range c.sources {
+		if status, _ := tools.Status(source); status.State != protocol.SourceReady {
+			c.absent = append(c.absent, source)
+		}
 		for _, alias := range view.List(source) {
 			if entry, ok := view.Resolve(source, alias); ok {
-				c.tools = append(c.tools, &entry.ToolDefinition)
+				c.tools = append(c.tools, entry)
 			}
 		}
 	}
 	for i, rule := range p.Rules {
 		c.checkRule(fmt.Sprint("policy rule ", i+1), rule)
 	}
-	c.checkTools("policy sensitive", p.Sensitive, c.tools)
+	c.checkTools("policy sensitive", p.Sensitive, c.tools, true)
 	for i, pair := range p.Trust {
 		for _, name := range []string{pair.From, pair.To} {
 			if name != protocol.ClientNamespace && !slices.Contains(c.sources, name) {
@@ -55,19 +59,20 @@ func (p Policy) strayNames(tools *catalog.Catalog) []string {
 
 func (c *nameCheck) checkRule(place string, rule Rule) {
 	for _, pattern := range rule.Source {
-		if pattern != protocol.ClientNamespace && len(matching(Rule{Source: []string{pattern}}, c.tools)) == 0 {
+		if pattern != protocol.ClientNamespace && !policy.Matcher(pattern)(c.sources...) {
 			c.warn(place, pattern, "matches no configured source", c.sources)
 		}
 	}
-	tools := matching(Rule{Source: rule.Source}, c.tools)
+	tools := matching(c.tools, rule.Source, func(tool *catalog.Entry) []string { return []string{tool.Namespace} })
 	if len(rule.Source) > 0 && len(tools) == 0 || slices.Contains(rule.Source, protocol.ClientNamespace) {
 		return // its tools are not ours to know
 	}
-	c.checkTools(place, rule.Tool, tools)
-	if rule.When == "" {
+	restricting := rule.Action != Allow
+	c.checkTools(place, rule.Tool, tools, restricting)
+	if rule.When == "" || len(c.absent) > 0 {
 		return
 	}
-	if accepted, known := acceptedArguments(matching(Rule{Tool: rule.Tool}, tools)); known {
+	if accepted, known := acceptedArguments(matching(tools, rule.Tool, toolNames(restricting))); known {
 		for _, name := range argumentsIn(rule.When) {
 			if !slices.Contains(accepted, name) {
 				c.warn(place, name, "is not an argument of any tool that the rule matches", accepted)
@@ -76,17 +81,28 @@ func (c *nameCheck) checkRule(place string, rule Rule) {
 	}
 }
 
-func (c *nameCheck) checkTools(place string, patterns []string, tools []*protocol.ToolDefinition) {
+func (c *nameCheck) checkTools(place string, patterns []string, tools []*catalog.Entry, restricting bool) {
 	for _, pattern := range patterns {
-		if strings.HasPrefix(pattern, protocol.ClientNamespace+".") || len(matching(Rule{Tool: []string{pattern}}, tools)) > 0 {
+		if c.mayNameUnknownTool(pattern) || len(matching(tools, []string{pattern}, toolNames(restricting))) > 0 {
+			continue
+		}
+		if aliased := matching(tools, []string{pattern}, toolNames(true)); len(aliased) > 0 {
+			c.warn(place, pattern, fmt.Sprintf("is an alias, which an allow rule ignores; write %q", aliased[0].FullName()), nil)
 			continue
 		}
 		var names []string
 		for _, tool := range tools {
-			names = append(names, tool.FullName(), tool.Name)
+			names = append(names, toolNames(restricting)(tool)...)
 		}
 		c.warn(place, pattern, "matches no configured tool", names)
 	}
+}
+
+// mayNameUnknownTool reports whether pattern could be meant for a client, or for a source that is down.
+func (c *nameCheck) mayNameUnknownTool(pattern string) bool {
+	source, _, _ := strings.Cut(pattern, ".")
+	inLoadedSource := slices.Contains(c.sources, source) && !slices.Contains(c.absent, source)
+	return source == protocol.ClientNamespace || len(c.absent) > 0 && !inLoadedSource
 }
 
 func (c *nameCheck) warn(place, name, problem string, candidates []string) {
@@ -97,15 +113,20 @@ func (c *nameCheck) warn(place, name, problem string, candidates []string) {
 	c.warnings = append(c.warnings, warning)
 }
 
-// matching returns the tools that a rule's patterns match, by asking what it would block.
-func matching(rule Rule, tools []*protocol.ToolDefinition) []*protocol.ToolDefinition {
-	rule.Action = Block
-	probe, _ := Policy{Rules: []Rule{rule}}.compile() // any text is a pattern
-	return slices.DeleteFunc(slices.Clone(tools), func(tool *protocol.ToolDefinition) bool { return !probe.Hides(policy.Use{Tool: tool}) })
+func toolNames(restricting bool) func(*catalog.Entry) []string {
+	return func(tool *catalog.Entry) []string {
+		return policy.Use{Tool: &tool.ToolDefinition, Alias: tool.Alias}.Names(restricting)
+	}
+}
+
+// matching returns the tools with a name that matches any of the patterns, or all given none.
+func matching(tools []*catalog.Entry, patterns []string, names func(*catalog.Entry) []string) []*catalog.Entry {
+	matches := policy.Matcher(patterns...)
+	return slices.DeleteFunc(slices.Clone(tools), func(tool *catalog.Entry) bool { return !matches(names(tool)...) })
 }
 
 // acceptedArguments reports false unless there are tools, and each lists what it takes.
-func acceptedArguments(tools []*protocol.ToolDefinition) (names []string, known bool) {
+func acceptedArguments(tools []*catalog.Entry) (names []string, known bool) {
 	for _, tool := range tools {
 		var input struct {
 			Properties map[string]json.RawMessage `json:"properties"`

@@ -21,6 +21,7 @@ import (
 	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/api/rpc"
 	"github.com/fermata/fermata/internal/audit"
+	"github.com/fermata/fermata/internal/catalog/shape"
 	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/internal/identity"
 	"github.com/fermata/fermata/internal/outbound"
@@ -33,7 +34,9 @@ import (
 type Server struct {
 	logger   *slog.Logger
 	outbound *outbound.Client
+	tools    *toolbox
 	store    *store.Store
+	shapes   *shape.Learner
 	identity *identity.Authority
 	pool     *sandbox.Pool
 	engine   *engine.Engine
@@ -46,8 +49,8 @@ type Server struct {
 	draining    chan struct{} // closed when Shutdown begins
 }
 
-// New loads the sources, opens the data folder and, unless the config is passive, takes
-// up the executions that an earlier process left.
+// New opens the data folder and, unless the config is passive, takes up the executions
+// that an earlier process left. Sources load in the background; see [Server.Sources].
 func New(config Config) (_ *Server, err error) {
 	if config, err = config.withDefaults(); err != nil {
 		return nil, err
@@ -60,16 +63,12 @@ func New(config Config) (_ *Server, err error) {
 		}
 	}()
 
-	rules, err := config.Policy.compile()
-	if err != nil {
+	if s.tools, err = newToolbox(config, s.outbound); err != nil {
 		return nil, err
 	}
-	tools, err := s.loadCatalog(ctx, config)
+	plan, err := s.tools.plan(config)
 	if err != nil {
 		return nil, err
-	}
-	for _, warning := range config.Policy.strayNames(tools) {
-		s.logger.Warn(warning)
 	}
 	if err := os.MkdirAll(config.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot create the data folder: %w", err)
@@ -91,13 +90,17 @@ func New(config Config) (_ *Server, err error) {
 	if config.Cache == nil {
 		config.Cache = s.store.Cache()
 	}
+	s.shapes = shape.NewLearner(s.store)
+	s.tools.follow(plan)
 	limits := config.Limits
 	s.pool = sandbox.NewPool(sandbox.Options{MaxWorkers: limits.Workers, TotalMemory: limits.TotalMemory})
 	s.engine = engine.New(engine.Options{
 		Store:   s.store,
 		Scripts: engine.Scripts(s.pool),
-		Catalog: tools,
-		Policy:  rules,
+		Catalog: s.tools.catalog,
+		Demand:  s.tools.supervisor.Demand,
+		Shapes:  s.shapes,
+		Policy:  plan.rules,
 		Cache:   config.Cache,
 		Audit:   sink,
 		Logger:  s.logger,
@@ -162,6 +165,12 @@ func (s *Server) Shutdown(ctx context.Context) error {
 
 // release closes whatever New got as far as opening.
 func (s *Server) release() (err error) {
+	if s.tools != nil {
+		s.tools.close()
+	}
+	if s.shapes != nil {
+		s.shapes.Close()
+	}
 	s.outbound.Close()
 	if s.pool != nil {
 		s.pool.Close()

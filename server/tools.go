@@ -4,12 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/fermata/fermata/internal/catalog"
 	"github.com/fermata/fermata/internal/gotool"
-	"github.com/fermata/fermata/internal/outbound"
-	"github.com/fermata/fermata/internal/source/openapi"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -26,53 +22,12 @@ func Func[In, Out any](fullName, description string, metadata protocol.ToolMetad
 // execution, and with what idempotency key.
 func Invocation(ctx context.Context) *protocol.Invocation { return gotool.Invocation(ctx) }
 
-func (s *Server) loadCatalog(ctx context.Context, config Config) (*catalog.Catalog, error) {
-	tools := catalog.New()
-	if err := addOwnTools(tools, config); err != nil {
-		return nil, err
-	}
-	loading, ctx := errgroup.WithContext(ctx)
-	for name, source := range config.Sources {
-		loading.Go(func() error {
-			loaded, err := s.loadSource(ctx, name, source)
-			if err != nil {
-				return err
-			}
-			return tools.Add(loaded)
-		})
-	}
-	return tools, loading.Wait()
-}
-
-func (s *Server) loadSource(ctx context.Context, name string, source Source) (protocol.Source, error) {
-	auth := source.Auth
-	if err := auth.validate(); err != nil {
-		return protocol.Source{}, fmt.Errorf("source %q: auth %w", name, err)
-	}
-	return openapi.Load(ctx, openapi.Options{
-		Name:     name,
-		Location: source.OpenAPI,
-		BaseURL:  source.BaseURL,
-		Auth: outbound.Auth{
-			Bearer: auth.Bearer, Username: auth.Username, Password: auth.Password,
-			APIKey: auth.APIKey, Header: auth.Header, Query: auth.Query,
-		},
-		Headers:  source.Headers,
-		Approval: source.Approval,
-		Client:   s.outbound,
-		Logger:   s.logger,
-	})
-}
-
 func addOwnTools(tools *catalog.Catalog, config Config) error {
 	bySource := map[string][]protocol.Tool{}
 	for _, tool := range config.Tools {
-		_, taken := config.Sources[tool.Namespace]
 		switch {
 		case tool.Namespace == "":
 			return fmt.Errorf("tool %q has no source; name it like \"shop.%s\"", tool.Name, tool.Name)
-		case taken:
-			return fmt.Errorf("tool %s is in a source that the config also defines; rename one of them", tool.FullName())
 		case tool.Handler == nil:
 			return fmt.Errorf("tool %s has no Handler", tool.FullName())
 		}

@@ -27,6 +27,7 @@ type purpose int
 const (
 	toManage   purpose = iota // any server on the data folder will do
 	toCancel                  // likewise, but it adds to the audit trail
+	toExplore                 // one that has the config's sources
 	toContinue                // one that has the execution's sources
 	toStart                   // this process, unless --server names another
 )
@@ -91,7 +92,7 @@ func (a *app) connect(why purpose, options client.Options) (*connection, error) 
 	if err != nil {
 		return nil, err
 	}
-	if !why.runsScripts() {
+	if why == toManage || why == toCancel {
 		configPath = ""
 	}
 	if why != toStart {
@@ -175,6 +176,7 @@ func (a *app) embed(configPath string, why purpose, options client.Options) (*co
 	if err != nil {
 		return nil, err
 	}
+	config.Model = server.Model{} // it would be gone before its tools were embedded
 	if why == toCancel {
 		config.AuditFile = a.auditFile()
 	}

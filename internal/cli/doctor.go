@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fermata/fermata/internal/terminal"
+	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/server"
 )
 
@@ -31,7 +33,7 @@ const (
 func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
-		Short: "Check the config, the data folder and the sandbox's guards",
+		Short: "Check the config, its sources, the data folder and the sandbox's guards",
 		Args:  takes(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			findings := slices.Concat(
@@ -61,31 +63,39 @@ func (a *app) printFindings(findings []finding) error {
 	return nil
 }
 
-// tryServer starts and stops one, which loads the sources and opens the store and the keys.
-func (a *app) tryServer(configPath string) (config server.Config, warnings []string, err error) {
-	if config, err = a.serverConfig(configPath); err != nil {
-		return config, nil, err
+// A trial is what came of starting a server, loading its sources and stopping it.
+type trial struct {
+	config   server.Config
+	sources  []protocol.SourceStatus
+	warnings []string
+}
+
+func (a *app) tryServer(configPath string) (t trial, err error) {
+	if t.config, err = a.serverConfig(configPath); err != nil {
+		return t, err
 	}
 	var mu sync.Mutex
-	config.Logger = slog.New(warningLog{show: func(line string) {
+	t.config.Model = server.Model{} // a check should cost nothing
+	t.config.Logger = slog.New(warningLog{show: func(line string) {
 		mu.Lock()
 		defer mu.Unlock()
-		warnings = append(warnings, line)
+		t.warnings = append(t.warnings, line)
 	}})
-	srv, err := server.New(config)
+	srv, err := server.New(t.config)
 	if err == nil {
+		t.sources = srv.Sources(context.Background())
 		err = drain(srv)
 	}
-	return config, warnings, err
+	return t, err
 }
 
 func (a *app) checkDataFolder() []finding {
 	const name = "data folder"
-	config, _, err := a.tryServer("")
+	tried, err := a.tryServer("")
 	if err != nil {
 		return []finding{{name, failing, err.Error()}}
 	}
-	dir := config.DataDir
+	dir := tried.config.DataDir
 	findings := []finding{{name, healthy, dir}}
 	if info, err := os.Stat(dir); err == nil && info.Mode().Perm()&0o077 != 0 && runtime.GOOS != "windows" {
 		findings[0] = finding{name, warning, fmt.Sprintf("other users may look into it; run: chmod 700 %s", shellQuote(dir))}
@@ -109,13 +119,20 @@ func (a *app) checkConfig() []finding {
 	if path == "" {
 		return []finding{{name, healthy, "none, so scripts have only their client's tools"}}
 	}
-	config, warnings, err := a.tryServer(path)
+	tried, err := a.tryServer(path)
 	if err != nil {
 		return []finding{{name, failing, err.Error()}}
 	}
-	findings := []finding{{name, healthy, fmt.Sprintf("%s; sources loaded: %d", path, len(config.Sources))}}
-	for _, line := range warnings {
+	findings := []finding{{name, healthy, path}}
+	for _, line := range tried.warnings {
 		findings = append(findings, finding{name, warning, line})
+	}
+	for _, source := range tried.sources {
+		found := finding{"source " + terminal.Line(source.Name), healthy, fmt.Sprint("tools: ", source.Tools)}
+		if source.State != protocol.SourceReady {
+			found.Status, found.Detail = failing, source.Error
+		}
+		findings = append(findings, found)
 	}
 	return findings
 }

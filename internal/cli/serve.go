@@ -28,7 +28,8 @@ func (a *app) serveCommand() *cobra.Command {
 		Long: `Serve JSON-RPC at /rpc, over HTTP and WebSocket. No config file is needed.
 
 The admin key is $FERMATA_API_KEY, or else is generated into the data folder.
-SIGTERM or Ctrl-C lets executions reach a pause or their end before the server stops.`,
+SIGTERM or Ctrl-C lets executions reach a pause or their end before the server stops.
+SIGHUP reloads the config's sources and policy.`,
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if stdio && !cmd.Flags().Changed("listen") {
@@ -69,6 +70,8 @@ func (a *app) serve(listen string, stdio bool) error {
 	if err != nil {
 		return err
 	}
+
+	a.reloadOnHangup(ctx, srv, configPath, config.Logger)
 
 	var doors errgroup.Group
 	if stdio {

@@ -2,9 +2,12 @@ package cli
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/fermata/fermata/server"
 )
 
 // untilSignal returns a context that the first SIGINT or SIGTERM ends. The second ends the
@@ -21,4 +24,28 @@ func (a *app) untilSignal(doing string) context.Context {
 		os.Exit(int(exitFailed))
 	}()
 	return ctx
+}
+
+// reloadOnHangup gives srv the config file again at each SIGHUP, until ctx ends.
+func (a *app) reloadOnHangup(ctx context.Context, srv *server.Server, configPath string, logger *slog.Logger) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	go func() {
+		for {
+			select {
+			case <-hangups:
+			case <-ctx.Done():
+				return
+			}
+			config, err := a.serverConfig(configPath)
+			if err == nil {
+				err = srv.Reload(config)
+			}
+			if err != nil {
+				logger.Error("the config was not reloaded, so the old one stays", "error", err)
+			} else {
+				logger.Info("reloaded the sources and the policy; any other setting needs a restart")
+			}
+		}
+	}()
 }

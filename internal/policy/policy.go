@@ -46,9 +46,9 @@ type Use struct {
 	Rules  *protocol.ToolRules // of the request; may be nil
 }
 
-// names are what a tool may be called. Since an alias can pass to another tool when a
+// Names are what a tool may be called. Since an alias can pass to another tool when a
 // source changes, it counts only for a restriction.
-func (u Use) names(restricting bool) []string {
+func (u Use) Names(restricting bool) []string {
 	if restricting && u.Alias != "" && u.Alias != u.Tool.Name {
 		return []string{u.Tool.FullName(), u.Tool.Name, u.Tool.Namespace + "." + u.Alias, u.Alias}
 	}
@@ -97,7 +97,7 @@ func (p *Policy) Sensitive(use Use) bool {
 
 func (p *Policy) sensitivity(use Use) protocol.SensitivityLevel {
 	tool := use.Tool
-	if len(p.sensitive) > 0 && p.sensitive.match(use.names(true)...) {
+	if len(p.sensitive) > 0 && p.sensitive.match(use.Names(true)...) {
 		return protocol.Sensitive
 	}
 	if tool.Metadata.SensitivityLevel == "" {
@@ -156,7 +156,7 @@ func blockedByRequest(use Use, level protocol.SensitivityLevel) bool {
 		return false
 	}
 	named := func(names []string) bool {
-		return slices.ContainsFunc(use.names(true), func(name string) bool { return slices.Contains(names, name) })
+		return slices.ContainsFunc(use.Names(true), func(name string) bool { return slices.Contains(names, name) })
 	}
 	return len(r.AllowOnlyAPIGroups) > 0 && !slices.Contains(r.AllowOnlyAPIGroups, tool.Namespace) ||
 		len(r.AllowOnlyTools) > 0 && !named(r.AllowOnlyTools) ||

@@ -104,14 +104,12 @@ func compileRule(given Rule, number int) (r rule, err error) {
 func (r *rule) covers(use Use, level protocol.SensitivityLevel) bool {
 	tool := use.Tool
 	operation := slices.Contains(r.Operation, tool.Metadata.Operation()) || r.Action != Allow && restricts(r.Operation, tool)
-	return r.source.match(tool.Namespace) && r.tool.match(use.names(r.Action != Allow)...) && r.caller.match(use.Caller.User) &&
+	return r.source.match(tool.Namespace) && r.tool.match(use.Names(r.Action != Allow)...) && r.caller.match(use.Caller.User) &&
 		(len(r.Operation) == 0 || operation) && (len(r.Sensitivity) == 0 || slices.Contains(r.Sensitivity, level))
 }
 
-// Matcher returns a test of whether a pattern, as in a [Rule], matches any of some names.
-func Matcher(pattern string) func(names ...string) bool {
-	return compilePatterns([]string{pattern}).match
-}
+// Matcher returns a test of whether a list of patterns, as in a [Rule], matches any of some names.
+func Matcher(patterns ...string) func(names ...string) bool { return compilePatterns(patterns).match }
 
 type patterns []*regexp.Regexp
 

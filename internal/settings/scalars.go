@@ -14,20 +14,26 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// OptionalText decodes a string, which may be empty. A number or a boolean stays as written.
-func OptionalText(into *string) Field {
-	return func(v Value) (err error) {
+// Verbatim decodes a string, which may be empty, and replaces no variable in it.
+// A number or a boolean stays as written.
+func Verbatim(into *string) Field {
+	return func(v Value) error {
 		if v.node.Kind != yaml.ScalarNode {
 			return v.errorf("must be a single value, not a list or a mapping")
 		}
-		if v.isNull() {
-			return nil
-		}
-		if *into, err = expand(v.node.Value); err != nil {
-			return v.errorf("%v", err)
+		if !v.isNull() {
+			*into = v.node.Value
 		}
 		return nil
 	}
+}
+
+// OptionalText is [Verbatim] with the variables replaced.
+func OptionalText(into *string) Field {
+	return Verbatim(into).Then(func() (err error) {
+		*into, err = expand(*into)
+		return err
+	})
 }
 
 // Text decodes a string that is not blank.
@@ -55,6 +61,14 @@ func Choice[T ~string](into *T, choices ...T) Field {
 	return parsed(into, fmt.Sprintf("one of %q", choices), func(text string) (T, bool) {
 		word := T(strings.ToLower(text))
 		return word, slices.Contains(choices, word)
+	})
+}
+
+// Flag decodes true or false.
+func Flag(into *bool) Field {
+	return parsed(into, "true or false", func(text string) (bool, bool) {
+		flag, err := strconv.ParseBool(text)
+		return flag, err == nil
 	})
 }
 
@@ -118,6 +132,7 @@ func expand(text string) (string, error) {
 		return before + "{" + rest, err
 	}
 	name, after, closed := strings.Cut(after, "}")
+	name = strings.TrimPrefix(name, "env:") // as editors write it
 	if !closed || name == "" || strings.ContainsFunc(name, notInName) {
 		return "", errors.New("has a ${ that does not start a variable; write ${NAME}, or $${ for the characters themselves")
 	}

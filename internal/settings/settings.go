@@ -34,7 +34,7 @@ type Value struct {
 // Decode parses text, the contents of the named file, and gives it to root.
 func Decode(file string, text []byte, root Field) error {
 	var documents []yaml.Node
-	if err := yaml.Load(text, &documents, yaml.WithAllDocuments()); err != nil {
+	if err := yaml.Load(withoutComments(file, text), &documents, yaml.WithAllDocuments()); err != nil {
 		return syntaxError(file, text, err)
 	}
 	var errs []error
@@ -125,13 +125,42 @@ func (v Value) each(visit func(key string, member Value) error) error {
 }
 
 // Object decodes a mapping that has only the given keys, and all the required ones.
-func Object(keys Keys, required ...string) Field {
+func Object(keys Keys, required ...string) Field { return object(keys, required, false) }
+
+// OpenObject decodes a mapping that another program reads too. It passes over an unknown
+// key, unless that is almost surely a slip for a known one.
+func OpenObject(keys Keys) Field { return object(keys, nil, true) }
+
+// IfHas decodes a mapping that has any of the keys with then, and any other value with otherwise.
+func IfHas(keys []string, then, otherwise Field) Field {
+	return func(v Value) error {
+		for pair := range slices.Chunk(v.node.Content, 2) {
+			if v.node.Kind == yaml.MappingNode && slices.Contains(keys, pair[0].Value) {
+				return then(v)
+			}
+		}
+		return otherwise(v)
+	}
+}
+
+// New decodes a value that is nil unless the file has it.
+func New[T any](into **T, element func(*T) Field) Field {
+	return func(v Value) error {
+		*into = new(T)
+		return element(*into)(v)
+	}
+}
+
+func object(keys Keys, required []string, open bool) Field {
+	names := slices.Sorted(maps.Keys(keys))
 	return func(v Value) error {
 		missing := slices.Clone(required)
 		err := v.each(func(key string, member Value) error {
 			field, known := keys[key]
-			if !known {
-				return member.errorf("is not a known key; %s", suggestKey(key, slices.Sorted(maps.Keys(keys))))
+			if !known && open && !slices.ContainsFunc(names, func(name string) bool { return spelling.IsSlip(key, name) }) {
+				return nil
+			} else if !known {
+				return member.errorf("is not a known key; %s", suggestKey(key, names))
 			}
 			missing = slices.DeleteFunc(missing, func(name string) bool { return name == key })
 			return field(member)
@@ -150,10 +179,12 @@ func suggestKey(key string, known []string) string {
 	return "the keys here are " + strings.Join(known, ", ")
 }
 
-// Map decodes a mapping whose keys the user chooses.
+// Map decodes a mapping whose keys the user chooses. It adds to what is there.
 func Map[T any](into *map[string]T, element func(*T) Field) Field {
 	return func(v Value) error {
-		*into = map[string]T{}
+		if *into == nil {
+			*into = map[string]T{}
+		}
 		return v.each(func(key string, member Value) error {
 			var value T
 			err := element(&value)(member)

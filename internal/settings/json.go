@@ -1,0 +1,95 @@
+package settings
+
+import (
+	"encoding/json"
+	"errors"
+	"path/filepath"
+	"strings"
+
+	"github.com/tidwall/pretty"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/fermata/fermata/internal/codec"
+)
+
+// withoutComments blanks the comments and trailing commas that editors allow in JSON. Lines stay where they are.
+func withoutComments(file string, text []byte) []byte {
+	if plain := pretty.Spec(text); json.Valid(plain) || strings.EqualFold(filepath.Ext(file), ".jsonc") {
+		return plain
+	}
+	return text
+}
+
+// maxJSONBytes also stops aliases that nest into more than any schema needs.
+const maxJSONBytes = 1 << 20
+
+// JSONObject decodes a mapping as JSON, with its keys in order and no variable replaced.
+func JSONObject(into *json.RawMessage) Field {
+	return func(v Value) error {
+		if v.node.Kind != yaml.MappingNode {
+			return v.errorf(`must hold "key: value" pairs`)
+		}
+		w := jsonWriter{}
+		err := w.write(v, 0)
+		*into = w.text
+		return err
+	}
+}
+
+type jsonWriter struct {
+	text     []byte
+	overflow bool
+}
+
+func (w *jsonWriter) write(v Value, depth int) (err error) {
+	const maxDepth = 100
+	switch {
+	case w.overflow:
+	case len(w.text) > maxJSONBytes || depth > maxDepth:
+		w.overflow, err = true, v.errorf("is too large, or holds itself")
+	case v.node.Kind == yaml.MappingNode:
+		w.text = append(w.text, '{')
+		err = v.each(func(key string, member Value) error {
+			w.separate()
+			w.text = append(append(w.text, codec.MustMarshal(key)...), ':')
+			return w.write(member, depth+1)
+		})
+		w.text = append(w.text, '}')
+	case v.node.Kind == yaml.SequenceNode:
+		w.text = append(w.text, '[')
+		for _, node := range v.node.Content {
+			w.separate()
+			item := v.at(node, node)
+			item.path = v.path
+			err = errors.Join(err, w.write(item, depth+1))
+		}
+		w.text = append(w.text, ']')
+	default:
+		err = w.scalar(v)
+	}
+	return err
+}
+
+func (w *jsonWriter) separate() {
+	if last := w.text[len(w.text)-1]; last != '{' && last != '[' {
+		w.text = append(w.text, ',')
+	}
+}
+
+func (w *jsonWriter) scalar(v Value) error {
+	written := v.node.Value
+	switch v.node.ShortTag() {
+	case "!!null":
+		written = "null"
+	case "!!bool":
+		written = strings.ToLower(written)
+	case "!!int", "!!float":
+		if !json.Valid([]byte(written)) {
+			return v.errorf("has %s, which is no JSON number; write it in plain digits, or in quotes if it is text", written)
+		}
+	default:
+		written = string(codec.MustMarshal(written))
+	}
+	w.text = append(w.text, written...)
+	return nil
+}

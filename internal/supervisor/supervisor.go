@@ -1,0 +1,130 @@
+// Package supervisor keeps a catalogue's sources loaded.
+//
+// Sources load in the background and in parallel, and one that fails is tried again. A new
+// set of sources takes the place of the old without cutting off a call. The package knows
+// no kind of source, and calls no tool.
+package supervisor
+
+import (
+	"context"
+	"log/slog"
+	"reflect"
+	"sync"
+
+	"github.com/fermata/fermata/internal/catalog"
+	"github.com/fermata/fermata/protocol"
+)
+
+// A Spec says how to load a source.
+type Spec struct {
+	Name, Destination string
+	// Key holds all that Load depends on. Specs with deeply equal keys are of one source.
+	Key any
+	// Load gives the tools to publish, unless it fails. A source that keeps a connection may
+	// publish again later, and returns the function that disconnects it.
+	Load func(ctx context.Context, publish func(protocol.Source)) (disconnect func(), err error)
+	// Adjust applies the settings that need no new Load. It must not change what it is given.
+	Adjust func(protocol.Source) protocol.Source
+}
+
+// Options configure a [Supervisor]. All are required but Lazy.
+type Options struct {
+	Catalog *catalog.Catalog
+	Logger  *slog.Logger
+	// Lazy leaves each source alone until [Supervisor.Demand] names it.
+	Lazy bool
+	// Settled is called, on any goroutine, after a change that leaves no source untried.
+	Settled func()
+}
+
+// A Supervisor is safe for concurrent use.
+type Supervisor struct {
+	options Options
+	ctx     context.Context // ends with Close
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+
+	mu      sync.Mutex // held for every change to the catalogue
+	watches map[string]*watch
+	eager   bool
+}
+
+// New returns a supervisor with no sources. It must be closed.
+func New(options Options) *Supervisor {
+	s := &Supervisor{options: options, watches: map[string]*watch{}, eager: !options.Lazy}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Apply makes specs the sources, and does not wait for them. An unchanged one keeps its
+// connection or, if it has none, keeps its tools while it is loaded again. A changed one
+// has no tools until it has loaded, so that no call goes out under its old settings.
+func (s *Supervisor) Apply(specs []Spec) {
+	defer s.reportIfSettled()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	old := s.watches
+	s.watches = make(map[string]*watch, len(specs))
+	for _, spec := range specs {
+		w := old[spec.Name]
+		delete(old, spec.Name)
+		if w != nil && reflect.DeepEqual(w.key, spec.Key) {
+			w.renewLocked(spec)
+		} else {
+			w = s.replaceLocked(w, spec)
+		}
+		s.watches[spec.Name] = w
+	}
+	for name, w := range old {
+		w.retire()
+		s.options.Catalog.Remove(name)
+	}
+}
+
+func (s *Supervisor) replaceLocked(old *watch, spec Spec) *watch {
+	if old != nil {
+		old.retire()
+		s.options.Catalog.Expect(spec.Name, "") // drops its tools; Remove would hide its name for a moment
+	}
+	s.options.Catalog.Expect(spec.Name, spec.Destination)
+	w := s.newWatch(spec)
+	if s.eager {
+		w.start()
+	}
+	return w
+}
+
+// Demand has a lazy supervisor load a source or, given "", all of them from now on.
+func (s *Supervisor) Demand(name string) {
+	if !s.options.Lazy {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.eager = s.eager || name == ""
+	for _, w := range s.watches {
+		if (s.eager || w.name == name) && s.ctx.Err() == nil {
+			w.start()
+		}
+	}
+}
+
+// Close stops loading, and returns once every connection has ended.
+func (s *Supervisor) Close() {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.workers.Wait()
+}
+
+func (s *Supervisor) reportIfSettled() {
+	for name := range s.options.Catalog.Sources() {
+		if status, _ := s.options.Catalog.Status(name); status.State == protocol.SourceLoading {
+			return
+		}
+	}
+	s.options.Settled()
+}

@@ -1,0 +1,163 @@
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	loadTimeout           = 3 * time.Minute
+	firstRetry, lastRetry = 500 * time.Millisecond, time.Minute
+	// linger is how long a retired connection must go unused before it is closed. A call
+	// that the engine has dispatched may still be waiting for its commit.
+	linger = time.Second
+)
+
+// A watch looks after one source, until that changes or goes.
+type watch struct {
+	*Supervisor
+	name string
+	key  any
+
+	start  func()
+	life   context.Context
+	retire context.CancelFunc
+	again  chan struct{} // asks for a load now
+
+	begun, ended atomic.Int64 // calls of its tools
+
+	// Under the supervisor's lock.
+	adjust  func(protocol.Source) protocol.Source
+	loaded  *protocol.Source
+	failure error
+}
+
+func (s *Supervisor) newWatch(spec Spec) *watch {
+	w := &watch{Supervisor: s, name: spec.Name, key: spec.Key, adjust: spec.Adjust, again: make(chan struct{}, 1)}
+	w.life, w.retire = context.WithCancel(s.ctx)
+	w.start = sync.OnceFunc(func() { s.workers.Go(func() { w.run(spec) }) })
+	return w
+}
+
+func (w *watch) renewLocked(spec Spec) {
+	if w.adjust = spec.Adjust; w.loaded != nil {
+		failure := w.failure
+		if w.addLocked(); failure != nil {
+			w.failLocked(failure)
+		}
+	}
+	select {
+	case w.again <- struct{}{}:
+	default:
+	}
+}
+
+func (w *watch) run(spec Spec) {
+	for delay := firstRetry; ; {
+		disconnect, err := w.load(spec)
+		if disconnect != nil { // a connection mends itself
+			<-w.life.Done()
+			w.awaitCalls()
+			disconnect()
+			return
+		}
+		var retry <-chan time.Time
+		if err == nil {
+			delay = firstRetry
+		} else {
+			retry, delay = time.After(delay), min(2*delay, lastRetry)
+		}
+		select {
+		case <-retry:
+		case <-w.again:
+		case <-w.life.Done():
+			return
+		}
+	}
+}
+
+func (w *watch) load(spec Spec) (disconnect func(), err error) {
+	ctx, cancel := context.WithTimeoutCause(w.life, loadTimeout, fmt.Errorf("it did not load within %v", loadTimeout))
+	defer cancel()
+	began := time.Now()
+	if disconnect, err = spec.Load(ctx, w.publish); err != nil {
+		// Wherever it is shown, the source has been named already.
+		w.change(func() { w.failLocked(errors.New(strings.TrimPrefix(err.Error(), fmt.Sprintf("source %q: ", w.name)))) })
+	} else if status, _ := w.options.Catalog.Status(w.name); status.State == protocol.SourceReady && w.life.Err() == nil {
+		w.options.Logger.Info("a source is ready", "source", w.name, "tools", status.Tools, "took", time.Since(began).Round(time.Millisecond))
+	}
+	return disconnect, err
+}
+
+// change does nothing once the watch is retired, as the name may be another's by then.
+func (w *watch) change(apply func()) {
+	w.mu.Lock()
+	current := w.life.Err() == nil
+	if current {
+		apply()
+	}
+	w.mu.Unlock()
+	if current {
+		w.reportIfSettled()
+	}
+}
+
+func (w *watch) publish(source protocol.Source) {
+	source.Tools = slices.Clone(source.Tools)
+	for i, tool := range source.Tools {
+		source.Tools[i].Handler = func(ctx context.Context, call *protocol.Invocation) (json.RawMessage, error) {
+			w.begun.Add(1)
+			defer w.ended.Add(1)
+			return tool.Handler(ctx, call)
+		}
+	}
+	w.change(func() {
+		w.loaded = &source
+		w.addLocked()
+	})
+}
+
+func (w *watch) addLocked() {
+	if err := w.options.Catalog.Add(w.adjust(*w.loaded)); err != nil {
+		w.failLocked(err)
+	} else {
+		w.failure = nil
+	}
+}
+
+func (w *watch) failLocked(err error) {
+	if w.failure == nil || w.failure.Error() != err.Error() {
+		level := slog.LevelWarn
+		if w.options.Lazy {
+			level = slog.LevelInfo // whoever demanded it is told
+		}
+		w.options.Logger.Log(w.life, level, "a source is down, and will be tried again", "source", w.name, "error", err)
+	}
+	w.failure = err
+	w.options.Catalog.Fail(w.name, err)
+}
+
+// awaitCalls returns once the tools have gone unused for a while, or the supervisor closes.
+func (w *watch) awaitCalls() {
+	for {
+		ended := w.ended.Load()
+		select {
+		case <-time.After(linger):
+		case <-w.ctx.Done():
+			return
+		}
+		if w.begun.Load() == ended {
+			return
+		}
+	}
+}

@@ -1,0 +1,214 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/protocol"
+)
+
+// A Source is a set of tools. Set one of OpenAPI, MCP, GraphQL and Scripts.
+type Source struct {
+	OpenAPI string // the path or URL of an OpenAPI document
+	MCP     *MCP
+	GraphQL *GraphQL
+	Scripts map[string]Script // by the name of the tool
+
+	// These go with OpenAPI alone.
+	BaseURL   string            // default: the document's first server
+	Variables map[string]string // for the {names} in a server's address
+	// An operation is a tool if it matches every list of Include, and none of Exclude.
+	Include, Exclude Filter
+
+	// These go with a source that is reached over HTTP.
+	Auth    Auth
+	Headers map[string]string // sent with every request
+
+	// Approval defaults to [protocol.ApproveWrites], and for Scripts to [protocol.ApproveNever].
+	Approval protocol.ApprovalMode
+	// Reads are patterns of the tools that change nothing, whatever they say of themselves.
+	Reads []string
+}
+
+// An MCP server is a process to start, or a URL.
+type MCP struct {
+	Command string
+	Args    []string
+	Env     map[string]string // all that the process gets, beside basics such as PATH and HOME
+	Dir     string
+
+	URL       string
+	Transport string // "http" or "sse"; by default, whichever the server speaks
+}
+
+// GraphQL names an endpoint.
+type GraphQL struct {
+	URL    string
+	Schema string // a file of SDL or of introspection JSON; by default the endpoint is asked
+}
+
+// A Script is a file of JavaScript or TypeScript that is offered as a tool.
+type Script struct {
+	File        string
+	Description string
+	// Input is the JSON Schema of the arguments, which the script reads as its context.
+	Input  json.RawMessage
+	Output json.RawMessage // only describes the result
+}
+
+// A Filter matches the operations of an OpenAPI document.
+type Filter struct {
+	Tags    []string
+	Paths   []string // * stands for text within a segment, and ** for any
+	Methods []string
+}
+
+// Auth holds a source's credentials, which no script sees. Set one of Bearer, Username and APIKey.
+type Auth struct {
+	Bearer string
+
+	Username, Password string // HTTP basic
+
+	// APIKey goes where the document says, unless Header or Query names a place.
+	APIKey, Header, Query string
+
+	// The rest go with OpenAPI alone. Schemes holds credentials by security scheme.
+	Schemes map[string]Auth
+	// Certificate and Key are PEM files for mutual TLS. One file may hold both.
+	Certificate, Key string
+}
+
+func (a Auth) static() outbound.Auth {
+	return outbound.Auth{Bearer: a.Bearer, Username: a.Username, Password: a.Password, APIKey: a.APIKey, Header: a.Header, Query: a.Query}
+}
+
+// The errors of the validate methods continue a sentence that begins with the thing's name.
+
+func (a *Auth) validate() error {
+	bearer, basic, apiKey := a.Bearer != "", a.Username != "", a.APIKey != ""
+	if bearer && basic || apiKey && (bearer || basic) {
+		return errors.New("takes only one of bearer, basic and apiKey; put any other credential in headers")
+	}
+	if a.Header != "" && a.Query != "" {
+		return errors.New("sends its apiKey in a header or in the query, not in both")
+	}
+	if a.Key != "" && a.Certificate == "" {
+		return errors.New("has a key but no certificate; an API key is apiKey")
+	}
+	return nil
+}
+
+// validate finds the mistakes that no retry could mend, and that show without any I/O.
+func (s *Source) validate() error {
+	switch countTrue(s.OpenAPI != "", s.MCP != nil, s.GraphQL != nil, s.Scripts != nil) {
+	case 0:
+		return errors.New("needs openapi, mcp, graphql or scripts")
+	case 1:
+	default:
+		return errors.New("takes only one of openapi, mcp, graphql and scripts; make a source of each")
+	}
+	if err := s.Auth.validate(); err != nil {
+		return fmt.Errorf("has an auth that %w", err)
+	}
+	_, _, badHeader := outbound.FixedHeader(s.Headers)
+	if err := errors.Join(badHeader, s.Auth.static().Validate(), s.Approval.Validate()); err != nil {
+		return fmt.Errorf("is not valid: %w", err)
+	}
+	if s.OpenAPI != "" {
+		return s.validateOpenAPI()
+	}
+	overHTTP := s.GraphQL != nil || s.MCP != nil && s.MCP.URL != ""
+	switch {
+	case s.BaseURL+s.Auth.Certificate != "" || len(s.Variables)+len(s.Auth.Schemes)+s.Include.size()+s.Exclude.size() > 0:
+		return errors.New("has no openapi, so it takes no baseUrl, variables, include, exclude, auth.schemes or auth.certificate")
+	case !overHTTP && (len(s.Headers) > 0 || s.Auth.Bearer+s.Auth.Username+s.Auth.APIKey != ""):
+		return errors.New("has no url, so it takes no auth or headers; a command gets its credentials in env")
+	case s.Auth.APIKey != "" && s.Auth.Header+s.Auth.Query == "":
+		return errors.New("does not say where its apiKey goes; give it a header or a query, or use bearer")
+	case s.MCP != nil:
+		return s.MCP.validate()
+	case s.GraphQL != nil:
+		return checkURL("url", s.GraphQL.URL)
+	}
+	return nil
+}
+
+var httpMethods = []string{
+	http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodTrace,
+}
+
+func (s *Source) validateOpenAPI() error {
+	for _, method := range slices.Concat(s.Include.Methods, s.Exclude.Methods) {
+		if !slices.Contains(httpMethods, strings.ToUpper(strings.TrimSpace(method))) {
+			return fmt.Errorf("filters by the method %q; use one of %s", method, strings.Join(httpMethods, ", "))
+		}
+	}
+	if s.BaseURL == "" || strings.Contains(s.BaseURL, "{") { // only the document can fill that in
+		return nil
+	}
+	return checkURL("baseUrl", s.BaseURL)
+}
+
+func (m *MCP) validate() error {
+	switch {
+	case (m.Command == "") == (m.URL == ""):
+		return errors.New("needs either a command or a url, and not both")
+	case m.Command != "" && m.Transport != "":
+		return errors.New("has a command, so it takes no transport")
+	case m.Command != "":
+		return nil
+	case len(m.Args)+len(m.Env) > 0 || m.Dir != "":
+		return errors.New("has a url, so it takes no args, env or cwd")
+	case !slices.Contains([]string{"", "http", "sse"}, m.Transport):
+		return errors.New(`has a transport other than "http" and "sse"`)
+	}
+	return checkURL("url", m.URL)
+}
+
+// checkURL never quotes the address, which may hold a secret.
+func checkURL(key, address string) error {
+	switch parsed, err := url.Parse(strings.TrimSpace(address)); {
+	case err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
+		return fmt.Errorf("has a %s that is not a full address, such as https://api.example.com/v1", key)
+	case parsed.User != nil:
+		return fmt.Errorf("has credentials in its %s; move them to auth.basic", key)
+	}
+	return nil
+}
+
+// checkFiles spares the user a server that starts, only to retry a misspelt path for ever.
+func (s *Source) checkFiles() error {
+	paths := []string{s.Auth.Certificate, s.Auth.Key}
+	if !isURL(s.OpenAPI) {
+		paths = append(paths, s.OpenAPI)
+	}
+	if s.GraphQL != nil {
+		paths = append(paths, s.GraphQL.Schema)
+	}
+	for _, path := range paths {
+		if info, err := os.Stat(path); path != "" && err != nil {
+			return err
+		} else if err == nil && info.IsDir() {
+			return fmt.Errorf("%s is a folder, not a file", path)
+		}
+	}
+	return nil
+}
+
+func isURL(location string) bool { return strings.Contains(location, "://") }
+
+func (f Filter) size() int { return len(f.Tags) + len(f.Paths) + len(f.Methods) }
+
+func countTrue(conditions ...bool) int {
+	return len(slices.DeleteFunc(conditions, func(holds bool) bool { return !holds }))
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -1,0 +1,169 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/internal/policy"
+	"github.com/fermata/fermata/internal/source/graphql"
+	"github.com/fermata/fermata/internal/source/mcptools"
+	"github.com/fermata/fermata/internal/source/openapi"
+	"github.com/fermata/fermata/internal/supervisor"
+	"github.com/fermata/fermata/protocol"
+)
+
+// spec checks a source, and says how to load it.
+func (t *toolbox) spec(name string, source Source) (spec supervisor.Spec, err error) {
+	if name == "" || strings.Contains(name, ".") {
+		return spec, fmt.Errorf("source %q needs a name with no dot in it", name)
+	}
+	if err := source.validate(); err != nil {
+		return spec, fmt.Errorf("source %q %w", name, err)
+	}
+	switch err = source.checkFiles(); {
+	case err != nil:
+	case source.Scripts != nil:
+		spec, err = scriptsSpec(name, source.Scripts)
+	case source.MCP != nil:
+		spec = t.mcpSpec(name, source)
+	case source.GraphQL != nil:
+		spec = t.graphQLSpec(name, source)
+	default:
+		spec = t.openAPISpec(name, source)
+	}
+	if err != nil {
+		return spec, fmt.Errorf("source %q: %w", name, err)
+	}
+	key := source
+	key.Approval, key.Reads = "", nil
+	spec.Name, spec.Key = name, []any{key, spec.Key}
+	spec.Adjust = func(loaded protocol.Source) protocol.Source {
+		loaded.Approval, loaded.Tools = source.approval(), t.markReads(name, source.Reads, loaded.Tools)
+		return loaded
+	}
+	return spec, nil
+}
+
+func (s *Source) approval() protocol.ApprovalMode {
+	if s.Scripts != nil {
+		return cmp.Or(s.Approval, protocol.ApproveNever) // each call inside is judged
+	}
+	return cmp.Or(s.Approval, protocol.ApproveWrites)
+}
+
+// mode is all that decides whether a call asks, if no rule does.
+func (s *Source) mode() string {
+	return strings.Join(append([]string{string(s.approval())}, slices.Sorted(slices.Values(s.Reads))...), "\n")
+}
+
+// markReads goes by original names, as an allow rule does: an alias can pass to another tool.
+func (t *toolbox) markReads(source string, patterns []string, tools []protocol.Tool) []protocol.Tool {
+	tools = slices.Clone(tools)
+	for _, pattern := range patterns {
+		matches, matched := policy.Matcher(pattern), false
+		for i := range tools {
+			if matches(tools[i].Name) {
+				tools[i].Metadata.OperationType, matched = protocol.Read, true
+			}
+		}
+		if !matched {
+			t.logger.Warn("an entry of reads matches no tool's own name", "source", source, "entry", pattern)
+		}
+	}
+	return tools
+}
+
+// documentSpec is for a source that is read once, and keeps no connection.
+func documentSpec[Options any](options Options, destination string, load func(context.Context, Options) (protocol.Source, error)) supervisor.Spec {
+	return supervisor.Spec{Destination: destination, Load: func(ctx context.Context, publish func(protocol.Source)) (func(), error) {
+		loaded, err := load(ctx, options)
+		if err == nil {
+			publish(loaded)
+		}
+		return nil, err
+	}}
+}
+
+func (t *toolbox) openAPISpec(name string, source Source) supervisor.Spec {
+	options := openapi.Options{
+		Name: name, Location: source.OpenAPI, BaseURL: source.BaseURL, Variables: source.Variables,
+		Include: openapi.Filter(source.Include), Exclude: openapi.Filter(source.Exclude),
+		Auth: source.Auth.static(), Schemes: map[string]outbound.Auth{}, Headers: source.Headers,
+		CertificateFile: source.Auth.Certificate, KeyFile: source.Auth.Key,
+		Client: t.outbound, Logger: t.logger,
+	}
+	for scheme, auth := range source.Auth.Schemes {
+		options.Schemes[scheme] = auth.static()
+	}
+	return documentSpec(options, openapi.Destination(options), openapi.Load)
+}
+
+func (t *toolbox) graphQLSpec(name string, source Source) supervisor.Spec {
+	options := graphql.Options{
+		Name: name, URL: source.GraphQL.URL, Schema: source.GraphQL.Schema, Auth: source.Auth.static(), Headers: source.Headers,
+		Client: t.outbound, Logger: t.logger,
+	}
+	return documentSpec(options, graphql.Destination(options), graphql.Load)
+}
+
+// lineageVariable tells a process which configs led to its being started. A Fermata that
+// finds its own there has started itself, through a wrapper, and would do so without end.
+const lineageVariable = "FERMATA_STARTED_BY"
+
+var errStartedItself = errors.New("this Fermata was started from the same config, so it starts no more processes; remove that entry")
+
+func (t *toolbox) mcpSpec(name string, source Source) supervisor.Spec {
+	m := source.MCP
+	options := mcptools.Options{
+		Name: name, Command: m.Command, Args: m.Args, Env: m.Env, Dir: m.Dir,
+		URL: m.URL, Transport: m.Transport, Auth: source.Auth.static(), Headers: source.Headers,
+		Client: t.outbound, Logger: t.logger,
+	}
+	destination := mcptools.Destination(options)
+	lineage, own := os.Getenv(lineageVariable), fmt.Sprintf("%.6x;", sha256.Sum256([]byte(t.name)))
+	if m.Command != "" {
+		options.Env = map[string]string{lineageVariable: lineage + own}
+		maps.Copy(options.Env, m.Env)
+	}
+	return supervisor.Spec{Destination: destination, Load: func(ctx context.Context, publish func(protocol.Source)) (func(), error) {
+		if m.Command != "" && strings.Contains(lineage, own) {
+			return nil, errStartedItself
+		}
+		return connectMCP(ctx, options, func(listed protocol.Source) { publish(withDestination(listed, destination)) })
+	}}
+}
+
+func connectMCP(ctx context.Context, options mcptools.Options, publish func(protocol.Source)) (disconnect func(), err error) {
+	var publishing sync.Mutex // so that the first list cannot overtake a later one
+	options.OnChange = func(listed protocol.Source) {
+		publishing.Lock()
+		defer publishing.Unlock()
+		publish(listed)
+	}
+	connection, err := mcptools.Connect(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	publishing.Lock()
+	defer publishing.Unlock()
+	publish(connection.Source())
+	return connection.Close, nil
+}
+
+// withDestination keeps the lineage out of what approvals are bound to.
+func withDestination(source protocol.Source, destination string) protocol.Source {
+	source.Destination, source.Tools = destination, slices.Clone(source.Tools)
+	for i := range source.Tools {
+		source.Tools[i].Destination = destination
+	}
+	return source
+}

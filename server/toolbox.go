@@ -1,0 +1,121 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fermata/fermata/internal/catalog"
+	"github.com/fermata/fermata/internal/model"
+	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/internal/policy"
+	"github.com/fermata/fermata/internal/supervisor"
+	"github.com/fermata/fermata/protocol"
+)
+
+// A toolbox is the catalogue, and what keeps it in step with the config.
+type toolbox struct {
+	name       string // of the config
+	logger     *slog.Logger
+	outbound   *outbound.Client
+	catalog    *catalog.Catalog
+	supervisor *supervisor.Supervisor
+	own        []protocol.Tool
+
+	reloading sync.Mutex
+	current   atomic.Pointer[plan]
+}
+
+// A plan is the part of a config that can be reloaded, checked and ready to take effect.
+type plan struct {
+	specs    []supervisor.Spec
+	policy   Policy
+	rules    *policy.Policy
+	warnings []string
+	warned   sync.Map // of the policy's names
+}
+
+// newToolbox has the program's own tools, and loads nothing until it is given a plan.
+func newToolbox(config Config, client *outbound.Client) (*toolbox, error) {
+	t := &toolbox{name: config.Name, logger: config.Logger, outbound: client, catalog: catalog.New(), own: config.Tools}
+	t.catalog.SetLogger(t.logger)
+	if err := addOwnTools(t.catalog, config); err != nil {
+		return nil, err
+	}
+	if m := config.Model.Embedding; m != (EmbeddingModel{}) {
+		embedder, err := model.NewEmbedder(model.EmbedderOptions{BaseURL: m.BaseURL, APIKey: m.APIKey, Model: m.Model, Client: client})
+		if err != nil {
+			return nil, fmt.Errorf("model.embedding: %w", err)
+		}
+		t.catalog.SetEmbedder(embedder)
+	}
+	t.supervisor = supervisor.New(supervisor.Options{Catalog: t.catalog, Logger: t.logger, Lazy: config.Passive, Settled: t.checkPolicy})
+	return t, nil
+}
+
+func (t *toolbox) close() {
+	t.supervisor.Close()
+	t.catalog.SetEmbedder(nil)
+}
+
+// plan reports every source's mistake, and changes nothing.
+func (t *toolbox) plan(config Config) (_ *plan, err error) {
+	p, modes := &plan{policy: config.Policy, warnings: config.Warnings}, map[string]string{}
+	var mistakes []error
+	for _, name := range sortedKeys(config.Sources) {
+		source := config.Sources[name]
+		spec, err := t.spec(name, source)
+		if i := slices.IndexFunc(t.own, func(tool protocol.Tool) bool { return tool.Namespace == name }); i >= 0 {
+			err = fmt.Errorf("tool %s is in a source that the config also defines; rename one of them", t.own[i].FullName())
+		}
+		p.specs, modes[name], mistakes = append(p.specs, spec), source.mode(), append(mistakes, err)
+	}
+	p.rules, err = config.Policy.compile(modes)
+	return p, errors.Join(append(mistakes, err)...)
+}
+
+func (t *toolbox) follow(p *plan) {
+	for _, warning := range p.warnings {
+		t.logger.Warn(warning)
+	}
+	t.current.Store(p)
+	t.supervisor.Apply(p.specs)
+}
+
+func (t *toolbox) checkPolicy() {
+	p := t.current.Load()
+	for _, warning := range p.policy.strayNames(t.catalog) {
+		if _, repeated := p.warned.LoadOrStore(warning, true); !repeated {
+			t.logger.Warn(warning)
+		}
+	}
+}
+
+// Reload takes the Sources and the Policy of config, and nothing else of it. Executions
+// carry on, and calls in flight finish. If it returns an error, nothing has changed.
+func (s *Server) Reload(config Config) error {
+	s.tools.reloading.Lock()
+	defer s.tools.reloading.Unlock()
+	p, err := s.tools.plan(config)
+	if err != nil {
+		return err
+	}
+	s.engine.SetPolicy(p.rules)
+	s.tools.follow(p)
+	return nil
+}
+
+// Sources waits until each source has loaded or failed to, or ctx ends, and describes them.
+func (s *Server) Sources(ctx context.Context) (statuses []protocol.SourceStatus) {
+	s.tools.supervisor.Demand("")
+	for _, name := range sortedKeys(s.tools.catalog.Sources()) {
+		if status := s.tools.catalog.Await(ctx, name); status.Name != "" {
+			statuses = append(statuses, status)
+		}
+	}
+	return statuses
+}
