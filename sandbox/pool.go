@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,10 @@ const (
 	defaultMemory     = 512 << 20
 	defaultMaxWorkers = 64
 	warmSpares        = 2
+	// A pool of up to smallPool workers grows freely. A larger one first looks for a cheaper way.
+	smallPool = 4
+	// briefStep is how long a step may run and still be expected to end soon.
+	briefStep = 10 * time.Millisecond
 )
 
 var errClosed = errors.New("sandbox: the pool is closed")
@@ -44,9 +49,10 @@ type Pool struct {
 type slot struct {
 	process *process // nil until started
 	state   state
-	since   time.Time // when it became idle or waiting
+	since   time.Time // when it entered its state
 	used    int64     // bytes, when last measured
 	vm      *VM       // if running or waiting
+	resting bool      // if waiting: see [VM.Rest]
 
 	// Of the running step.
 	ctx     context.Context
@@ -149,7 +155,9 @@ func (p *Pool) enqueue(memory int64) chan *slot {
 	}
 	p.memory, p.queue = memory, append(p.queue, turn)
 	p.dispatchLocked()
-	p.warmLocked(1)
+	if p.restingLocked() == nil && !p.coresBusyLocked() {
+		p.warmLocked(1)
+	}
 	return turn
 }
 
@@ -160,14 +168,14 @@ func (p *Pool) dispatchLocked() {
 		if s == nil {
 			return
 		}
-		s.state, s.vm = claimed, nil
+		s.state, s.vm, s.since = claimed, nil, time.Now()
 		p.queue[0] <- s
 		p.queue = p.queue[1:]
 	}
 }
 
-// findLocked prefers the idle worker with the warmest caches, then a new one, and then the
-// one whose script has waited longest.
+// findLocked prefers the idle worker with the warmest caches, then that of a resting script,
+// then a new one, and then the one whose script has waited longest.
 func (p *Pool) findLocked() *slot {
 	if p.overBudgetLocked() && p.countLocked(running)+p.countLocked(claimed) > 0 {
 		return nil
@@ -175,7 +183,10 @@ func (p *Pool) findLocked() *slot {
 	if _, newest := p.endsLocked(idle); newest != nil {
 		return newest
 	}
-	if len(p.queue) <= p.countLocked(warming) {
+	if s := p.restingLocked(); s != nil {
+		return s
+	}
+	if len(p.queue) <= p.countLocked(warming) || p.coresBusyLocked() {
 		return nil
 	}
 	if len(p.slots) < p.options.MaxWorkers {
@@ -184,6 +195,34 @@ func (p *Pool) findLocked() *slot {
 	}
 	oldest, _ := p.endsLocked(waiting)
 	return oldest
+}
+
+// restingLocked returns the slot of the script that has rested longest, unless the pool is small.
+func (p *Pool) restingLocked() (oldest *slot) {
+	if len(p.slots) < smallPool {
+		return nil
+	}
+	for _, s := range p.slots {
+		if s.state == waiting && s.resting && (oldest == nil || s.since.Before(oldest.since)) {
+			oldest = s
+		}
+	}
+	return oldest
+}
+
+// coresBusyLocked reports whether brief steps fill the cores, so that another worker would
+// only take memory. The monitor dispatches again when they turn out not to be brief.
+func (p *Pool) coresBusyLocked() bool {
+	if len(p.slots) < smallPool {
+		return false
+	}
+	brief, now := 0, time.Now()
+	for _, s := range p.slots {
+		if (s.state == running || s.state == claimed) && now.Sub(s.since) < briefStep {
+			brief++
+		}
+	}
+	return brief >= 2*runtime.GOMAXPROCS(0)
 }
 
 // warmLocked starts workers until there are that many spares, if there is room.

@@ -77,6 +77,20 @@ func TestLongestWaitingScriptIsEvicted(t *testing.T) {
 	}
 }
 
+func TestRestingScriptsDoNotGrowThePool(t *testing.T) {
+	pool := newPool(t, Options{})
+	busy := start(t, pool, waits)
+	for range 5 * smallPool {
+		start(t, pool, waits).Rest()
+	}
+	if held := len(inState(pool, waiting)); held > smallPool+1 {
+		t.Errorf("%d workers hold a script, want about %d", held, smallPool)
+	}
+	if step, err := busy.Deliver(t.Context(), seven, ample); string(step.Value) != "7" {
+		t.Errorf("the script that did not rest: %s, %v", step.Value, err)
+	}
+}
+
 func TestScriptsShareNothing(t *testing.T) {
 	pool := newPool(t, Options{MaxWorkers: 1})
 	vandal := start(t, pool, `leak = 1; Object.prototype.leak = 2; Array.prototype.map = JSON.parse = console.log = null; /(secret)/.test("secret"); `+waits)

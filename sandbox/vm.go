@@ -61,6 +61,20 @@ func (vm *VM) Deliver(ctx context.Context, results []Result, budget time.Duratio
 	return vm.step(ctx, nil, results, budget)
 }
 
+// Rest says that the VM may wait long and is cheap to replay. Until its next step, the
+// pool would rather evict it than grow.
+func (vm *VM) Rest() {
+	if vm.over != nil {
+		return
+	}
+	vm.pool.mu.Lock()
+	defer vm.pool.mu.Unlock()
+	if vm.slot.vm == vm {
+		vm.slot.resting = true
+		vm.pool.dispatchLocked()
+	}
+}
+
 // Close frees the VM's worker. It does not block, and may be called again or on nil, but not during a step.
 func (vm *VM) Close() {
 	if vm == nil || vm.over != nil {
@@ -114,7 +128,7 @@ func (vm *VM) begin(ctx context.Context, first bool) (*process, error) {
 		p.releaseLocked(s)
 		return nil, cause
 	}
-	s.state, s.vm, s.ctx, s.time = running, vm, ctx, &vm.talk.time
+	s.state, s.vm, s.ctx, s.time, s.since = running, vm, ctx, &vm.talk.time, time.Now()
 	p.rouseLocked()
 	return s.process, nil
 }
@@ -132,7 +146,7 @@ func (vm *VM) finish(err error, over, crashed bool) error {
 	case over:
 		p.releaseLocked(s)
 	default:
-		s.state, s.since = waiting, time.Now()
+		s.state, s.since, s.resting = waiting, time.Now(), false
 		p.dispatchLocked()
 	}
 	return err

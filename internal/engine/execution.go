@@ -154,6 +154,9 @@ func (x *execution) shouldLeave(status protocol.Status, now time.Time) bool {
 		x.idleSince = now
 		x.unwanted.Store(false)
 		e.idle.Add(x, struct{}{})
+		for _, r := range x.runs {
+			r.rest()
+		}
 	}
 	return e.draining.Load() || x.unwanted.Load() || now.Sub(x.idleSince) >= idleTime
 }

@@ -115,4 +115,6 @@ func (m *loopMachine) Deliver(_ context.Context, results []sandbox.Result, _ tim
 }
 
 // Close does not wait, since what the loop has deferred may post to the caller's mail.
+func (*loopMachine) Rest() {}
+
 func (m *loopMachine) Close() { go m.stop() }

@@ -54,6 +54,14 @@ func (r *run) awaitsDelivery(c *call) bool {
 	return slices.Contains(r.results[max(r.progress.Steps-1, 0):], c)
 }
 
+// rest offers the program's worker to others, if a replay would cost less than a new worker.
+func (r *run) rest() {
+	const fewResults, littleCompute = 16, 20 * time.Millisecond
+	if r.machine != nil && len(r.results) <= fewResults && r.progress.Computed < littleCompute.Microseconds() {
+		r.machine.Rest()
+	}
+}
+
 func (r *run) stop() {
 	if r.interrupt != nil {
 		r.interrupt()

@@ -16,6 +16,7 @@ type Runner interface {
 // A Machine is a program that is waiting for results, such as a [sandbox.VM].
 type Machine interface {
 	Deliver(ctx context.Context, results []sandbox.Result, budget time.Duration) (sandbox.Step, error)
+	Rest()
 	Close()
 }
 
