@@ -48,6 +48,7 @@ type Principal struct {
 	Caller   protocol.Caller           `json:"caller"`
 	Services *protocol.ClientServices  `json:"services,omitzero"`
 	Tools    []protocol.ToolDefinition `json:"tools,omitempty"`
+	Guidance string                    `json:"guidance,omitempty"` // the client's own notes for its model
 	// Expires is when its credential stops being good. It is zero for a key.
 	Expires time.Time `json:"-"`
 }
@@ -110,9 +111,8 @@ func (a *Authority) FromHeader(ctx context.Context, header http.Header) (*Princi
 	if key := header.Get("X-Api-Key"); key != "" {
 		return a.FromKey(key)
 	}
-	scheme, credential, _ := strings.Cut(header.Get("Authorization"), " ")
-	credential = strings.TrimSpace(credential)
-	if !strings.EqualFold(scheme, "Bearer") || credential == "" {
+	credential := Bearer(header.Get("Authorization"))
+	if credential == "" {
 		return nil, ErrNoCredentials
 	}
 	principal, err := a.FromKey(credential)
@@ -120,6 +120,15 @@ func (a *Authority) FromHeader(ctx context.Context, header http.Header) (*Princi
 		return a.fromToken(ctx, credential)
 	}
 	return principal, err
+}
+
+// Bearer returns the credential in the value of an Authorization header, or "".
+func Bearer(authorization string) string {
+	scheme, credential, _ := strings.Cut(strings.TrimSpace(authorization), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(credential)
 }
 
 // FromKey authenticates an API key.

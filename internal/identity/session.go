@@ -3,7 +3,6 @@ package identity
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -30,6 +29,8 @@ type SessionStore interface {
 type Session struct {
 	Principal Principal `json:"principal"`
 	KeyID     string    `json:"keyId"` // of the key that made it, which it does not outlive
+	// Ends is set if the session slides: it is when, in epoch milliseconds, it ends unless it is used.
+	Ends int64 `json:"ends,omitzero"`
 
 	record []byte // until it is saved
 }
@@ -51,15 +52,15 @@ func (a *Authority) NewSession(parent *Principal, params *protocol.InitializePar
 		principal.Services = &services
 	}
 	session := &Session{Principal: principal, KeyID: a.adminKeyID}
-	var err error
-	if session.record, err = codec.Marshal(session); err != nil {
-		return nil, err
-	}
-	if len(session.record) > maxSessionBytes {
-		return nil, protocol.Errorf(protocol.CodeTooLarge, "the session's tools are larger than the limit of %d bytes", maxSessionBytes).
+	return session, session.encode()
+}
+
+func (s *Session) encode() (err error) {
+	if s.record, err = codec.Marshal(s); len(s.record) > maxSessionBytes {
+		return protocol.Errorf(protocol.CodeTooLarge, "the session's tools are larger than the limit of %d bytes", maxSessionBytes).
 			WithHint("Pass each execution the tools that it needs.")
 	}
-	return session, nil
+	return err
 }
 
 // Issue stores a new session and returns its token. A session that was made with a token
@@ -72,33 +73,62 @@ func (a *Authority) Issue(ctx context.Context, session *Session) (*protocol.Sess
 	if err := a.store.SaveSession(ctx, caller.Session, session.record, expires); err != nil {
 		return nil, storeUnavailable()
 	}
-	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.RegisteredClaims{
+	return a.sign(caller, expires)
+}
+
+type claims struct {
+	jwt.RegisteredClaims
+	Nonce string `json:"nonce"` // tells apart the tokens of one session
+}
+
+func (a *Authority) sign(caller protocol.Caller, expires time.Time) (*protocol.Session, error) {
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims{Nonce: rand.Text(), RegisteredClaims: jwt.RegisteredClaims{
 		Issuer:    tokenIssuer,
 		Subject:   caller.User,
 		ID:        caller.Session,
 		IssuedAt:  jwt.NewNumericDate(time.Now()),
 		ExpiresAt: jwt.NewNumericDate(expires),
-	}).SignedString(a.signingKey)
+	}}).SignedString(a.signingKey)
 	if err != nil {
 		return nil, err
 	}
 	return &protocol.Session{ID: caller.Session, Token: token, ExpiresAt: expires.UnixMilli()}, nil
 }
 
-func (a *Authority) fromToken(ctx context.Context, token string) (*Principal, error) {
-	var claims jwt.RegisteredClaims
-	_, err := jwt.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return a.signingKey, nil },
-		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithIssuer(tokenIssuer), jwt.WithExpirationRequired())
-	switch {
-	case errors.Is(err, jwt.ErrTokenExpired):
-		return nil, sessionOver("has expired")
-	case err != nil:
+// verify checks that this server signed a token. It may have expired.
+func (a *Authority) verify(token string) (*claims, error) {
+	var signed claims
+	_, err := jwt.ParseWithClaims(token, &signed, func(*jwt.Token) (any, error) { return a.signingKey, nil },
+		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithoutClaimsValidation())
+	if err != nil || signed.Issuer != tokenIssuer || signed.ExpiresAt == nil {
 		return nil, sessionOver("token was not issued by this server")
 	}
-	if session, ok := a.recent.Get(claims.ID); ok {
-		return &session.Principal, nil
+	return &signed, nil
+}
+
+func (a *Authority) fromToken(ctx context.Context, token string) (*Principal, error) {
+	signed, err := a.verify(token)
+	if err != nil {
+		return nil, err
 	}
-	record, err := a.store.LoadSession(ctx, claims.ID)
+	if !time.Now().Before(signed.ExpiresAt.Time) {
+		return nil, sessionOver("has expired")
+	}
+	session, err := a.session(ctx, signed.ID)
+	if err != nil {
+		return nil, err
+	}
+	principal := session.Principal
+	principal.Expires = signed.ExpiresAt.Time
+	return &principal, nil
+}
+
+// session looks in the store for one that seems over, since another process may have slid it.
+func (a *Authority) session(ctx context.Context, id string) (*Session, error) {
+	if session, ok := a.recent.Get(id); ok && !session.idleTooLong() {
+		return session, nil
+	}
+	record, err := a.store.LoadSession(ctx, id)
 	if err != nil {
 		return nil, storeUnavailable()
 	}
@@ -108,10 +138,11 @@ func (a *Authority) fromToken(ctx context.Context, token string) (*Principal, er
 		return nil, sessionOver("is not known")
 	case session.KeyID != a.adminKeyID:
 		return nil, sessionOver("ended when its API key was changed")
+	case session.idleTooLong():
+		return nil, sessionOver("has expired")
 	}
-	session.Principal.Expires = claims.ExpiresAt.Time
-	a.recent.Add(claims.ID, &session)
-	return &session.Principal, nil
+	a.recent.Add(id, &session)
+	return &session, nil
 }
 
 func sessionOver(why string) error {
