@@ -14,6 +14,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -41,6 +42,7 @@ type Server struct {
 	pool     *sandbox.Pool
 	engine   *engine.Engine
 	rpc      *rpc.Server
+	atp      http.Handler
 
 	auditFile *audit.File // nil unless the config names one
 
@@ -111,6 +113,7 @@ func New(config Config) (_ *Server, err error) {
 			Memory: limits.Memory, LLMCalls: limits.LLMCalls, Calls: limits.Calls,
 		},
 	})
+	s.atp = s.newATP(config)
 	s.rpc = rpc.New(rpc.Options{Engine: s.engine, Identity: s.identity, Logger: s.logger})
 	return s, nil
 }

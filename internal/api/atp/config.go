@@ -1,0 +1,134 @@
+package atp
+
+import (
+	"cmp"
+	"encoding/json"
+	"math"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/internal/schema/spelling"
+	"github.com/fermata/fermata/protocol"
+)
+
+const (
+	minMemory = 8 << 20
+	// maxContextBytes is the most that [Options.Redact] reads.
+	maxContextBytes = 16 << 10
+)
+
+// A config has the fields of the protocol's type, and the other names that its server reads.
+type config struct {
+	Timeout        float64                  `json:"timeout"`
+	MaxMemory      float64                  `json:"maxMemory"`
+	MemoryLimit    float64                  `json:"memoryLimit"`
+	Memory         float64                  `json:"memory"`
+	MaxLLMCalls    *int                     `json:"maxLLMCalls"`
+	LLMCalls       int                      `json:"llmCalls"`
+	AllowLLMCalls  *bool                    `json:"allowLLMCalls"`
+	AllowedAPIs    []string                 `json:"allowedAPIs"`
+	ToolRules      *protocol.ToolRules      `json:"toolRules"`
+	Policies       []json.RawMessage        `json:"securityPolicies"`
+	Services       *protocol.ClientServices `json:"clientServices"`
+	RequestContext json.RawMessage          `json:"requestContext"`
+	// Others, such as provenanceMode, have no effect.
+	Others map[string]jsontext.Value `json:",embed"`
+}
+
+var restrictions = []string{"timeout", "maxMemory", "memoryLimit", "maxLLMCalls", "llmCalls", "allowLLMCalls", "allowedAPIs", "toolRules", "securityPolicies"}
+
+// check refuses a restriction that would otherwise be lost.
+func (f *config) check() error {
+	for name := range f.Others {
+		if i := slices.IndexFunc(restrictions, func(meant string) bool { return spelling.IsSlip(name, meant) }); i >= 0 {
+			return invalid("config has no field %q", name).WithHint("Did you mean %q?", restrictions[i])
+		}
+	}
+	switch memory, calls := f.memory(), f.llmCalls(); {
+	case len(f.Policies) > 0:
+		return invalid("securityPolicies cannot be sent with a request").WithHint("Use toolRules, or put them in the server's policy.")
+	case memory != 0 && memory < minMemory:
+		return invalid("maxMemory is in bytes, and must be at least %d", minMemory)
+	case calls != nil && *calls < 0:
+		return invalid("maxLLMCalls cannot be negative")
+	case len(f.RequestContext) > maxContextBytes:
+		return protocol.Errorf(protocol.CodeTooLarge, "requestContext is larger than the limit of %d bytes", maxContextBytes)
+	}
+	return nil
+}
+
+func (f *config) memory() int64 { return whole(cmp.Or(f.MaxMemory, f.MemoryLimit, f.Memory)) }
+
+// llmCalls returns nil for the server's limit.
+func (f *config) llmCalls() *int {
+	switch {
+	case f.AllowLLMCalls != nil && !*f.AllowLLMCalls:
+		return new(0)
+	case f.MaxLLMCalls == nil && f.LLMCalls != 0:
+		return &f.LLMCalls
+	}
+	return f.MaxLLMCalls
+}
+
+// whole takes any JavaScript number.
+func whole(n float64) int64 { return int64(math.Ceil(min(max(n, -1), 1<<53))) }
+
+// readExecution translates the body of an execute.
+func (c *call) readExecution() (from engine.Client, run *protocol.ExecutionConfig, err error) {
+	var request struct {
+		Code    string  `json:"code"`
+		Config  *config `json:"config"`
+		Options *config `json:"options"`
+	}
+	if err := c.decode(&request); err != nil {
+		return from, nil, err
+	}
+	if request.Config != nil && request.Options != nil {
+		return from, nil, invalid("config and options are two names for one thing").WithHint("Send only config.")
+	}
+	f := cmp.Or(request.Config, request.Options, &config{})
+	if err := f.check(); err != nil {
+		return from, nil, err
+	}
+	run = &protocol.ExecutionConfig{Code: request.Code, Timeout: whole(f.Timeout), Services: cmp.Or(f.Services, c.who.Services), Tools: c.who.Tools}
+	if f.RequestContext != nil { // apps put credentials there, as it never reached their scripts
+		run.Context = c.Redact(f.RequestContext)
+	}
+	run.ToolRules, err = c.rules(f.ToolRules, f.AllowedAPIs)
+	from = c.client()
+	from.Terms.Memory, from.Terms.LLMCalls = f.memory(), f.llmCalls()
+	return from, run, err
+}
+
+// rules narrows a request's rules to some groups, if any are named. A group may be named
+// as the declarations have it, by its alias.
+func (c *call) rules(given *protocol.ToolRules, groups []string) (*protocol.ToolRules, error) {
+	if given == nil && len(groups) == 0 {
+		return nil, nil
+	}
+	rules := cmp.Or(given, &protocol.ToolRules{})
+	tools, err := c.Engine.Tools(c.who.Caller, c.who.Tools, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, names := range [][]string{groups, rules.AllowOnlyAPIGroups, rules.BlockAPIGroups} {
+		for i, name := range names {
+			if original, ok := tools.Source(name); ok {
+				names[i] = original
+			}
+		}
+	}
+	if allowed := rules.AllowOnlyAPIGroups; len(allowed) == 0 {
+		rules.AllowOnlyAPIGroups = groups
+	} else if len(groups) > 0 {
+		outside := slices.DeleteFunc(slices.Clone(allowed), func(name string) bool { return slices.Contains(groups, name) })
+		rules.BlockAPIGroups = append(rules.BlockAPIGroups, outside...)
+	}
+	return rules, nil
+}
+
+func invalid(format string, args ...any) *protocol.Error {
+	return protocol.Errorf(protocol.CodeInvalidParams, format, args...)
+}

@@ -1,0 +1,146 @@
+package atp
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/protocol"
+)
+
+func (c *call) client() engine.Client {
+	return engine.Client{Caller: c.who.Caller, Terms: engine.Terms{InTurn: true, OwnSession: true}}
+}
+
+func (c *call) execute() (any, error) {
+	from, run, err := c.readExecution()
+	if err != nil {
+		return nil, err
+	}
+	x, err := c.Engine.Execute(c.r.Context(), from, run)
+	if err != nil {
+		return nil, err
+	}
+	return c.resultOf(x, nil), nil
+}
+
+// resume gives the answers to the callbacks that its pause named. If those have been
+// answered it changes nothing, and the reply says where the execution stands.
+func (c *call) resume() (any, error) {
+	p, err := parsePause(c.r.PathValue("pause"))
+	if err != nil {
+		return nil, err
+	}
+	var body resumeBody
+	if err := c.decodeIfAny(&body); err != nil {
+		return nil, err
+	}
+	answers, err := body.answers(p)
+	if err != nil {
+		return nil, err
+	}
+	failure := sharedFailure(answers)
+	if failure != nil && len(body.Results) > 1 {
+		// One handler threw, and the client has blamed them all. Asking each alone tells which.
+		answers, p.singly = nil, p.asked
+	}
+	x, err := c.deliver(p.execution, answers...)
+	if failure != nil && protocol.CodeOf(err) == protocol.CodePauseExpired {
+		x, err = c.deliver(p.execution) // the client has been told; the script may have gone on
+	}
+	if err == nil && failure != nil && lostContact(failure) && len(x.Callbacks) > 0 && x.Callbacks[0].Redelivered {
+		// The client has left its loop, so the call that is out will never be answered.
+		x, err = c.deliver(p.execution, protocol.Answer{ID: x.Callbacks[0].ID, Error: errResultLost})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.resultOf(x, p.singly), nil
+}
+
+func (c *call) deliver(execution string, answers ...protocol.Answer) (*protocol.Execution, error) {
+	return c.Engine.Resume(c.r.Context(), c.client(), &protocol.ResumeParams{ExecutionID: execution, Answers: answers})
+}
+
+// A resumeBody with neither member says that the handler returned undefined.
+type resumeBody struct {
+	Result  json.RawMessage `json:"result"`
+	Results []struct {
+		ID     string          `json:"id"`
+		Result json.RawMessage `json:"result"`
+	} `json:"results"`
+}
+
+func (b *resumeBody) answers(p pause) (answers []protocol.Answer, err error) {
+	if b.Results != nil {
+		for i, entry := range b.Results {
+			if !slices.Contains(p.asked, entry.ID) {
+				return nil, invalid("results[%d].id is not one that this pause asked for", i).WithHint("None of the answers was taken.")
+			}
+			answers = append(answers, p.answer(entry.ID, entry.Result))
+		}
+		return answers, nil
+	}
+	results := slices.Repeat([]json.RawMessage{b.Result}, len(p.asked))
+	if p.form == formBatch && failureIn(b.Result) == nil {
+		if results = nil; codec.Unmarshal(b.Result, &results) != nil || len(results) != len(p.asked) {
+			return nil, invalid("this pause is a batch, so result must be an array of %d answers, in order", len(p.asked))
+		}
+	}
+	for i, id := range p.asked {
+		answers = append(answers, p.answer(id, results[i]))
+	}
+	return answers, nil
+}
+
+var errResultLost = &protocol.AnswerError{
+	Code:    protocol.CodeOutcomeUnknown,
+	Message: "the client's tool may have run, but a request failed before its result came",
+}
+
+func (p pause) answer(id string, result json.RawMessage) protocol.Answer {
+	switch failure := failureIn(result); {
+	case failure == nil:
+		return protocol.Answer{ID: id, Result: result}
+	case p.form == formTool && lostContact(failure):
+		return protocol.Answer{ID: id, Error: &protocol.AnswerError{Code: errResultLost.Code, Message: errResultLost.Message + ": " + failure.Message}}
+	default:
+		return protocol.Answer{ID: id, Error: failure}
+	}
+}
+
+// failureIn returns the failure that the client reports in place of a result, if it does.
+func failureIn(result json.RawMessage) *protocol.AnswerError {
+	if gjson.GetBytes(result, "__error").Type != gjson.True {
+		return nil
+	}
+	failure := &protocol.AnswerError{Message: gjson.GetBytes(result, "message").String()}
+	if strings.HasSuffix(failure.Message, " service not provided by client") {
+		failure.Code = protocol.CodeServiceNotProvided
+	}
+	return failure
+}
+
+// sharedFailure returns the failure that all the answers report, if there is one.
+func sharedFailure(answers []protocol.Answer) *protocol.AnswerError {
+	if len(answers) == 0 || slices.ContainsFunc(answers, func(a protocol.Answer) bool {
+		return a.Error == nil || a.Error.Message != answers[0].Error.Message
+	}) {
+		return nil
+	}
+	return answers[0].Error
+}
+
+// lostContact reports whether a failure is that of the client's own request. The client
+// posts those as if a handler had thrown, so only their text tells them apart.
+func lostContact(failure *protocol.AnswerError) bool {
+	return failure.Code == protocol.CodeOutcomeUnknown || slices.ContainsFunc(requestFailures, func(start string) bool { return strings.HasPrefix(failure.Message, start) })
+}
+
+// These begin the client's error for a refusal, and Node's for a lost connection, a reply
+// that breaks off, and a proxy's error page.
+var requestFailures = []string{"Resume failed: ", "Batch resume failed: ", "fetch failed", "terminated", "Unexpected token '<'", "Unexpected end of JSON input"}

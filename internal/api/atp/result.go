@@ -1,0 +1,154 @@
+package atp
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/protocol"
+)
+
+// A result is the reply to an execute or a resume.
+type result struct {
+	ExecutionID string          `json:"executionId"`
+	Status      string          `json:"status"`
+	Result      json.RawMessage `json:"result,omitzero"`
+	Error       *failure        `json:"error,omitzero"`
+	Stats       stats           `json:"stats"`
+	Callback    *question       `json:"needsCallback,omitzero"`
+	Callbacks   []question      `json:"needsCallbacks,omitempty"` // an empty array makes the client throw
+
+	// These are Fermata's own.
+	Logs           []protocol.LogEntry `json:"logs,omitempty"`
+	OutcomeUnknown bool                `json:"outcomeUnknown,omitzero"`
+	Hint           string              `json:"hint,omitempty"` // why a pause has no question
+}
+
+type stats struct {
+	Duration   float64 `json:"duration"`
+	MemoryUsed int     `json:"memoryUsed"` // not measured, but the client's type requires it
+	LLMCalls   int     `json:"llmCallsCount"`
+	Approvals  int     `json:"approvalCallsCount"`
+}
+
+type question struct {
+	ID        string                `json:"id"`
+	Type      protocol.CallbackType `json:"type"`
+	Operation string                `json:"operation"`
+	Payload   json.RawMessage       `json:"payload"`
+}
+
+type failure struct {
+	Message    string        `json:"message"`
+	Code       string        `json:"code"`
+	Stack      string        `json:"stack"`
+	Line       int           `json:"line,omitzero"`
+	Retryable  bool          `json:"retryable"`
+	Suggestion string        `json:"suggestion,omitempty"`
+	Cause      protocol.Code `json:"cause"` // Fermata's own, finer code
+}
+
+const statusPaused = "paused"
+
+// resultOf shows an execution that has not ended as paused, the protocol having no "running".
+func (c *call) resultOf(x *protocol.Execution, spoilt []string) *result {
+	r := &result{
+		ExecutionID: x.ID, Status: "completed", Result: x.Result, OutcomeUnknown: x.OutcomeUnknown,
+		Stats: stats{Duration: x.Stats.Duration, LLMCalls: x.Stats.LLMCalls, Approvals: x.Stats.Approvals},
+	}
+	if x.Status.Ended() {
+		if r.Logs = x.Logs; x.Status != protocol.StatusSuccess {
+			r.Status, r.Error = failureOf(x)
+		}
+		return r
+	}
+	p, callbacks := nextPause(x, spoilt)
+	r.ExecutionID, r.Status = p.String(), statusPaused
+	switch {
+	case len(callbacks) == 0:
+		r.Hint = "The script is still at work. Call resume with this executionId to wait for it."
+	case callbacks[0].Redelivered:
+		r.Hint = "A client tool call is out, and is never offered twice. Call resume with this executionId and its result, or with an __error."
+	case p.form == formBatch:
+		for _, callback := range callbacks {
+			r.Callbacks = append(r.Callbacks, c.questionOf(callback))
+		}
+	default:
+		r.Callback = new(c.questionOf(callbacks[0]))
+	}
+	return r
+}
+
+func (c *call) questionOf(callback protocol.Callback) question {
+	q := question{callback.ID, callback.Type, callback.Operation, callback.Payload}
+	var approval protocol.ApprovalRequest
+	if callback.Type == protocol.CallbackApproval && codec.UnmarshalStored(callback.Payload, &approval) == nil && approval.Gate != nil {
+		q.Payload = codec.MustMarshal(c.gateOf(approval))
+	}
+	return q
+}
+
+// A gateContext also says why the call asks, since a handler sees only the message and this.
+type gateContext struct {
+	protocol.GateContext
+	Namespace    string          `json:"namespace,omitempty"`
+	IsClientTool bool            `json:"isClientTool,omitzero"`
+	Reason       string          `json:"reason"`
+	Destination  string          `json:"destination,omitempty"`
+	Earlier      json.RawMessage `json:"earlier,omitzero"`
+}
+
+// gateOf words the approval of a tool call as the protocol's handlers expect.
+func (c *call) gateOf(approval protocol.ApprovalRequest) protocol.ApprovalRequest {
+	gate := approval.Gate
+	context := gateContext{Reason: gate.Reason, Destination: gate.Destination, Earlier: gate.Earlier}
+	_ = codec.UnmarshalStored(approval.Context, &context.GateContext) // the engine wrote it
+	approval.Message = strings.TrimSuffix(approval.Message, gate.Tool) + context.Tool
+	if slices.ContainsFunc(c.who.Tools, func(tool protocol.ToolDefinition) bool { return tool.FullName() == gate.Tool }) {
+		context.Namespace, context.IsClientTool = context.Group, true
+		approval.Message = strings.Replace(approval.Message, "Approve ", "Approve client tool ", 1)
+	}
+	approval.Context = codec.MustMarshal(context)
+	return approval
+}
+
+// An ending is the protocol's name for a cause. Its status is "failed" unless it is set.
+type ending struct {
+	status, code string
+	retryable    bool
+}
+
+var (
+	endingsByCode = map[protocol.Code]ending{
+		protocol.CodeMemoryLimit:        {status: "memory_exceeded", code: "MEMORY_LIMIT_EXCEEDED"},
+		protocol.CodeLLMCallLimit:       {status: "llm_calls_exceeded", code: "LLM_CALL_LIMIT_EXCEEDED"},
+		protocol.CodeBlocked:            {status: "security_violation", code: "SECURITY_VIOLATION"},
+		protocol.CodeSyntaxError:        {status: "parse_error", code: "SYNTAX_ERROR"},
+		protocol.CodeToolUnreachable:    {status: "network_error", code: "NETWORK_ERROR", retryable: true},
+		protocol.CodeCallLimit:          {status: "loop_detected", code: "INFINITE_LOOP_DETECTED"},
+		protocol.CodeInvalidArguments:   {code: "VALIDATION_FAILED"},
+		protocol.CodeServiceNotProvided: {code: "SERVICE_NOT_PROVIDED"},
+	}
+	endingsByStatus = map[protocol.Status]ending{
+		protocol.StatusTimeout:   {status: "timeout", code: "TIMEOUT_ERROR", retryable: true},
+		protocol.StatusCancelled: {status: "cancelled"},
+	}
+	endingsByName = map[string]ending{"TypeError": {code: "TYPE_ERROR"}, "ReferenceError": {code: "REFERENCE_ERROR"}}
+)
+
+func failureOf(x *protocol.Execution) (status string, f *failure) {
+	cause := x.ErrorInfo
+	end := cmp.Or(endingsByStatus[x.Status], endingsByCode[cause.Code], endingsByName[cause.Name])
+	// The client's execute_code tool shows a model only the message and the stack.
+	stack := x.Error
+	if cause.Line > 0 {
+		stack += fmt.Sprintf("\n    at script:%d:%d\n%s", cause.Line, cause.Column, cause.Excerpt)
+	}
+	return cmp.Or(end.status, "failed"), &failure{
+		Message: x.Error, Code: cmp.Or(end.code, "EXECUTION_FAILED"), Stack: strings.TrimSpace(stack + "\n" + cause.Hint),
+		Line: cause.Line, Retryable: end.retryable && !x.OutcomeUnknown, Suggestion: cause.Hint, Cause: cause.Code,
+	}
+}
