@@ -14,10 +14,9 @@ const (
 	defaultMemory     = 512 << 20
 	defaultMaxWorkers = 64
 	warmSpares        = 2
-	// A pool of up to smallPool workers grows freely. A larger one first looks for a cheaper way.
-	smallPool = 4
+	maxResting        = 4
 	// briefStep is how long a step may run and still be expected to end soon.
-	briefStep = 10 * time.Millisecond
+	briefStep = 25 * time.Millisecond
 )
 
 var errClosed = errors.New("sandbox: the pool is closed")
@@ -49,7 +48,7 @@ type Pool struct {
 type slot struct {
 	process *process // nil until started
 	state   state
-	since   time.Time // when it entered its state
+	since   time.Time // when it became idle, running or waiting
 	used    int64     // bytes, when last measured
 	vm      *VM       // if running or waiting
 	resting bool      // if waiting: see [VM.Rest]
@@ -155,7 +154,7 @@ func (p *Pool) enqueue(memory int64) chan *slot {
 	}
 	p.memory, p.queue = memory, append(p.queue, turn)
 	p.dispatchLocked()
-	if p.restingLocked() == nil && !p.coresBusyLocked() {
+	if !p.coresBusyLocked() {
 		p.warmLocked(1)
 	}
 	return turn
@@ -168,23 +167,20 @@ func (p *Pool) dispatchLocked() {
 		if s == nil {
 			return
 		}
-		s.state, s.vm, s.since = claimed, nil, time.Now()
+		s.state, s.vm = claimed, nil
 		p.queue[0] <- s
 		p.queue = p.queue[1:]
 	}
 }
 
-// findLocked prefers the idle worker with the warmest caches, then that of a resting script,
-// then a new one, and then the one whose script has waited longest.
+// findLocked prefers the idle worker with the warmest caches, then a new one, and then the
+// one whose script has waited longest.
 func (p *Pool) findLocked() *slot {
 	if p.overBudgetLocked() && p.countLocked(running)+p.countLocked(claimed) > 0 {
 		return nil
 	}
 	if _, newest := p.endsLocked(idle); newest != nil {
 		return newest
-	}
-	if s := p.restingLocked(); s != nil {
-		return s
 	}
 	if len(p.queue) <= p.countLocked(warming) || p.coresBusyLocked() {
 		return nil
@@ -197,28 +193,28 @@ func (p *Pool) findLocked() *slot {
 	return oldest
 }
 
-// restingLocked returns the slot of the script that has rested longest, unless the pool is small.
-func (p *Pool) restingLocked() (oldest *slot) {
-	if len(p.slots) < smallPool {
-		return nil
-	}
-	for _, s := range p.slots {
-		if s.state == waiting && s.resting && (oldest == nil || s.since.Before(oldest.since)) {
-			oldest = s
+// restLocked marks s as resting, and evicts the script that has rested longest if too many do.
+func (p *Pool) restLocked(s *slot) {
+	s.resting = true
+	oldest, count := s, 0
+	for _, other := range p.slots {
+		if other.state == waiting && other.resting {
+			if count++; other.since.Before(oldest.since) {
+				oldest = other
+			}
 		}
 	}
-	return oldest
+	if count > maxResting {
+		p.releaseLocked(oldest)
+	}
 }
 
 // coresBusyLocked reports whether brief steps fill the cores, so that another worker would
 // only take memory. The monitor dispatches again when they turn out not to be brief.
 func (p *Pool) coresBusyLocked() bool {
-	if len(p.slots) < smallPool {
-		return false
-	}
 	brief, now := 0, time.Now()
 	for _, s := range p.slots {
-		if (s.state == running || s.state == claimed) && now.Sub(s.since) < briefStep {
+		if s.state == claimed || s.state == running && now.Sub(s.since) < briefStep {
 			brief++
 		}
 	}

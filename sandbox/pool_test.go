@@ -80,11 +80,11 @@ func TestLongestWaitingScriptIsEvicted(t *testing.T) {
 func TestRestingScriptsDoNotGrowThePool(t *testing.T) {
 	pool := newPool(t, Options{})
 	busy := start(t, pool, waits)
-	for range 5 * smallPool {
+	for range 5 * maxResting {
 		start(t, pool, waits).Rest()
 	}
-	if held := len(inState(pool, waiting)); held > smallPool+1 {
-		t.Errorf("%d workers hold a script, want about %d", held, smallPool)
+	if held := len(inState(pool, waiting)); held != maxResting+1 {
+		t.Errorf("%d workers hold a script, want %d", held, maxResting+1)
 	}
 	if step, err := busy.Deliver(t.Context(), seven, ample); string(step.Value) != "7" {
 		t.Errorf("the script that did not rest: %s, %v", step.Value, err)

@@ -61,8 +61,8 @@ func (vm *VM) Deliver(ctx context.Context, results []Result, budget time.Duratio
 	return vm.step(ctx, nil, results, budget)
 }
 
-// Rest says that the VM may wait long and is cheap to replay. Until its next step, the
-// pool would rather evict it than grow.
+// Rest says that the VM may wait long and is cheap to replay. Of such VMs the pool
+// keeps only the latest few.
 func (vm *VM) Rest() {
 	if vm.over != nil {
 		return
@@ -70,8 +70,7 @@ func (vm *VM) Rest() {
 	vm.pool.mu.Lock()
 	defer vm.pool.mu.Unlock()
 	if vm.slot.vm == vm {
-		vm.slot.resting = true
-		vm.pool.dispatchLocked()
+		vm.pool.restLocked(vm.slot)
 	}
 }
 

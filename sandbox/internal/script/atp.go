@@ -15,6 +15,7 @@ func (r *Runtime) newATP() goja.Value {
 	set(atp, "approval", r.service("approval", "request"))
 	set(atp, "cache", r.service("cache", "get", "set", "has", "delete", "clear"))
 	set(atp, "tools", r.service("tools", "search", "describe", "list"))
+	set(atp, "results", r.service("results", "get"))
 	set(atp, "embedding", r.newEmbedding())
 
 	log := r.vm.NewObject()
