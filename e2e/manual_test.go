@@ -163,6 +163,11 @@ func TestPolicyPage(t *testing.T) {
 	follow(t, "docs/policy.md").shop.expect(t, slices.Concat(refunds(20, 1), refunds(150, 5, 6, 7), []string{"GET /orders/9"})...)
 }
 
+func TestSavedScriptsPage(t *testing.T) {
+	t.Parallel()
+	follow(t, "docs/saved-scripts.md").shop.expect(t, "GET /orders/7", refunds(25, 7)[0])
+}
+
 func TestAuditPage(t *testing.T) {
 	t.Parallel()
 	r := follow(t, "docs/audit.md")
@@ -189,7 +194,7 @@ func TestScriptsPage(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer c.Close()
-	wants := []string{`{"refunded":1}`, `"kept"`, `true`, `1`}
+	wants := []string{`{"refunded":1}`, `"kept"`, `["shop.refund",true]`, `true`, `1`}
 	scripts := fencedBlock.FindAllStringSubmatch(readFile(t, "../docs/scripts.md"), -1)
 	if len(scripts) != len(wants) {
 		t.Fatalf("the page has %d scripts, and this test knows %d", len(scripts), len(wants))

@@ -1,0 +1,82 @@
+package rpc_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/fermata/fermata/internal/schema"
+)
+
+func (s *testServer) result(t *testing.T, method, params string) json.RawMessage {
+	t.Helper()
+	_, body := s.post(withKey, request(method, params))
+	var reply struct{ Result json.RawMessage }
+	if err := json.Unmarshal([]byte(body), &reply); err != nil || reply.Result == nil {
+		t.Fatalf("%s: %s", method, body)
+	}
+	return reply.Result
+}
+
+func TestEveryMethodFitsItsDescription(t *testing.T) {
+	s := startServer(t, t.TempDir())
+	var document struct {
+		Methods []struct {
+			Name   string
+			Params []struct {
+				Name     string
+				Required bool
+				Schema   json.RawMessage
+			}
+			Result struct{ Name string }
+		}
+		Components struct{ Schemas map[string]json.RawMessage }
+	}
+	var paused struct{ ExecutionID string }
+	execute := `{"code":"console.log(1); await api.client.t()","context":{},"tools":[{"name":"t","metadata":{"operationType":"destructive"}}]}`
+	must(0, json.Unmarshal(s.result(t, "rpc.discover", "{}"), &document))
+	must(0, json.Unmarshal(s.result(t, "execute", execute), &paused))
+	id := `{"executionId":"` + paused.ExecutionID + `"`
+	examples := map[string]string{
+		"initialize": `{"services":{"hasLLM":true}}`, "execute": execute, "resume": id + `,"answers":[]}`,
+		"execution.get": id + `,"timeline":true}`, "execution.cancel": id + `}`, "execution.list": `{"status":"paused"}`,
+		"tools.search": `{"query":"t"}`, "tools.list": `{"limit":5}`, "tools.describe": `{"names":["mail"]}`,
+	}
+	if len(document.Methods) != len(examples) {
+		t.Fatalf("%d methods are described, want %d", len(document.Methods), len(examples))
+	}
+	for _, method := range document.Methods {
+		var given map[string]json.RawMessage
+		must(0, json.Unmarshal([]byte(examples[method.Name]), &given))
+		for _, param := range method.Params {
+			if value, ok := given[param.Name]; ok || param.Required {
+				if err := must(schema.Compile(param.Schema, nil)).Check(value); err != nil {
+					t.Errorf("%s, %s: %v", method.Name, param.Name, err)
+				}
+			}
+			delete(given, param.Name)
+		}
+		if len(given) > 0 {
+			t.Errorf("%s does not describe %s", method.Name, given)
+		}
+		var replies []struct{ Result json.RawMessage }
+		_, body := s.post(withKey, "["+request("initialize", `{"tools":[{"namespace":"mail","name":"t"}]}`)+","+request(method.Name, examples[method.Name])+"]")
+		must(0, json.Unmarshal([]byte(body), &replies))
+		if err := must(schema.Compile(document.Components.Schemas[method.Result.Name], nil)).Check(replies[1].Result); err != nil {
+			t.Errorf("%s gave %s: %v", method.Name, body, err)
+		}
+	}
+}
+
+func TestAuditRedactsAnApprovalsMessage(t *testing.T) {
+	s := startServer(t, t.TempDir())
+	var x struct {
+		ExecutionID string
+		Timeline    json.RawMessage
+	}
+	must(0, json.Unmarshal(s.result(t, "execute", `{"code":"await Promise.all(['Ship it?', 'Use postgres://ann:hunter2@db ?'].map(m => atp.approval.request(m)))"}`), &x))
+	must(0, json.Unmarshal(s.result(t, "execution.get", `{"executionId":"`+x.ExecutionID+`","timeline":true}`), &x))
+	if trail := string(x.Timeline); strings.Contains(trail, "hunter2") || !strings.Contains(trail, "Ship it?") || !strings.Contains(trail, "[redacted]") {
+		t.Errorf("timeline = %s", trail)
+	}
+}
