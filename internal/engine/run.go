@@ -54,9 +54,9 @@ func (r *run) awaitsDelivery(c *call) bool {
 	return slices.Contains(r.results[max(r.progress.Steps-1, 0):], c)
 }
 
-// rest offers the program's worker to others, if a replay would cost less than a new worker.
+// rest offers the program's worker to others, if a replay would be quick.
 func (r *run) rest() {
-	const fewResults, littleCompute = 16, 20 * time.Millisecond
+	const fewResults, littleCompute = 16, 250 * time.Millisecond
 	if r.machine != nil && len(r.results) <= fewResults && r.progress.Computed < littleCompute.Microseconds() {
 		r.machine.Rest()
 	}
