@@ -123,7 +123,7 @@ func (x *execution) take(letter journal.Letter) {
 	case !q.gate:
 		x.settle(c, journal.Result{Value: outcome.Value, Err: outcome.Err})
 	case outcome.Err != nil:
-		x.giveUp(c, protocol.Errorf(protocol.CodeCallbackFailed, "%s was not approved: %s", c.Tool, outcome.Err.Message))
+		x.giveUp(c, unapproved(c.Tool, outcome.Err))
 	case !outcome.Approval.Approved:
 		x.giveUp(c, denied(c.Tool, answer.Reason))
 	default:
@@ -141,6 +141,15 @@ func (x *execution) rerouteGates(tool string) {
 			x.unrouted = append(x.unrouted, q.call)
 		}
 	}
+}
+
+// unapproved is the error of a gate whose handler failed, or was missing.
+func unapproved(tool string, cause *protocol.Error) *protocol.Error {
+	err := protocol.Errorf(protocol.CodeCallbackFailed, "%s was not approved: %s", tool, cause.Message)
+	if cause.Code == protocol.CodeServiceNotProvided {
+		err.Code = cause.Code
+	}
+	return err
 }
 
 func denied(tool, reason string) *protocol.Error {
