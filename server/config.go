@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/fermata/fermata/internal/model"
+	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -44,6 +46,11 @@ type Config struct {
 	// Passive suits a short-lived process: it never takes over an execution unasked, and
 	// loads a source only once something needs it.
 	Passive bool
+	// Guest suits a process that serves no port: its APIKey, or its lack of one, does not
+	// replace the key that the data folder's server runs with. Passive implies it.
+	Guest bool
+	// ApproveCommand is what an MCP host's user is told to type; default "fermata approve ID".
+	ApproveCommand func(executionID string) string
 }
 
 // Limits bound executions. Zero means the default, never "unlimited".
@@ -58,19 +65,29 @@ type Limits struct {
 
 	Workers     int   // sandbox processes; default 64
 	TotalMemory int64 // bytes for all workers together; default half the machine's
+
+	MCPResult int64         // bytes of text in one result for an MCP host; default 24 KiB, at least 4 KiB
+	MCPWait   time.Duration // how long an MCP host waits for one result; default 50s
 }
 
 // Model names the models that the server itself calls.
 type Model struct {
-	// Embedding, if set, makes a search for tools weigh meaning as well as words.
-	Embedding EmbeddingModel
+	// Embedding, if set, makes a search for tools weigh meaning as well as words, and answers
+	// atp.embedding for MCP hosts.
+	Embedding ModelEndpoint
+	// Chat, if set, answers atp.llm for MCP hosts that offer no sampling.
+	Chat ModelEndpoint
 }
 
-// An EmbeddingModel is reached through an API like OpenAI's.
-type EmbeddingModel struct {
-	BaseURL string // up to /embeddings; default OpenAI's own
+// A ModelEndpoint is a model behind an API like OpenAI's.
+type ModelEndpoint struct {
+	BaseURL string // up to /embeddings or /chat/completions; default OpenAI's own
 	APIKey  string
 	Model   string
+}
+
+func (m ModelEndpoint) options(client *outbound.Client) model.Options {
+	return model.Options{BaseURL: m.BaseURL, APIKey: m.APIKey, Model: m.Model, Client: client}
 }
 
 // DefaultDataDir returns $FERMATA_DATA, or else the user's own folder for Fermata.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 
+	"github.com/fermata/fermata/internal/api/mcpserver"
 	"github.com/fermata/fermata/internal/settings"
 	"github.com/fermata/fermata/internal/textfile"
 	"github.com/fermata/fermata/protocol"
@@ -38,7 +39,7 @@ func LoadConfig(path string) (Config, error) {
 		keys[key] = settings.Map(&entries, borrowedField)
 	}
 	shared := maps.Clone(keys)
-	shared["model"] = settings.IfHas([]string{"embedding"}, keys["model"], func(settings.Value) error { return nil }) // or it is the other program's
+	shared["model"] = settings.IfHas([]string{"embedding", "chat"}, keys["model"], func(settings.Value) error { return nil }) // or it is the other program's
 	if err := settings.Decode(path, text, settings.IfHas(borrowedKeys, settings.OpenObject(shared), settings.Object(keys))); err != nil {
 		return Config{}, err
 	}
@@ -63,13 +64,14 @@ func resolve(path, dir string) string {
 }
 
 func modelField(m *Model) settings.Field {
-	return settings.Object(settings.Keys{
-		"embedding": settings.Object(settings.Keys{
-			"baseUrl": settings.Text(&m.Embedding.BaseURL),
-			"apiKey":  settings.Text(&m.Embedding.APIKey),
-			"model":   settings.Text(&m.Embedding.Model),
-		}, "model"),
-	})
+	endpoint := func(e *ModelEndpoint) settings.Field {
+		return settings.Object(settings.Keys{
+			"baseUrl": settings.Text(&e.BaseURL),
+			"apiKey":  settings.Text(&e.APIKey),
+			"model":   settings.Text(&e.Model),
+		}, "model")
+	}
+	return settings.Object(settings.Keys{"embedding": endpoint(&m.Embedding), "chat": endpoint(&m.Chat)})
 }
 
 func cacheField(provider *protocol.CacheProvider) settings.Field {
@@ -93,12 +95,17 @@ func limitsField(l *Limits) settings.Field {
 		"calls":       settings.Count(&l.Calls),
 		"workers":     settings.Count(&l.Workers),
 		"totalMemory": settings.Size(&l.TotalMemory),
+		"mcpResult":   settings.Size(&l.MCPResult),
+		"mcpWait":     settings.Duration(&l.MCPWait),
 	}).Then(l.validate)
 }
 
 func (l *Limits) validate() error {
-	if min(l.Timeout, l.MaxTimeout, l.Pause, l.Retention) < 0 || min(l.Memory, l.TotalMemory) < 0 || min(l.LLMCalls, l.Calls, l.Workers) < 0 {
+	if min(l.Timeout, l.MaxTimeout, l.Pause, l.Retention, l.MCPWait) < 0 || min(l.Memory, l.TotalMemory, l.MCPResult) < 0 || min(l.LLMCalls, l.Calls, l.Workers) < 0 {
 		return errors.New("cannot be negative")
+	}
+	if l.MCPResult > 0 && l.MCPResult < mcpserver.MinResultBytes {
+		return errors.New("has an mcpResult below 4KiB, which leaves no room for a result")
 	}
 	if l.MaxTimeout > 0 && l.Timeout > l.MaxTimeout {
 		return errors.New("has a timeout above its maxTimeout")

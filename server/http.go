@@ -17,15 +17,17 @@ const DrainTimeout = 25 * time.Second
 // flushTimeout is how long the last replies may take to leave, after the drain.
 const flushTimeout = 2 * time.Second
 
-// Handler serves /rpc (POST and WebSocket), /api/ and /healthz. A server that mounts it must
+// Handler serves /rpc (POST and WebSocket), /mcp, /api/ and /healthz. A server that mounts it must
 // have no WriteTimeout, as a reply waits for its script.
 func (s *Server) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/rpc", s.rpc)
+	mux.Handle("/mcp", s.mcp)
+	mux.Handle("/mcp/{$}", s.mcp)
 	mux.Handle("/api/", s.atp)
 	mux.HandleFunc("GET /healthz", s.health)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "Not found. Fermata takes JSON-RPC at /rpc, by POST or WebSocket.", http.StatusNotFound)
+		http.Error(w, "Not found. Fermata takes JSON-RPC at /rpc, by POST or WebSocket, and MCP at /mcp.", http.StatusNotFound)
 	})
 	return mux
 }

@@ -45,7 +45,7 @@ func CheckKey(dataDir, key string) error {
 func rememberKey(config Config) error {
 	path := filepath.Join(config.DataDir, digestFile)
 	switch {
-	case config.Passive && (config.APIKey == "" || exists(path) || exists(KeyFile(config.DataDir))):
+	case (config.Passive || config.Guest) && (config.APIKey == "" || exists(path) || exists(KeyFile(config.DataDir))):
 		return nil
 	case config.APIKey != "":
 		salt := rand.Text()

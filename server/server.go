@@ -20,6 +20,7 @@ import (
 	"sync"
 
 	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/internal/api/mcpserver"
 	"github.com/fermata/fermata/internal/api/rpc"
 	"github.com/fermata/fermata/internal/audit"
 	"github.com/fermata/fermata/internal/catalog/shape"
@@ -42,6 +43,7 @@ type Server struct {
 	pool     *sandbox.Pool
 	engine   *engine.Engine
 	rpc      *rpc.Server
+	mcp      *mcpserver.Server
 	atp      http.Handler
 
 	auditFile *audit.File // nil unless the config names one
@@ -69,6 +71,10 @@ func New(config Config) (_ *Server, err error) {
 		return nil, err
 	}
 	plan, err := s.tools.plan(config)
+	if err != nil {
+		return nil, err
+	}
+	forHosts, err := s.mcpOptions(config)
 	if err != nil {
 		return nil, err
 	}
@@ -114,6 +120,8 @@ func New(config Config) (_ *Server, err error) {
 		},
 	})
 	s.atp = s.newATP(config)
+	forHosts.Engine, forHosts.Identity = s.engine, s.identity
+	s.mcp = mcpserver.New(forHosts)
 	s.rpc = rpc.New(rpc.Options{Engine: s.engine, Identity: s.identity, Logger: s.logger})
 	return s, nil
 }
@@ -159,8 +167,10 @@ func (s *Server) Connect(options client.Options) *client.Client {
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.shutdown.Do(func() {
 		close(s.draining)
+		s.mcp.Drain()
 		err := s.engine.Shutdown(ctx)
 		s.rpc.Close()
+		s.mcp.Close()
 		s.shutdownErr = errors.Join(err, s.release())
 	})
 	return s.shutdownErr

@@ -25,6 +25,7 @@ type toolbox struct {
 	catalog    *catalog.Catalog
 	supervisor *supervisor.Supervisor
 	own        []protocol.Tool
+	embedder   *model.Embedder // nil unless the config names one
 
 	reloading sync.Mutex
 	current   atomic.Pointer[plan]
@@ -46,12 +47,12 @@ func newToolbox(config Config, client *outbound.Client) (*toolbox, error) {
 	if err := addOwnTools(t.catalog, config); err != nil {
 		return nil, err
 	}
-	if m := config.Model.Embedding; m != (EmbeddingModel{}) {
-		embedder, err := model.NewEmbedder(model.EmbedderOptions{BaseURL: m.BaseURL, APIKey: m.APIKey, Model: m.Model, Client: client})
-		if err != nil {
+	if m := config.Model.Embedding; m != (ModelEndpoint{}) {
+		var err error
+		if t.embedder, err = model.NewEmbedder(m.options(client)); err != nil {
 			return nil, fmt.Errorf("model.embedding: %w", err)
 		}
-		t.catalog.SetEmbedder(embedder)
+		t.catalog.SetEmbedder(t.embedder)
 	}
 	t.supervisor = supervisor.New(supervisor.Options{Catalog: t.catalog, Logger: t.logger, Lazy: config.Passive, Settled: t.checkPolicy})
 	return t, nil

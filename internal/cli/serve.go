@@ -54,7 +54,7 @@ func (a *app) serve(listen string, stdio bool) error {
 	if err != nil {
 		return err
 	}
-	config.Passive, config.Logger = false, a.serviceLogger()
+	config.Passive, config.Logger, config.ApproveCommand = false, a.serviceLogger(), a.approveCommandLine()
 
 	// The port comes first, so that a server that cannot have it takes up no execution.
 	var listener net.Listener

@@ -5,61 +5,27 @@
 package model
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
-	"strings"
 
 	"github.com/fermata/fermata/internal/codec"
-	"github.com/fermata/fermata/internal/outbound"
 )
-
-const (
-	openAIBaseURL     = "https://api.openai.com/v1"
-	maxEmbeddingBytes = 64 << 20 // of one reply
-)
-
-// EmbedderOptions name an embedding model. Model and Client are required.
-type EmbedderOptions struct {
-	BaseURL string // of an API like OpenAI's, up to /embeddings; default OpenAI's own
-	APIKey  string
-	Model   string
-	Client  *outbound.Client
-}
 
 // An Embedder turns texts into vectors. It is safe for concurrent use.
-type Embedder struct {
-	options  EmbedderOptions
-	endpoint *url.URL
-}
+type Embedder struct{ endpoint }
 
 // NewEmbedder checks options, and sends nothing.
-func NewEmbedder(options EmbedderOptions) (*Embedder, error) {
-	base, err := url.Parse(cmp.Or(options.BaseURL, openAIBaseURL))
-	switch {
-	case err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https":
-		return nil, errors.New("baseUrl must be an http or https URL, such as http://localhost:11434/v1")
-	case options.Model == "":
-		return nil, errors.New("model is required, such as text-embedding-3-small")
+func NewEmbedder(options Options) (*Embedder, error) {
+	at, err := newEndpoint(options, "/embeddings", "text-embedding-3-small")
+	if err != nil {
+		return nil, err
 	}
-	base.Path = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/embeddings") + "/embeddings"
-	return &Embedder{options: options, endpoint: base}, nil
+	return &Embedder{at}, nil
 }
 
 // Embed returns a vector for each text, in order.
 func (e *Embedder) Embed(ctx context.Context, texts []string) ([][]float32, error) {
-	response, err := e.options.Client.Do(ctx, &outbound.Request{
-		Method:      http.MethodPost,
-		URL:         e.endpoint,
-		Header:      http.Header{"Content-Type": {"application/json"}},
-		Body:        codec.MustMarshal(map[string]any{"model": e.options.Model, "input": texts}),
-		Read:        true,
-		Credentials: outbound.Auth{Bearer: e.options.APIKey},
-		MaxBytes:    maxEmbeddingBytes,
-	})
+	response, err := e.post(ctx, map[string]any{"input": texts})
 	if err != nil {
 		return nil, err
 	}
@@ -86,5 +52,5 @@ func (e *Embedder) Embed(ctx context.Context, texts []string) ([][]float32, erro
 }
 
 func (e *Embedder) unusable() error {
-	return fmt.Errorf("%s did not reply with one embedding for each text: check that baseUrl is an API like OpenAI's", e.endpoint.Host)
+	return fmt.Errorf("%s did not reply with one embedding for each text: check that baseUrl is an API like OpenAI's", e.url.Host)
 }

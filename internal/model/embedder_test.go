@@ -35,7 +35,7 @@ func TestEmbed(t *testing.T) {
 			w.WriteHeader(test.status)
 			fmt.Fprint(w, test.reply)
 		}))
-		embedder, err := NewEmbedder(EmbedderOptions{BaseURL: vendor.URL + "/v1/", APIKey: key, Model: "small", Client: client})
+		embedder, err := NewEmbedder(Options{BaseURL: vendor.URL + "/v1/", APIKey: key, Model: "small", Client: client})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -47,7 +47,7 @@ func TestEmbed(t *testing.T) {
 }
 
 func TestBadOptionsAreNamed(t *testing.T) {
-	for want, options := range map[string]EmbedderOptions{"baseUrl": {BaseURL: "localhost:11434", Model: "small"}, "model": {}} {
+	for want, options := range map[string]Options{"baseUrl": {BaseURL: "localhost:11434", Model: "small"}, "model": {}} {
 		if _, err := NewEmbedder(options); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%+v gave %v", options, err)
 		}

@@ -38,6 +38,11 @@ declare const atp: {
     clear(): Promise<void>;
   };
 
+  results: {
+    /** The whole result of an earlier execution of yours. None of its calls is repeated. */
+    get<T = any>(executionId: string): Promise<T>;
+  };
+
   tools: {
     /** Finds tools, the best first. A name is what follows "api.". */
     search(query: string, options?: { source?: string; limit?: number }): Promise<{ tools: { name: string; description: string; operationType: string; score?: number }[] }>;

@@ -1,0 +1,116 @@
+// Package mcpserver is the front door for MCP hosts, over HTTP and over a stream such as stdio.
+//
+// A host sees three tools, whatever the catalogue's size. Questions for a person leave as
+// elicitations, and only their replies answer an approval: nothing that a model writes
+// can. The package only translates: the rules of an execution are the engine's.
+package mcpserver
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/internal/identity"
+	"github.com/fermata/fermata/protocol"
+)
+
+// firstStateless is the revision from which hosts keep no session, and are asked in rounds.
+const firstStateless = "2026-07-28"
+
+// MinResultBytes is the smallest budget that leaves room for a result beside what is said about it.
+const MinResultBytes = 4 << 10
+
+// Options configure a [Server]. Engine and Identity are required.
+type Options struct {
+	Engine   *engine.Engine
+	Identity *identity.Authority
+	Version  string
+
+	// Chat answers atp.llm for a host that offers no sampling. It may be nil.
+	Chat func(ctx context.Context, prompt Prompt) (string, error)
+	// Embed answers atp.embedding. It may be nil.
+	Embed func(ctx context.Context, texts []string) ([][]float32, error)
+
+	// ApproveCommand is what a person types to approve an execution; default "fermata approve ID".
+	ApproveCommand func(executionID string) string
+	// ResultBytes bounds the text of a tool's result; default 24 KiB.
+	ResultBytes int
+	// Wait is how long a tool may take to reply; default 50s, as hosts commonly give up at 60.
+	Wait time.Duration
+}
+
+// A Server answers MCP. It is safe for concurrent use.
+type Server struct {
+	options  Options
+	protocol *mcp.Server
+	web      http.Handler
+	stateKey []byte
+
+	modelCalls singleflight.Group // by callback
+	replying   sync.RWMutex       // read-locked by each call of a tool, until its reply has left
+	open       context.Context    // ends with Drain
+	drain      context.CancelFunc
+}
+
+// New returns a server in front of an engine.
+func New(options Options) *Server {
+	options.ResultBytes = max(cmp.Or(options.ResultBytes, 24<<10), MinResultBytes)
+	options.Wait = cmp.Or(options.Wait, 50*time.Second)
+	if options.ApproveCommand == nil {
+		options.ApproveCommand = func(id string) string { return "fermata approve " + id }
+	}
+	s := &Server{options: options, stateKey: options.Identity.Key("mcp request state")}
+	s.open, s.drain = context.WithCancel(context.Background())
+	s.protocol = mcp.NewServer(&mcp.Implementation{Name: "fermata", Title: "Fermata", Version: options.Version}, &mcp.ServerOptions{
+		Instructions: instructions,
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+		// The tools' descriptions name the sources that this caller may use.
+		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
+	})
+	s.addTools()
+	s.web = s.newWebHandler()
+	return s
+}
+
+// ServeStream speaks MCP with caller, a message to a line, until the stream's input ends,
+// or ctx ends, or the server is closed. It closes the stream.
+func (s *Server) ServeStream(ctx context.Context, stream io.ReadWriteCloser, caller protocol.Caller) error {
+	transport := &mcp.IOTransport{Reader: stream, Writer: stream, MaxLineLength: protocol.MaxMessageBytes}
+	return s.protocol.Run(context.WithValue(ctx, callerKey{}, caller), transport)
+}
+
+// Drain says that the engine is about to shut down. Requests then stop waiting for answers,
+// and reply with the pause.
+func (s *Server) Drain() { s.drain() }
+
+// Close ends the sessions. Shut the engine down first, so that waiting requests have their replies.
+func (s *Server) Close() {
+	s.replying.Lock() // a session that is closing drops its replies
+	sessions := s.protocol.Sessions()
+	s.replying.Unlock()
+
+	var closing sync.WaitGroup
+	for session := range sessions {
+		closing.Go(func() { _ = session.Close() }) // its host may have gone already
+	}
+	closing.Wait()
+}
+
+type callerKey struct{}
+
+// callerOf returns who made an HTTP request, or who holds the stream.
+func callerOf(ctx context.Context, request mcp.Request) protocol.Caller {
+	found := ctx.Value(callerKey{})
+	if extra := request.GetExtra(); extra != nil && extra.TokenInfo != nil {
+		found = extra.TokenInfo.Extra[callerField] // a session's ctx is that of its first request
+	}
+	caller, _ := found.(protocol.Caller)
+	return caller
+}

@@ -1,0 +1,167 @@
+// Package shorten fits a JSON value into a number of bytes by leaving parts of it out.
+//
+// What remains is valid JSON of the same shape, with its keys in order and its numbers
+// as they were written. Nothing is added to it but "…" at the end of a string that was
+// cut; the rest is said in notes. The package knows nothing of MCP or executions.
+package shorten
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/fermata/fermata/internal/codec"
+)
+
+const (
+	// MinBudget has room for a value of any kind, with nothing in it.
+	MinBudget = 16
+	// MaxNoteBytes bounds the notes about one value, taken together.
+	MaxNoteBytes = 600
+
+	minItems     = 8  // of an array, kept even if each must be cut
+	minValue     = 64 // bytes that are worth keeping of a member or an item
+	maxDepth     = 32 // bounds how often the same bytes are scanned
+	maxPathBytes = 80
+	ellipsis     = "…"
+	moreCuts     = "and more"
+)
+
+// JSON returns value, which must be valid, in at most budget bytes or [MinBudget], with a
+// note for each place where it was cut. Siblings share the room evenly, so a small member
+// survives beside a large one.
+func JSON(value []byte, budget int) (short []byte, notes []string) {
+	if len(value) <= budget {
+		return value, nil
+	}
+	var w writer
+	w.value(gjson.ParseBytes(value), max(budget, MinBudget), place{})
+	return w.out, w.notes
+}
+
+// A place is a path such as rows[].title, which is the same for all the items of an array.
+type place struct {
+	path  string
+	depth int
+}
+
+func (p place) inside(key gjson.Result) place {
+	if key.Type != gjson.String {
+		return place{p.path + "[]", p.depth + 1}
+	}
+	return place{strings.TrimPrefix(p.path+"."+prefix(key.Str, maxPathBytes), "."), p.depth + 1}
+}
+
+type writer struct {
+	out   []byte
+	notes []string
+	noted []string // paths
+}
+
+func (w *writer) value(value gjson.Result, room int, at place) {
+	switch {
+	case len(value.Raw) <= room:
+		w.out = append(w.out, value.Raw...)
+	case value.IsArray():
+		w.container(value, room, max(room/minItems, minValue), "items", at)
+	case value.IsObject():
+		w.container(value, room, minValue, "keys", at)
+	case value.Type == gjson.String:
+		w.text(value.Str, room, at)
+	default:
+		w.out = append(w.out, "null"...)
+		w.note(at, "a number of %d digits, shown as null", len(value.Raw))
+	}
+}
+
+func (w *writer) text(whole string, room int, at place) {
+	kept := prefix(whole, room-len(`""`+ellipsis))
+	quoted := codec.MustMarshal(kept + ellipsis)
+	for len(quoted) > room { // escapes took room too
+		kept = prefix(kept, len(kept)*room/len(quoted))
+		quoted = codec.MustMarshal(kept + ellipsis)
+	}
+	w.out = append(w.out, quoted...)
+	w.note(at, "the first %d of %d characters", utf8.RuneCountInString(kept), utf8.RuneCountInString(whole))
+}
+
+// container keeps the first children for which there are `least` bytes each, or all that they need.
+func (w *writer) container(whole gjson.Result, room, least int, unit string, at place) {
+	var keys, values []gjson.Result
+	total, needed := 0, 0
+	room -= len("[]")
+	for key, value := range whole.ForEach {
+		if total++; total > len(values)+1 || at.depth == maxDepth {
+			continue
+		}
+		punctuation, wanted := len(key.Raw)+len(",:"), min(len(value.Raw), least)
+		if total == 1 {
+			wanted = min(wanted, MinBudget) // anything of the first is better than nothing
+		}
+		if needed+punctuation+wanted <= room {
+			keys, values = append(keys, key), append(values, value)
+			room, needed = room-punctuation, needed+min(len(value.Raw), least)
+		}
+	}
+	if len(values) < total {
+		w.note(at, "the first %d of %d %s", len(values), total, unit)
+	}
+
+	share := evenShare(values, room)
+	w.out = append(w.out, whole.Raw[0])
+	for i, value := range values {
+		if i > 0 {
+			w.out = append(w.out, ',')
+		}
+		if whole.IsObject() {
+			w.out = append(append(w.out, keys[i].Raw...), ':')
+		}
+		w.value(value, share, at.inside(keys[i]))
+	}
+	w.out = append(w.out, whole.Raw[0]+2) // in ASCII each closing bracket is two after its opening one
+}
+
+// evenShare is the most that each value may take, given that the smaller ones leave some over.
+func evenShare(values []gjson.Result, room int) int {
+	sizes := make([]int, len(values))
+	for i, value := range values {
+		sizes[i] = len(value.Raw)
+	}
+	slices.Sort(sizes)
+	for i, size := range sizes {
+		if share := room / (len(sizes) - i); size > share {
+			return share
+		}
+		room -= size
+	}
+	return math.MaxInt
+}
+
+func (w *writer) note(at place, format string, args ...any) {
+	if slices.Contains(w.noted, at.path) || slices.Contains(w.notes, moreCuts) {
+		return
+	}
+	note := fmt.Sprintf(format, args...)
+	if at.path != "" {
+		note = prefix(at.path, maxPathBytes) + ": " + note
+	}
+	if len(codec.MustMarshal(append(w.notes, note, moreCuts))) > MaxNoteBytes {
+		note = moreCuts
+	}
+	w.noted, w.notes = append(w.noted, at.path), append(w.notes, note)
+}
+
+// prefix returns at most limit bytes of text, ending between characters.
+func prefix(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	for limit > 0 && !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	return text[:limit]
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fermata/fermata/server"
+)
+
+func (a *app) mcpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "mcp",
+		Short: "Serve MCP on standard input and output, for a host such as Claude, Cursor or VS Code",
+		Long: `Serve MCP on standard input and output. A host starts this command; give it the absolute path of the config.
+
+Any number may run at once on one data folder. When the host closes standard input, executions
+reach a pause or their end, and the next process carries on with those that are paused.`,
+		Example: `  {"mcpServers": {"fermata": {"command": "fermata", "args": ["mcp", "--config", "/home/me/fermata.yaml"]}}}`,
+		Args:    takes(0, 0),
+		RunE:    func(*cobra.Command, []string) error { return a.serveMCP() },
+	}
+}
+
+func (a *app) serveMCP() error {
+	logger := a.serviceLogger()
+	a.json = false // standard output is the host's, even for an error
+	configPath, err := a.configPath()
+	if err != nil {
+		return err
+	}
+	config, err := a.serverConfig(configPath)
+	if err != nil {
+		return err
+	}
+	config.Passive, config.Guest = false, true // it lives long enough to attend to timers, expiry and retention
+	config.Logger, config.ApproveCommand = logger, a.approveCommandLine()
+	ctx, stop := context.WithCancel(a.untilSignal("draining"))
+	defer stop()
+	srv, err := server.New(config)
+	if err != nil {
+		return err
+	}
+	a.reloadOnHangup(ctx, srv, configPath, logger)
+
+	served := make(chan error, 1)
+	go func() {
+		defer stop()
+		served <- srv.ServeMCP(context.Background(), standardStreams())
+	}()
+	<-ctx.Done()
+	drainErr := drain(srv)
+	return cmp.Or(<-served, drainErr)
+}
+
+// approveCommandLine makes commands for another terminal, which lacks this process's environment.
+func (a *app) approveCommandLine() func(id string) string {
+	elsewhere := *a
+	elsewhere.dataFlag = cmp.Or(a.dataFlag, os.Getenv("FERMATA_DATA"))
+	return func(id string) string { return elsewhere.commandLine("approve", id) }
+}

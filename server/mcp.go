@@ -1,0 +1,41 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime/debug"
+
+	"github.com/fermata/fermata/internal/api/mcpserver"
+	"github.com/fermata/fermata/internal/model"
+)
+
+// ServeMCP speaks MCP, a message to a line, until the stream or ctx ends or the server
+// shuts down. Whoever holds the other end is an admin, and needs no key.
+func (s *Server) ServeMCP(ctx context.Context, stream io.ReadWriteCloser) error {
+	return s.mcp.ServeStream(ctx, stream, s.identity.Admin())
+}
+
+// mcpOptions are all that the MCP server needs but the engine and the identities.
+func (s *Server) mcpOptions(config Config) (mcpserver.Options, error) {
+	options := mcpserver.Options{
+		Version: "(devel)", ApproveCommand: config.ApproveCommand,
+		ResultBytes: int(config.Limits.MCPResult), Wait: config.Limits.MCPWait,
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		options.Version = info.Main.Version
+	}
+	if embedder := s.tools.embedder; embedder != nil {
+		options.Embed = embedder.Embed
+	}
+	if m := config.Model.Chat; m != (ModelEndpoint{}) {
+		chat, err := model.NewChat(m.options(s.outbound))
+		if err != nil {
+			return options, fmt.Errorf("model.chat: %w", err)
+		}
+		options.Chat = func(ctx context.Context, prompt mcpserver.Prompt) (string, error) {
+			return chat.Complete(ctx, model.Prompt(prompt))
+		}
+	}
+	return options, nil
+}
