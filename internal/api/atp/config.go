@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/internal/jsonrpc"
 	"github.com/fermata/fermata/internal/schema/spelling"
 	"github.com/fermata/fermata/protocol"
 )
@@ -29,7 +30,7 @@ type config struct {
 	LLMCalls       int                      `json:"llmCalls"`
 	AllowLLMCalls  *bool                    `json:"allowLLMCalls"`
 	AllowedAPIs    []string                 `json:"allowedAPIs"`
-	ToolRules      *protocol.ToolRules      `json:"toolRules"`
+	ToolRules      json.RawMessage          `json:"toolRules"` // read apart, as it takes no others
 	Policies       []json.RawMessage        `json:"securityPolicies"`
 	Services       *protocol.ClientServices `json:"clientServices"`
 	RequestContext json.RawMessage          `json:"requestContext"`
@@ -96,7 +97,13 @@ func (c *call) readExecution() (from engine.Client, run *protocol.ExecutionConfi
 	if f.RequestContext != nil { // apps put credentials there, as it never reached their scripts
 		run.Context = c.Redact(f.RequestContext)
 	}
-	run.ToolRules, err = c.rules(f.ToolRules, f.AllowedAPIs)
+	if f.ToolRules != nil {
+		run.ToolRules = &protocol.ToolRules{}
+		if err := (jsonrpc.Request{Params: f.ToolRules}).Decode(run.ToolRules); err != nil {
+			return from, nil, invalid("toolRules: %v", err)
+		}
+	}
+	run.ToolRules, err = c.rules(run.ToolRules, f.AllowedAPIs)
 	from = c.client()
 	from.Terms.Memory, from.Terms.LLMCalls = f.memory(), f.llmCalls()
 	return from, run, err

@@ -25,7 +25,7 @@ func (c *call) execute() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.resultOf(x, nil), nil
+	return c.resultOf(x, retry{}), nil
 }
 
 // resume gives the answers to the callbacks that its pause named. If those have been
@@ -43,10 +43,13 @@ func (c *call) resume() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	failure := sharedFailure(answers)
-	if failure != nil && len(body.Results) > 1 {
-		// One handler threw, and the client has blamed them all. Asking each alone tells which.
-		answers, p.singly = nil, p.asked
+	failure, again := sharedFailure(answers), retry{singly: p.singly}
+	switch {
+	case failure == nil:
+	case len(body.Results) > 1: // one handler threw, and the client blames them all
+		answers, again.singly = nil, p.asked
+	case p.form == formOne && brokeOff(failure): // only once, as the handler's own fetch may be what fails
+		answers, again.lost = nil, p.asked[0]
 	}
 	x, err := c.deliver(p.execution, answers...)
 	if failure != nil && protocol.CodeOf(err) == protocol.CodePauseExpired {
@@ -59,7 +62,7 @@ func (c *call) resume() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.resultOf(x, p.singly), nil
+	return c.resultOf(x, again), nil
 }
 
 func (c *call) deliver(execution string, answers ...protocol.Answer) (*protocol.Execution, error) {
@@ -138,9 +141,14 @@ func sharedFailure(answers []protocol.Answer) *protocol.AnswerError {
 // lostContact reports whether a failure is that of the client's own request. The client
 // posts those as if a handler had thrown, so only their text tells them apart.
 func lostContact(failure *protocol.AnswerError) bool {
-	return failure.Code == protocol.CodeOutcomeUnknown || slices.ContainsFunc(requestFailures, func(start string) bool { return strings.HasPrefix(failure.Message, start) })
+	return failure.Code == protocol.CodeOutcomeUnknown || brokeOff(failure) || begins(failure, "Resume failed: ", "Batch resume failed: ")
 }
 
-// These begin the client's error for a refusal, and Node's for a lost connection, a reply
-// that breaks off, and a proxy's error page.
-var requestFailures = []string{"Resume failed: ", "Batch resume failed: ", "fetch failed", "terminated", "Unexpected token '<'", "Unexpected end of JSON input"}
+// brokeOff knows Node's errors for a lost connection, a reply cut short, and a proxy's error page.
+func brokeOff(failure *protocol.AnswerError) bool {
+	return begins(failure, "fetch failed", "terminated", "Unexpected token '<'", "Unexpected end of JSON input")
+}
+
+func begins(failure *protocol.AnswerError, starts ...string) bool {
+	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(failure.Message, start) })
+}

@@ -15,6 +15,7 @@ type form string
 
 const (
 	formOne   form = "one"   // the answer of a model or a person
+	formAgain form = "again" // the same, since the first answer was lost on its way
 	formTool  form = "tool"  // the result of a client's tool
 	formBatch form = "batch" // several answers, in order
 	formWait  form = "wait"  // nothing: its resume only asks where the execution stands
@@ -44,39 +45,44 @@ func parsePause(id string) (p pause, err error) {
 	case p.form == formBatch && len(ids) > 0:
 		p.asked = ids
 		return p, nil
-	case (p.form == formOne || p.form == formTool) && len(ids) > 0:
+	case (p.form == formOne || p.form == formAgain || p.form == formTool) && len(ids) > 0:
 		p.asked, p.singly = ids[:1], ids[1:]
 		return p, nil
 	}
 	return p, protocol.Errorf(protocol.CodeNotFound, "there is no pause %.80q", id).WithHint("Use the executionId of a paused result, as it is.")
 }
 
+// A retry is what a resume left unanswered, to be asked again.
+type retry struct {
+	singly []string // the callbacks of a spoilt batch
+	lost   string   // one whose answer did not arrive
+}
+
 // nextPause chooses among an execution's open callbacks, beginning with the oldest. Client
 // tools and approvals go alone, since the client reports one handler's failure for a whole batch.
-func nextPause(x *protocol.Execution, spoilt []string) (p pause, callbacks []protocol.Callback) {
-	p = pause{execution: x.ID, form: formWait}
+func nextPause(x *protocol.Execution, again retry) (p pause, callbacks []protocol.Callback) {
 	if len(x.Callbacks) == 0 {
-		return p, nil
+		return pause{execution: x.ID, form: formWait}, nil
 	}
-	first := x.Callbacks[0]
-	p.form, callbacks = formOne, []protocol.Callback{first}
-	if first.Type == protocol.CallbackTool {
-		p.form = formTool
-	}
-	for _, other := range x.Callbacks[1:] {
-		if slices.Contains(spoilt, other.ID) {
+	first, others := x.Callbacks[0], x.Callbacks[1:]
+	p, callbacks = pause{execution: x.ID, form: formOne, asked: []string{first.ID}}, []protocol.Callback{first}
+	for _, other := range others {
+		if slices.Contains(again.singly, other.ID) {
 			p.singly = append(p.singly, other.ID)
 		}
 	}
-	if isModel := first.Type == protocol.CallbackLLM || first.Type == protocol.CallbackEmbedding; isModel && len(p.singly) == 0 && !slices.Contains(spoilt, first.ID) {
-		for _, other := range x.Callbacks[1:] {
+	switch {
+	case first.Type == protocol.CallbackTool:
+		p.form = formTool
+	case first.ID == again.lost:
+		p.form = formAgain
+	case len(p.singly) > 0 || slices.Contains(again.singly, first.ID):
+	case first.Type == protocol.CallbackLLM || first.Type == protocol.CallbackEmbedding:
+		for _, other := range others {
 			if other.Type == first.Type && len(callbacks) < maxBatch {
-				p.form, callbacks = formBatch, append(callbacks, other)
+				p.form, p.asked, callbacks = formBatch, append(p.asked, other.ID), append(callbacks, other)
 			}
 		}
-	}
-	for _, callback := range callbacks {
-		p.asked = append(p.asked, callback.ID)
 	}
 	return p, callbacks
 }

@@ -54,7 +54,7 @@ type failure struct {
 const statusPaused = "paused"
 
 // resultOf shows an execution that has not ended as paused, the protocol having no "running".
-func (c *call) resultOf(x *protocol.Execution, spoilt []string) *result {
+func (c *call) resultOf(x *protocol.Execution, again retry) *result {
 	r := &result{
 		ExecutionID: x.ID, Status: "completed", Result: x.Result, OutcomeUnknown: x.OutcomeUnknown,
 		Stats: stats{Duration: x.Stats.Duration, LLMCalls: x.Stats.LLMCalls, Approvals: x.Stats.Approvals},
@@ -65,7 +65,7 @@ func (c *call) resultOf(x *protocol.Execution, spoilt []string) *result {
 		}
 		return r
 	}
-	p, callbacks := nextPause(x, spoilt)
+	p, callbacks := nextPause(x, again)
 	r.ExecutionID, r.Status = p.String(), statusPaused
 	switch {
 	case len(callbacks) == 0:

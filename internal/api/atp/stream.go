@@ -94,7 +94,7 @@ func (c *call) stream() (any, error) {
 
 // sendResult puts a stand-in before a result that the client may lose: it keeps the last that arrives.
 func (c *call) sendResult(x *protocol.Execution) {
-	r := c.resultOf(x, nil)
+	r := c.resultOf(x, retry{})
 	whole := json.RawMessage(codec.MustMarshal(r))
 	if len(whole) > maxFrameBytes {
 		c.send("result", result{
