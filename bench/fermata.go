@@ -20,6 +20,7 @@ var (
 	fermataHTTP      = &contender{name: "http", title: "Fermata, HTTP", pauses: true, openAPI: true, start: served(httpRunner)}
 	fermataWebSocket = &contender{name: "websocket", title: "WebSocket", pauses: true, start: served(webSocketRunner)}
 	fermataStdio     = &contender{name: "stdio", title: "stdio", pauses: true, start: startStdio}
+	fermataATP       = &contender{name: "rest", title: "ATP's REST", pauses: true, start: served(atpRunner)}
 	fermataClient    = &contender{name: "client", title: "Go client", pauses: true, start: served(clientRunner)}
 	fermataRemoteCLI = &contender{name: "cli-server", title: "`run --server`", start: served(remoteCLIRunner)}
 	fermataCLI       = &contender{name: "cli", title: "`run`", start: startCLI}

@@ -26,7 +26,7 @@ type contender struct {
 	start func(l *lab, documents map[string]string) (runner, error)
 }
 
-var allContenders = []*contender{fermataHTTP, atp, cloudflare, fermataWebSocket, fermataStdio, fermataClient, fermataRemoteCLI, fermataCLI}
+var allContenders = []*contender{fermataHTTP, atp, cloudflare, fermataWebSocket, fermataStdio, fermataATP, fermataClient, fermataRemoteCLI, fermataCLI}
 
 func (c *contender) String() string { return c.name }
 

@@ -42,17 +42,19 @@ func startATP(l *lab, documents map[string]string) (runner, error) {
 	if err != nil {
 		return nil, err
 	}
+	return atpRunner(l, url)
+}
+
+// atpRunner opens a session. ATP's own server ignores the key.
+func atpRunner(l *lab, url string) (runner, error) {
 	var session struct {
 		ClientID string `json:"clientId"`
 		Token    string `json:"token"`
 	}
-	if err := post(l.ctx, url+"/api/init", nil, map[string]any{"services": services}, &session); err != nil {
+	if err := post(l.ctx, url+"/api/init", map[string]string{"X-API-Key": secret}, map[string]any{"services": services}, &session); err != nil {
 		return nil, err
 	}
-	return atpRunner(url, map[string]string{"X-Client-ID": session.ClientID, "Authorization": "Bearer " + session.Token}), nil
-}
-
-func atpRunner(url string, header map[string]string) runner {
+	header := map[string]string{"X-Client-ID": session.ClientID, "Authorization": "Bearer " + session.Token}
 	return func(ctx context.Context, code string) (json.RawMessage, error) {
 		route, body := "/api/execute", map[string]any{"code": code, "config": map[string]any{"clientServices": services}}
 		for {
@@ -78,7 +80,7 @@ func atpRunner(url string, header map[string]string) runner {
 			}
 			route, body = "/api/resume/"+reply.ID, map[string]any{"result": result}
 		}
-	}
+	}, nil
 }
 
 func startCloudflare(l *lab, _ map[string]string) (runner, error) {
