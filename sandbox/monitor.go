@@ -43,11 +43,14 @@ func (p *Pool) monitor() {
 	}
 }
 
-// rouseLocked tells the monitor that a step has begun.
+// rouseLocked tells the monitor that a step has begun, or waits for the pool to grow.
 func (p *Pool) rouseLocked() {
 	if p.active = true; !p.alert {
 		p.alert = true
-		p.rouse <- struct{}{}
+		select {
+		case p.rouse <- struct{}{}:
+		default: // it has yet to see the last one
+		}
 	}
 }
 

@@ -17,6 +17,8 @@ const (
 	maxResting        = 4
 	// briefStep is how long a step may run and still be expected to end soon.
 	briefStep = 25 * time.Millisecond
+	// briefWait is how long after a step its script may still turn out to rest.
+	briefWait = 2 * time.Millisecond
 )
 
 var errClosed = errors.New("sandbox: the pool is closed")
@@ -182,10 +184,14 @@ func (p *Pool) findLocked() *slot {
 	if _, newest := p.endsLocked(idle); newest != nil {
 		return newest
 	}
-	if len(p.queue) <= p.countLocked(warming) || p.coresBusyLocked() {
+	if len(p.queue) <= p.countLocked(warming) {
 		return nil
 	}
 	if len(p.slots) < p.options.MaxWorkers {
+		if p.coresBusyLocked() {
+			p.rouseLocked()
+			return nil
+		}
 		p.slots = append(p.slots, &slot{})
 		return p.slots[len(p.slots)-1]
 	}
@@ -214,7 +220,8 @@ func (p *Pool) restLocked(s *slot) {
 func (p *Pool) coresBusyLocked() bool {
 	brief, now := 0, time.Now()
 	for _, s := range p.slots {
-		if s.state == claimed || s.state == running && now.Sub(s.since) < briefStep {
+		age := now.Sub(s.since)
+		if s.state == claimed || s.state == running && age < briefStep || s.state == waiting && !s.resting && age < briefWait {
 			brief++
 		}
 	}
