@@ -7,17 +7,18 @@ import (
 	"github.com/fermata/fermata/internal/audit"
 )
 
-func (s *Server) newATP(config Config) http.Handler {
-	return atp.New(atp.Options{
-		Engine: s.engine, Identity: s.identity, Redact: audit.Redact, Logger: s.logger,
-		KindOf: func(source string) atp.Kind { return config.Sources[source].atpKind() },
-	})
+func (s *Server) newATP() http.Handler {
+	return atp.New(atp.Options{Engine: s.engine, Identity: s.identity, KindOf: s.kindOf, Redact: audit.Redact, Logger: s.logger})
 }
 
-// atpKind is custom for the zero Source, which stands for the program's tools or a client's.
-func (s Source) atpKind() atp.Kind {
-	if s.OpenAPI != "" {
+func (s *Server) kindOf(name string) atp.Kind {
+	switch source := s.tools.current.Load().sources[name]; {
+	case source.OpenAPI != "":
 		return atp.OpenAPI
+	case source.MCP != nil:
+		return atp.MCP
+	case source.GraphQL != nil:
+		return atp.GraphQL
 	}
-	return atp.Custom
+	return atp.Custom // saved scripts, the program's tools, or a client's
 }

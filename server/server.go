@@ -119,7 +119,7 @@ func New(config Config) (_ *Server, err error) {
 			Memory: limits.Memory, LLMCalls: limits.LLMCalls, Calls: limits.Calls,
 		},
 	})
-	s.atp = s.newATP(config)
+	s.atp = s.newATP()
 	forHosts.Engine, forHosts.Identity = s.engine, s.identity
 	s.mcp = mcpserver.New(forHosts)
 	s.rpc = rpc.New(rpc.Options{Engine: s.engine, Identity: s.identity, Logger: s.logger})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,7 @@ type toolbox struct {
 
 // A plan is the part of a config that can be reloaded, checked and ready to take effect.
 type plan struct {
+	sources  map[string]Source
 	specs    []supervisor.Spec
 	policy   Policy
 	rules    *policy.Policy
@@ -65,7 +67,7 @@ func (t *toolbox) close() {
 
 // plan reports every source's mistake, and changes nothing.
 func (t *toolbox) plan(config Config) (_ *plan, err error) {
-	p, modes := &plan{policy: config.Policy, warnings: config.Warnings}, map[string]string{}
+	p, modes := &plan{sources: maps.Clone(config.Sources), policy: config.Policy, warnings: config.Warnings}, map[string]string{}
 	var mistakes []error
 	for _, name := range sortedKeys(config.Sources) {
 		source := config.Sources[name]
