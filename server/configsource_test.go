@@ -143,7 +143,7 @@ func TestAnotherProgramsConfigIsReadAsItIs(t *testing.T) {
 
 	for text, want := range map[string]string{
 		`{"mcpServers": {}, "polcy": {}}`:                                    `did you mean "policy"?`,
-		`{"mcpServers": {"a": {"command": "a", "aproval": "always"}}}`:       `did you mean "approval"?`,
+		`{"mcpServers": {"a": {"command": "a", "approvals": "always"}}}`:     `did you mean "approval"?`,
 		`{"mcpServers": {"a.b": {"command": "a"}, "a-b": {"command": "b"}}}`: `two sources are named "a-b"`,
 	} {
 		if _, err := loadConfig(t, t.TempDir(), text); err == nil || !strings.Contains(err.Error(), want) {

@@ -138,7 +138,7 @@ func TestFailedSavedScriptIsContinuedWithoutRepeats(t *testing.T) {
 	config.Sources = desk(t, config.DataDir, `return api.count.add()`)
 	u.reload(config)
 	x, err := u.Execute(t.Context(), `return api.desk.job()`, &protocol.ExecutionConfig{ResumeFromState: &protocol.ResumeState{ExecutionID: failed.ID}})
-	if err != nil || !strings.Contains(failed.Error, "oops") {
+	if err != nil || !strings.Contains(failed.Error, "oops") || !strings.Contains(failed.ErrorInfo.Hint, "desk.job, at line 1") {
 		t.Fatal(err, failed.Error)
 	}
 	u.want(x, `1`)
@@ -194,6 +194,15 @@ func library(t *testing.T) (server.Source, string) {
 	t.Cleanup(web.Close)
 	schema := writeFile(t, filepath.Join(t.TempDir(), "schema.graphql"), `type Query { tome: String } type Mutation { lend: Boolean }`)
 	return server.Source{GraphQL: &server.GraphQL{URL: web.URL, Schema: schema}}, web.URL
+}
+
+func TestAnyConfigContinuesAnExecutionThatHadNone(t *testing.T) {
+	dir := t.TempDir()
+	bare := newUser(t, server.Config{DataDir: dir, Name: "bare"})
+	paused := bare.run(`return (await atp.approval.request("Go on?")).approved`)
+	shutDown(t, bare.srv)
+	u := newUser(t, server.Config{DataDir: dir, Policy: server.Policy{Sensitive: []string{"*"}}})
+	u.want(u.approve(paused), `true`)
 }
 
 func TestReadsAndPolicyAreReloaded(t *testing.T) {

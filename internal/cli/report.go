@@ -15,7 +15,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-const needsItsSources = "It carries on in a process that has its sources: start its server, or run this again with its --config."
+const needsItsSources = "It carries on in a process that has its sources and policy: start its server, or run this again with its --config."
 
 // report says where an execution has got to, and returns the exit status that goes with it.
 func (a *app) report(x *protocol.Execution) error {

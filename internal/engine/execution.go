@@ -219,6 +219,9 @@ func (x *execution) settle(c *call, result journal.Result) {
 	if c.decision.Sensitive && (c.sent || c.task != nil && c.task.started) && !result.Withdrawn {
 		result.Marks = append(result.Marks, sourceOf(c.Tool))
 	}
+	if c.delegated() {
+		result.Err = traced(c.Tool, result.Err)
+	}
 	if c.run != nil {
 		x.writeProgress(c.run)
 		c.run.stop()

@@ -1,6 +1,12 @@
 package engine
 
-import "github.com/fermata/fermata/internal/journal"
+import (
+	"fmt"
+	"strings"
+
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/protocol"
+)
 
 // Inside is the Destination of a tool whose handler only returns the result of one
 // [protocol.Host.Run]. Its call has no effect and carries no data away: the child's calls
@@ -22,4 +28,15 @@ func (x *execution) passUp(c *call) {
 	default:
 		x.settle(c, journal.Result{Value: result.Value, Err: result.Err})
 	}
+}
+
+// traced moves a child's line into the hint, since the caller's own will take its place.
+func traced(tool string, err *protocol.Error) *protocol.Error {
+	if err == nil || err.Line == 0 {
+		return err
+	}
+	moved := *err
+	moved.Hint = strings.TrimSpace(fmt.Sprintf("It was thrown in %s, at line %d. %s", tool, err.Line, err.Hint))
+	moved.Line, moved.Column, moved.Excerpt = 0, 0, ""
+	return &moved
 }

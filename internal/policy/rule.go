@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -52,7 +51,7 @@ type rule struct {
 // Compile checks a policy.
 func Compile(config Config) (*Policy, error) {
 	p := &Policy{sensitive: compilePatterns(config.Sensitive), trust: config.Trust, modes: config.Modes}
-	if len(config.Rules)+len(config.Sensitive)+len(config.Trust) > 0 {
+	if len(config.Rules)+len(config.Sensitive)+len(config.Trust)+len(config.Modes) > 0 {
 		digest := sha256.Sum256(codec.MustMarshal([]any{config.Rules, config.Sensitive, config.Trust}))
 		p.digest = hex.EncodeToString(digest[:16])
 	}
@@ -72,9 +71,8 @@ func Compile(config Config) (*Policy, error) {
 }
 
 // Terms returns what two processes must share to judge the same calls alike.
-func (p *Policy) Terms() (digest string, modes map[string]string) {
-	return cmp.Or(p.digest, "none"), p.modes
-}
+// The digest is empty if nothing at all was configured.
+func (p *Policy) Terms() (digest string, modes map[string]string) { return p.digest, p.modes }
 
 func compileRule(given Rule, number int) (r rule, err error) {
 	r = rule{Rule: given, source: compilePatterns(given.Source), tool: compilePatterns(given.Tool), caller: compilePatterns(given.Caller)}

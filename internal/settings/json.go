@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/pretty"
@@ -12,12 +13,21 @@ import (
 	"github.com/fermata/fermata/internal/codec"
 )
 
-// withoutComments blanks the comments and trailing commas that editors allow in JSON. Lines stay where they are.
-func withoutComments(file string, text []byte) []byte {
-	if plain := pretty.Spec(text); json.Valid(plain) || strings.EqualFold(filepath.Ext(file), ".jsonc") {
-		return plain
+// asYAML mends what JSON may hold and YAML may not: the comments and trailing commas that
+// editors allow, and escaped surrogate pairs. Lines stay where they are.
+func asYAML(file string, text []byte) []byte {
+	plain := pretty.Spec(text)
+	if !json.Valid(plain) && !strings.EqualFold(filepath.Ext(file), ".jsonc") {
+		return text
 	}
-	return text
+	escapes := regexp.MustCompile(`\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\\\`)
+	return escapes.ReplaceAllFunc(plain, func(escape []byte) []byte {
+		var character string
+		if json.Unmarshal([]byte(`"`+string(escape)+`"`), &character) != nil || character == `\` {
+			return escape
+		}
+		return []byte(character)
+	})
 }
 
 // maxJSONBytes also stops aliases that nest into more than any schema needs.

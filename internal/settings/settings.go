@@ -34,7 +34,7 @@ type Value struct {
 // Decode parses text, the contents of the named file, and gives it to root.
 func Decode(file string, text []byte, root Field) error {
 	var documents []yaml.Node
-	if err := yaml.Load(withoutComments(file, text), &documents, yaml.WithAllDocuments()); err != nil {
+	if err := yaml.Load(asYAML(file, text), &documents, yaml.WithAllDocuments()); err != nil {
 		return syntaxError(file, text, err)
 	}
 	var errs []error
