@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"strconv"
+	"sync"
 
 	"github.com/fermata/fermata/internal/audit"
 	"github.com/fermata/fermata/internal/codec"
@@ -85,10 +87,19 @@ func (l *ledger) auditEvent(e *journal.Entry, position int) (protocol.AuditEvent
 	return event, event.Type != ""
 }
 
-// redactText treats what a script wrote as it would a string among arguments.
-func redactText(text string) (shown string) {
-	_ = codec.Unmarshal(audit.Redact(codec.MustMarshal(text)), &shown) // a string stays one
-	return shown
+var labelledValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)([\w-]+)["']?\s*[:=]|\b(bearer) \S{8}`) })
+
+// redactText withholds a message that would be redacted as an argument, or that has a label
+// which would be as an argument's name: "password: x".
+func redactText(text string) string {
+	asArguments := map[string]string{"": text}
+	for _, label := range labelledValue().FindAllStringSubmatch(text, -1) {
+		asArguments[label[1]+label[2]] = ""
+	}
+	if args := codec.MustMarshal(asArguments); codec.Sorted(audit.Redact(args)) != codec.Sorted(args) {
+		return "[redacted]"
+	}
+	return text
 }
 
 func describeAnswer(answer *journal.Answer) (status, detail string) {

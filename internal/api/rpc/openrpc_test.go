@@ -74,7 +74,7 @@ func TestAuditRedactsAnApprovalsMessage(t *testing.T) {
 		ExecutionID string
 		Timeline    json.RawMessage
 	}
-	must(0, json.Unmarshal(s.result(t, "execute", `{"code":"await Promise.all(['Ship it?', 'Use postgres://ann:hunter2@db ?'].map(m => atp.approval.request(m)))"}`), &x))
+	must(0, json.Unmarshal(s.result(t, "execute", `{"code":"await Promise.all(['Ship it?', 'Use postgres://ann:hunter2@db ?', 'Set password=hunter2', 'Send Bearer hunter2hunter2 now'].map(m => atp.approval.request(m)))"}`), &x))
 	must(0, json.Unmarshal(s.result(t, "execution.get", `{"executionId":"`+x.ExecutionID+`","timeline":true}`), &x))
 	if trail := string(x.Timeline); strings.Contains(trail, "hunter2") || !strings.Contains(trail, "Ship it?") || !strings.Contains(trail, "[redacted]") {
 		t.Errorf("timeline = %s", trail)
