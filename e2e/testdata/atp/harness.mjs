@@ -25,6 +25,7 @@ const replies = {
   "/orders": () => [{ id: "o1", note: "broken" }, { id: "o2", note: "too blue" }, { id: "o3", note: "broken" }],
   "/count": () => timesSent("/count"),
   "/secret": () => ({ ssn: "078-05-1120", cards: ["4111"], account: "GB33" }),
+  "/graphql": () => ({ data: { item: { description: "A mug" } } }),
   "/word": () => "swordfish",
   "/slow": () => new Promise(resolve => setTimeout(resolve, 50, "slow")),
   "/hang": () => new Promise(() => {}),
@@ -36,17 +37,18 @@ const upstream = createServer(async (request, response) => {
   response.end(JSON.stringify(await replies[path]?.() ?? { ok: true }));
 }).listen(0, "127.0.0.1");
 await once(upstream, "listening");
+export const upstreamURL = `http://127.0.0.1:${upstream.address().port}`;
 
 let child, port = 0;
 export let url;
 
 /** Starts the server, after a kill -9 if it is running. Writes to shop ask, and those to bank and mail do not. */
-export async function restart(limits = {}) {
+export async function restart({ limits = {}, sources } = {}) {
   await kill();
-  const source = { openapi: pathOf("upstream.yaml"), baseUrl: `http://127.0.0.1:${upstream.address().port}` };
+  const source = { openapi: pathOf("upstream.yaml"), baseUrl: upstreamURL };
   writeFileSync(join(folder, "fermata.yaml"), JSON.stringify({
     limits,
-    sources: { shop: source, bank: { ...source, approval: "never" }, "mail-room": { ...source, approval: "never" } },
+    sources: { shop: source, bank: { ...source, approval: "never" }, "mail-room": { ...source, approval: "never" }, ...sources },
     policy: { sensitive: ["bank.secret", "bank.secretWord"], rules: [{ action: "block", tool: "refund", when: "(args.amount ?? 0) > 1000" }] },
   }));
   child = fermata("serve", "--listen", `127.0.0.1:${port}`);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
-import { approval, byHand, completed, connect, fermata, kill, llm, post, restart, sent, stock, timesSent, tool } from "./harness.mjs";
+import { approval, byHand, completed, connect, fermata, key, kill, llm, post, restart, sent, stock, timesSent, tool } from "./harness.mjs";
 
 const yes = { approved: true };
 const twoRefunds = `await api.shop.refund({id: 1}); await api.shop.refund({id: 2}); return "done"`;
@@ -127,6 +127,12 @@ test("a no from the command line stands against the client's yes", async () => {
   assert.deepEqual(sent, []);
 });
 
+test("the audit trail goes on after a pause", async () => {
+  const { executionId } = await (await connect()).execute(twoRefunds);
+  const { body } = await post("/rpc", { "X-API-Key": key }, { jsonrpc: "2.0", id: 1, method: "execution.get", params: { executionId, timeline: true } });
+  assert.equal(body.result.timeline.filter(event => event.eventType === "call.sent").length, 2);
+});
+
 test("an idle session outlasts many others", async () => {
   const idle = await connect();
   await Promise.all(Array.from({ length: 300 }, () => connect({})));
@@ -134,18 +140,18 @@ test("an idle session outlasts many others", async () => {
 });
 
 test("a pause that has expired says so", async () => {
-  await restart({ pause: "50ms" });
+  await restart({ limits: { pause: "50ms" } });
   const client = await connect({});
   const paused = await client.execute(twoRefunds, byHand);
-  while ((await client.resume(`${baseID(paused)}.wait`)).status === "paused");
+  while ((await client.resume(baseID(paused))).status === "paused");
   await assert.rejects(client.resume(paused.executionId, yes), /expired/);
-  await assert.rejects(client.resume("unknown", yes), /there is no pause/);
+  await assert.rejects(client.resume("unknown", yes), /there is no execution/);
 
   let headers;
   const slow = await connect({
     approval: {
       async request(_, context) {
-        while ((await post(`/api/resume/${baseID(context)}.wait`, headers)).body.status === "paused");
+        while ((await post(`/api/resume/${baseID(context)}`, headers)).body.status === "paused");
         return approval.request();
       },
     },

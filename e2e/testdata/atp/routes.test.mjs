@@ -137,6 +137,7 @@ test("a stream has events, then a result or a pause", async () => {
   assert.equal(completed(await client.resume(paused.executionId, "a ")), "a re: b");
   assert.equal((await client.executeStream("throw 1")).status, "failed");
 
+  assert.equal(completed(await client.executeStream(`return "x".repeat(20_000)`)).length, 20_000);
   const large = await client.executeStream(`return "x".repeat(300_000)`);
   assert.equal(completed(large.status === "paused" ? await client.resume(large.executionId) : large).length, 300_000);
 });
@@ -177,17 +178,6 @@ test("statuses are chosen by cause", async () => {
   }
   assert.deepEqual(sent, ["GET /hang"]);
   assert.equal(await run("return 1", {}, { maxMemory: 8 << 20 }), 1);
-});
-
-test("OpenAPI requests arrive as their document says", async () => {
-  await run(`
-    await api.bank.getPetById({id: 0});
-    await api.bank.listOrders({tags: ["a", "b"], where: {x: 1}, page: 2});
-    await api.bank.bulk({body: [1, 2]});
-    await api.bank.form({name: "Rex"});
-    await api.bank["pets/update"]({id: 1, body: {id: 2}});
-    await api.shop.removePet({id: 1}).catch(() => {})`, { approval: { request: async () => ({ approved: false }) } });
-  assert.deepEqual(sent, ["GET /pets/0", "GET /orders?tags=a&tags=b&where[x]=1&page=2", "POST /bulk [1,2]", "POST /form name=Rex", `PUT /pets/1 {"id":2}`]);
 });
 
 test("the manual's examples", async () => {

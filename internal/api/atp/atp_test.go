@@ -146,6 +146,8 @@ func TestToolsAreOfferedOnceAndInTurn(t *testing.T) {
 		stale := elsewhere.resume(first, `{"result": "stale"}`)
 		expect(t, stale, "[status,needsCallback,executionId]", `["paused",`+second.Get("executionId").Raw+`]`)
 
+		expect(t, v.post("resume/"+strings.Split(first.Get("executionId").Str, ".")[0], `{"result": "bare"}`), "executionId", second.Get("executionId").Str)
+
 		third := v.resume(second, `{}`)
 		expect(t, third, "needsCallback.payload.input.n", "3")
 		expect(t, elsewhere.resume(third, `{"result": 3}`), "result", `["one",null,3]`)

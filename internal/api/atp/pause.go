@@ -1,6 +1,7 @@
 package atp
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -36,7 +37,7 @@ func (p pause) String() string {
 
 func parsePause(id string) (p pause, err error) {
 	execution, rest, _ := strings.Cut(id, ".")
-	parts := strings.Split(rest, ".")
+	parts := strings.Split(cmp.Or(rest, string(formWait)), ".") // an execution's own id answers nothing
 	p, ids := pause{execution: execution, form: form(parts[0])}, parts[1:]
 	switch {
 	case len(ids) > maxBatch+1 || slices.Contains(ids, ""):

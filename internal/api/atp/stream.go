@@ -8,14 +8,18 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/protocol"
 )
 
 const (
-	// maxFrameBytes is about the most that reaches the client in one read. It loses a frame that takes two.
-	maxFrameBytes = 60_000
+	// readBytes is about the most that is sure to reach the client in one read, on loopback.
+	// It loses a frame that takes two.
+	readBytes = 30_000
+	// catchUp is the time that it gets to read a long stream, so that the result begins a new read.
+	catchUp = 50 * time.Millisecond
 	// maxBacklog is how many events wait for a slow reader. Later ones are dropped; a result never is.
 	maxBacklog = 10_000
 )
@@ -68,7 +72,7 @@ func (c *call) stream() (any, error) {
 		defer close(replied)
 		x, err = c.Engine.Execute(c.r.Context(), from, run)
 	}()
-	opened := false
+	out := &eventWriter{w: c.w}
 	for waiting := true; waiting; {
 		select {
 		case <-events.ready:
@@ -76,33 +80,40 @@ func (c *call) stream() (any, error) {
 			waiting = false
 		}
 		for _, event := range events.take() {
-			c.sendEvent(event)
-			opened = true
+			out.sendEvent(event)
 		}
 	}
 	switch {
 	case err == nil:
-		c.sendResult(x)
-	case !opened:
+		out.sendResult(x.ID, c.resultOf(x, retry{}))
+	case out.sent == 0:
 		return nil, err
 	default:
 		_, refused := c.explain(err)
-		c.send("error", map[string]any{"message": refused.Error, "code": refused.Code})
+		out.send("error", map[string]any{"message": refused.Error, "code": refused.Code})
 	}
 	return nil, nil
 }
 
+// An eventWriter writes server-sent events as the stock client can read them.
+type eventWriter struct {
+	w    http.ResponseWriter
+	sent int // bytes
+}
+
 // sendResult puts a stand-in before a result that the client may lose: it keeps the last that arrives.
-func (c *call) sendResult(x *protocol.Execution) {
-	r := c.resultOf(x, retry{})
+func (e *eventWriter) sendResult(execution string, r *result) {
 	whole := json.RawMessage(codec.MustMarshal(r))
-	if len(whole) > maxFrameBytes {
-		c.send("result", result{
-			ExecutionID: pause{execution: x.ID, form: formWait}.String(), Status: statusPaused, Stats: r.Stats,
+	if e.sent+len(whole) > readBytes {
+		time.Sleep(catchUp)
+	}
+	if len(whole) > readBytes {
+		e.send("result", result{
+			ExecutionID: execution, Status: statusPaused, Stats: r.Stats,
 			Hint: "The result is too large for a stream. Call resume with this executionId to get it.",
 		})
 	}
-	c.send("result", whole)
+	e.send("result", whole)
 }
 
 type toolEvent struct {
@@ -114,26 +125,31 @@ type toolEvent struct {
 	Error    string          `json:"error,omitempty"`
 }
 
-func (c *call) sendEvent(event protocol.Event) {
+func (e *eventWriter) sendEvent(event protocol.Event) {
 	switch call := event.Call; event.Type {
 	case protocol.EventStarted:
-		c.send("start", map[string]string{"message": "Execution started", "executionId": event.ExecutionID})
+		e.send("start", map[string]string{"message": "Execution started", "executionId": event.ExecutionID})
 	case protocol.EventProgress:
-		c.send("progress", event.Progress)
+		e.send("progress", event.Progress)
 	case protocol.EventCallStarted:
 		group, name, _ := strings.Cut(call.Tool, ".")
-		c.send("tool_start", toolEvent{ToolName: name, Group: group, Input: call.Arguments})
+		e.send("tool_start", toolEvent{ToolName: name, Group: group, Input: call.Arguments})
 	case protocol.EventCallFinished:
 		group, name, _ := strings.Cut(call.Tool, ".")
-		c.send("tool_end", toolEvent{ToolName: name, Group: group, Duration: &call.Duration, Success: new(call.Status == protocol.CallSucceeded), Error: call.Error})
+		e.send("tool_end", toolEvent{ToolName: name, Group: group, Duration: &call.Duration, Success: new(call.Status == protocol.CallSucceeded), Error: call.Error})
 	default: // logs and pauses are in the result
 	}
 }
 
 // send writes a frame in one piece. A client that has gone ends the request's context.
-func (c *call) send(event string, data any) {
-	c.w.Header().Set("Content-Type", "text/event-stream")
-	c.w.Header().Set("Cache-Control", "no-cache, no-transform")
-	_, _ = c.w.Write(slices.Concat([]byte("event: "+event+"\ndata: "), codec.MustMarshal(data), []byte("\n\n")))
-	_ = http.NewResponseController(c.w).Flush()
+func (e *eventWriter) send(event string, data any) {
+	if header := e.w.Header(); e.sent == 0 {
+		header.Set("Content-Type", "text/event-stream")
+		header.Set("Cache-Control", "no-cache, no-transform")
+		header.Set("Transfer-Encoding", "identity") // net/http would send a long chunk in two writes
+	}
+	frame := slices.Concat([]byte("event: "+event+"\ndata: "), codec.MustMarshal(data), []byte("\n\n"))
+	e.sent += len(frame)
+	_, _ = e.w.Write(frame)
+	_ = http.NewResponseController(e.w).Flush()
 }
