@@ -36,8 +36,7 @@ type Record struct {
 type Home struct {
 	Name    string            `json:"name"`
 	Sources map[string]string `json:"sources"` // name to destination
-	// Policy is a digest of the rules. It is empty if there is neither a rule nor a source
-	// to shed, and in a record from before it was kept.
+	// Policy is a digest of the rules. It is empty if there is neither a rule nor a source to shed.
 	Policy string `json:"policy,omitempty"`
 	// Modes say, for each source, which of its calls ask when no rule decides.
 	Modes map[string]string `json:"modes,omitempty"`
