@@ -70,7 +70,8 @@ func New(options Options) *Server {
 	s.open, s.drain = context.WithCancel(context.Background())
 	s.protocol = mcp.NewServer(&mcp.Implementation{Name: "fermata", Title: "Fermata", Version: options.Version}, &mcp.ServerOptions{
 		Instructions: instructions,
-		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+		// There are no prompts, but the SDK answers prompts/list, and what is answered must be declared.
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}},
 		// The tools' descriptions name the sources that this caller may use.
 		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
 	})

@@ -66,10 +66,8 @@ func (w *writer) value(value gjson.Result, room int, at place) {
 	switch {
 	case len(value.Raw) <= room:
 		w.out = append(w.out, value.Raw...)
-	case value.IsArray():
-		w.container(value, room, max(room/minItems, minValue), "items", at)
-	case value.IsObject():
-		w.container(value, room, minValue, "keys", at)
+	case value.Type == gjson.JSON:
+		w.container(value, room, at)
 	case value.Type == gjson.String:
 		w.text(value.Str, room, at)
 	default:
@@ -89,40 +87,65 @@ func (w *writer) text(whole string, room int, at place) {
 	w.note(at, "the first %d of %d characters", utf8.RuneCountInString(kept), utf8.RuneCountInString(whole))
 }
 
-// container keeps the first children for which there are `least` bytes each, or all that they need.
-func (w *writer) container(whole gjson.Result, room, least int, unit string, at place) {
-	var keys, values []gjson.Result
-	total, needed := 0, 0
-	room -= len("[]")
-	for key, value := range whole.ForEach {
-		if total++; total > len(values)+1 || at.depth == maxDepth {
-			continue
-		}
-		punctuation, wanted := len(key.Raw)+len(",:"), min(len(value.Raw), least)
-		if total == 1 {
-			wanted = min(wanted, MinBudget) // anything of the first is better than nothing
-		}
-		if needed+punctuation+wanted <= room {
-			keys, values = append(keys, key), append(values, value)
-			room, needed = room-punctuation, needed+min(len(value.Raw), least)
-		}
+// container keeps every key of an object if it can. Otherwise, as of an array, it keeps the
+// first few children in some detail rather than many in none.
+func (w *writer) container(whole gjson.Result, room int, at place) {
+	if room -= len("[]"); at.depth == maxDepth {
+		room = 0
 	}
-	if len(values) < total {
-		w.note(at, "the first %d of %d %s", len(values), total, unit)
+	var kept children
+	unit := "items"
+	if whole.IsObject() {
+		kept, unit = firstChildren(whole, room, MinBudget), "keys"
+	}
+	if whole.IsArray() || len(kept.values) < kept.total {
+		kept = firstChildren(whole, room, max(room/minItems, minValue))
+	}
+	if len(kept.values) < kept.total {
+		w.note(at, "the first %d of %d %s", len(kept.values), kept.total, unit)
 	}
 
-	share := evenShare(values, room)
+	share := evenShare(kept.values, kept.room)
 	w.out = append(w.out, whole.Raw[0])
-	for i, value := range values {
+	for i, value := range kept.values {
 		if i > 0 {
 			w.out = append(w.out, ',')
 		}
 		if whole.IsObject() {
-			w.out = append(append(w.out, keys[i].Raw...), ':')
+			w.out = append(append(w.out, kept.keys[i].Raw...), ':')
 		}
-		w.value(value, share, at.inside(keys[i]))
+		w.value(value, share, at.inside(kept.keys[i]))
 	}
 	w.out = append(w.out, whole.Raw[0]+2) // in ASCII each closing bracket is two after its opening one
+}
+
+// children are the first members of an object, or items of an array.
+type children struct {
+	keys, values []gjson.Result
+	total        int // with those left out
+	room         int // for the values, after keys and punctuation
+}
+
+// firstChildren takes as many as can have `least` bytes each, or all that they need.
+func firstChildren(whole gjson.Result, room, least int) children {
+	kept, needed := children{room: room}, 0
+	for key, value := range whole.ForEach {
+		if kept.total++; kept.total > len(kept.values)+1 {
+			continue
+		}
+		punctuation, wanted := len(","), min(len(value.Raw), least)
+		if whole.IsObject() {
+			punctuation += len(key.Raw) + len(":")
+		}
+		if kept.total == 1 {
+			wanted = min(wanted, max(kept.room-punctuation, MinBudget)) // anything of the first is better than nothing
+		}
+		if needed+punctuation+wanted <= kept.room {
+			kept.keys, kept.values = append(kept.keys, key), append(kept.values, value)
+			kept.room, needed = kept.room-punctuation, needed+wanted
+		}
+	}
+	return kept
 }
 
 // evenShare is the most that each value may take, given that the smaller ones leave some over.
