@@ -68,6 +68,9 @@ type Tool struct {
 	// Idempotent promises that calls with one [Invocation.IdempotencyKey] take effect once,
 	// so a write cut off by a crash may be made again.
 	Idempotent bool
+	// ChecksResults promises that Handler returns only valid JSON that passed [CheckValue],
+	// which spares a large result being read through again.
+	ChecksResults bool
 	// Check, if set, refuses arguments that the schema cannot, before anyone is asked to approve.
 	Check func(args json.RawMessage) error
 	// Handler is nil for a tool that the client runs.

@@ -171,21 +171,27 @@ func CheckValue(what string, value json.RawMessage) error {
 		return Errorf(CodeTooLarge, "%s is %d bytes, and the limit is %d", what, len(value), MaxValueBytes).
 			WithHint("Work with fewer items or fields at a time.")
 	}
-	depth, quoted := 0, false
-	for i := 0; i < len(value); i++ {
-		switch c := value[i]; {
-		case c == '"':
-			quoted = !quoted
-		case c == '\\':
-			i++
-		case quoted:
-		case c == '}' || c == ']':
-			depth--
-		case c == '{' || c == '[':
-			if depth++; depth > MaxDepth {
-				return Errorf(CodeTooLarge, "%s is nested more than %d deep", what, MaxDepth).WithHint("Flatten it.")
+	if nestsTooDeep(value) {
+		return Errorf(CodeTooLarge, "%s is nested more than %d deep", what, MaxDepth).WithHint("Flatten it.")
+	}
+	return nil
+}
+
+var depthChange = [256]int8{'{': 1, '[': 1, '}': -1, ']': -1}
+
+func nestsTooDeep(value []byte) bool {
+	for i, depth := 0, 0; i < len(value); i++ {
+		if value[i] != '"' {
+			if depth += int(depthChange[value[i]]); depth > MaxDepth {
+				return true
+			}
+			continue
+		}
+		for i++; i < len(value) && value[i] != '"'; i++ {
+			if value[i] == '\\' {
+				i++
 			}
 		}
 	}
-	return nil
+	return false
 }

@@ -95,6 +95,7 @@ type Options struct {
 // An Engine runs executions. It is safe for concurrent use.
 type Engine struct {
 	options Options
+	crew    crew
 	policy  atomic.Pointer[policy.Policy]
 	steps   atomic.Int64 // under way, in all executions
 
@@ -124,6 +125,7 @@ func New(options Options) *Engine {
 	})
 
 	ctx, cancel := context.WithCancel(context.Background())
+	e.crew.jobs, e.crew.dismissed = make(chan func()), ctx.Done()
 	var sweeper sync.WaitGroup
 	sweeper.Go(func() { e.sweep(ctx) })
 	e.stopSweeping = func() { cancel(); sweeper.Wait() }

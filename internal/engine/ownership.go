@@ -126,7 +126,7 @@ func (e *Engine) adopt(ctx context.Context, at location, toEnd bool, user string
 	case unusable != nil: // a new source has taken the name of the client's tools
 		x.conclude(x.root, journal.Result{Err: protocol.AsError(unusable, protocol.CodeConflict)})
 	}
-	go x.live()
+	e.crew.run(x.live)
 	return x, nil
 }
 

@@ -68,7 +68,7 @@ func (e *Engine) Execute(ctx context.Context, from Client, config *protocol.Exec
 	x.audit(&journal.Entry{At: x.root.startedAt, Start: x.start})
 	w := newWaiter(v)
 	x.receive(w)
-	go x.live()
+	e.crew.run(x.live)
 	view, err := x.await(ctx, w)
 	if errors.Is(err, errGone) {
 		return e.visit(ctx, x.id, v)

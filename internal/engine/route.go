@@ -98,7 +98,13 @@ func (x *execution) routeTool(c *call) {
 	case tool.Handler == nil:
 		x.ask(c, callbacks.ForTool(&tool.ToolDefinition, c.Args))
 	default:
-		x.enqueue(c, &task{handler: tool.Handler, observe: tool.OutputSchema == nil && !c.decision.Sensitive, commitFirst: c.decision.Write, resumable: !c.decision.Write || tool.Idempotent})
+		x.enqueue(c, &task{
+			handler:     tool.Handler,
+			commitFirst: c.decision.Write,
+			resumable:   !c.decision.Write || tool.Idempotent,
+			observe:     tool.OutputSchema == nil && !c.decision.Sensitive,
+			checked:     tool.ChecksResults,
+		})
 	}
 }
 

@@ -44,13 +44,13 @@ func (x *execution) startStep(r *run) {
 	}
 	ctx, cancel := background()
 	r.machine, r.stepContext, r.interrupt = nil, ctx, cancel
-	go func() {
+	x.engine.crew.run(func() {
 		defer cancel()
 		x.engine.steps.Add(1)
 		machine, outcome, err := s.take(ctx, x, r)
 		x.engine.steps.Add(-1)
 		x.handBack(machine, func() { x.finishStep(r, s, machine, outcome, err) })
-	}()
+	})
 }
 
 // handBack returns a machine to the execution's goroutine, or closes it if that has gone.

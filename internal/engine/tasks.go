@@ -19,6 +19,7 @@ type task struct {
 	commitFirst bool // it changes something
 	resumable   bool // running it again repeats no effect
 	observe     bool // its results teach the shape that its tool does not declare
+	checked     bool // its handler has checked its result
 	// unwrap, if set, turns what the handler returned into the call's result.
 	unwrap func(json.RawMessage) journal.Result
 
@@ -98,14 +99,14 @@ func (x *execution) startTask(c *call) {
 		Arguments: c.Args, Caller: x.start.Caller, ExecutionID: x.id,
 		IdempotencyKey: x.id + "-" + c.id, Host: toolHost{x, c},
 	}
-	go func() {
+	x.engine.crew.run(func() {
 		result := x.runHandler(ctx, t, invocation, tool, write)
 		x.post(func() {
 			if c.result == nil {
 				x.settle(c, result)
 			}
 		})
-	}()
+	})
 }
 
 // runHandler runs on the task's own goroutine.
@@ -127,7 +128,7 @@ func (x *execution) runHandler(ctx context.Context, t *task, invocation *protoco
 	case t.unwrap != nil:
 		return t.unwrap(value)
 	}
-	if err := checkResult(tool, value); err != nil {
+	if err := t.check(tool, value); err != nil {
 		if write {
 			err = err.WithHint("The call itself succeeded, so do not repeat it.")
 		}
@@ -137,6 +138,13 @@ func (x *execution) runHandler(ctx context.Context, t *task, invocation *protoco
 		x.engine.observe(invocation, tool, value)
 	}
 	return journal.Result{Value: value}
+}
+
+func (t *task) check(tool string, value json.RawMessage) *protocol.Error {
+	if t.checked {
+		return nil
+	}
+	return checkResult(tool, value)
 }
 
 func checkResult(tool string, value json.RawMessage) *protocol.Error {

@@ -38,10 +38,11 @@ func (l *loader) tool(e endpoint) (protocol.Tool, error) {
 			OutputSchema: output,
 			Metadata:     metadata,
 		},
-		Destination: l.options.display(base),
-		Idempotent:  op.idempotent,
-		Check:       op.check,
-		Handler:     op.call,
+		Destination:   l.options.display(base),
+		Idempotent:    op.idempotent,
+		Check:         op.check,
+		Handler:       op.call,
+		ChecksResults: true,
 	}, nil
 }
 
