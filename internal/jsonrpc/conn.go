@@ -155,7 +155,9 @@ func (c *Conn) read() {
 		case err == nil:
 			c.receive(data)
 		case refused:
-			c.send(EncodeError(requestID(data), refusal))
+			m := salvage(data)
+			c.send(EncodeError(m.requestID(), refusal))
+			c.failCall(m, refusal.Code, refusal)
 		case err == io.EOF: //nolint:errorlint // a wrapped EOF is a broken connection
 			c.end()
 			return
@@ -165,9 +167,23 @@ func (c *Conn) read() {
 	}
 }
 
+// failCall fails the call that m answers, if m is a reply, rather than let it wait for ever.
+func (c *Conn) failCall(m *message, code protocol.Code, unreadable *protocol.Error) {
+	if m.hasOutcome() {
+		failure := protocol.Errorf(code, "a reply came, but %s", unreadable.Message)
+		c.calls.take(&message{id: m.id, failure: encodeErrorObject(failure)})
+	}
+}
+
 func (c *Conn) receive(data []byte) {
+	messages, batch, err := parse(data)
+	if err != nil {
+		c.send(EncodeError(nil, err))
+		c.failCall(salvage(data), protocol.CodeInvalidAnswer, err)
+		return
+	}
 	c.update(func() { c.unsent++ })
-	x := c.dispatcher.begin(data, c.calls.take)
+	x := c.dispatcher.begin(messages, batch, c.calls.take)
 	finish := func() {
 		if reply := x.finish(c.ctx); reply != nil {
 			c.send(reply)

@@ -108,6 +108,27 @@ func TestReplyWithoutAResultIsUndefined(t *testing.T) {
 	})
 }
 
+func TestUnreadableReplyFailsItsCall(t *testing.T) {
+	for _, test := range []struct {
+		result, told string
+		want         protocol.Code
+	}{
+		{`{"mean":NaN}`, "null:-32700", protocol.CodeInvalidAnswer},
+		{"\"caf\xe9\"", "null:-32700", protocol.CodeInvalidAnswer},
+		{`"` + strings.Repeat("x", 200_000) + `"`, "null:-32007", protocol.CodeTooLarge},
+	} {
+		testWire(t, func(w *wire) {
+			wait := w.call(w.Context(), "{}")
+			w.line()
+			w.say(`{"jsonrpc":"2.0","id":1,"result":` + test.result + "}\n")
+			w.expect(test.told)
+			if _, err := wait(); protocol.CodeOf(err) != test.want {
+				w.Errorf("the result %.20s gave %v, want %s", test.result, err, test.want)
+			}
+		})
+	}
+}
+
 func TestAbandonedCallIsForgotten(t *testing.T) {
 	testWire(t, func(w *wire) {
 		ctx, cancel := context.WithCancel(w.Context())
@@ -230,7 +251,7 @@ func testSocket(t *testing.T, test func(t *testing.T, far *websocket.Conn, serve
 
 func TestSocketOutlivesAnOversizedMessageAndALongWait(t *testing.T) {
 	testSocket(t, func(t *testing.T, far *websocket.Conn, _ chan error) {
-		for _, step := range [][2]string{{request("1", strings.Repeat("x", testLimit)), "null:-32007"}, {request("2", "sleep"), "2:0"}} {
+		for _, step := range [][2]string{{request("1", strings.Repeat("x", testLimit)), "1:-32007"}, {request("2", "sleep"), "2:0"}} {
 			if err := far.Write(t.Context(), websocket.MessageText, []byte(step[0])); err != nil {
 				t.Fatal(err)
 			}

@@ -45,7 +45,11 @@ type Dispatcher struct {
 
 // Reply answers a request or a batch. It returns nil if there were only notifications.
 func (d Dispatcher) Reply(ctx context.Context, data []byte) []byte {
-	return d.begin(data, nil).finish(ctx)
+	messages, batch, err := parse(data)
+	if err != nil {
+		return EncodeError(nil, err)
+	}
+	return d.begin(messages, batch, nil).finish(ctx)
 }
 
 // An exchange is one incoming message or batch, on its way to a reply.
@@ -66,12 +70,8 @@ type job struct {
 
 // begin does the part that keeps its order. A live connection passes takeReply, which
 // reports whether a message is the reply to a call of ours.
-func (d Dispatcher) begin(data []byte, takeReply func(*message) bool) *exchange {
-	messages, batch, err := parse(data)
+func (d Dispatcher) begin(messages []message, batch bool, takeReply func(*message) bool) *exchange {
 	x := &exchange{logger: cmp.Or(d.Logger, slog.Default()), batch: batch}
-	if err != nil {
-		x.jobs = []job{{err: err}}
-	}
 	for i := range messages {
 		m := &messages[i]
 		if takeReply != nil && takeReply(m) {

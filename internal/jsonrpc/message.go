@@ -126,6 +126,8 @@ func (s *scanner) message() (m message) {
 		case member == nil:
 		case *member != nil:
 			m.flaw = name + " appears twice"
+		case value == nil:
+			*member = json.RawMessage{} // it is there, though cut short or malformed
 		default:
 			*member = value
 		}
@@ -183,13 +185,16 @@ func (m *message) replyID() json.RawMessage {
 	return nil
 }
 
-// requestID returns the id of the request that starts with prefix, if it can be told.
-func requestID(prefix []byte) json.RawMessage {
-	if m := newScanner(prefix).message(); m.method != nil {
-		return m.replyID()
+// requestID is [message.replyID], but nil unless m is a request.
+func (m *message) requestID() json.RawMessage {
+	if m.method == nil {
+		return nil
 	}
-	return nil
+	return m.replyID()
 }
+
+// salvage reads what it can of a message that is cut short or malformed.
+func salvage(data []byte) *message { return new(newScanner(data).message()) }
 
 func kind(value json.RawMessage) jsontext.Kind { return jsontext.Value(value).Kind() }
 

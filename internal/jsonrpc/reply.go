@@ -14,6 +14,10 @@ var ErrNotReply = errors.New("the response is not a JSON-RPC reply")
 
 // EncodeError returns the reply that reports err. A nil id is sent as null.
 func EncodeError(id json.RawMessage, err *protocol.Error) []byte {
+	return encodeReply(id, "error", encodeErrorObject(err))
+}
+
+func encodeErrorObject(err *protocol.Error) []byte {
 	type errorObject struct {
 		Code    int             `json:"code"`
 		Message string          `json:"message"`
@@ -21,9 +25,9 @@ func EncodeError(id json.RawMessage, err *protocol.Error) []byte {
 	}
 	object, encodeErr := codec.Marshal(errorObject{err.Code.Number(), err.Error(), err})
 	if encodeErr != nil { // only Data can fail, and the rest is still worth sending
-		return EncodeError(id, &protocol.Error{Code: err.Code, Message: err.Message, Hint: err.Hint})
+		return encodeErrorObject(&protocol.Error{Code: err.Code, Message: err.Message, Hint: err.Hint})
 	}
-	return encodeReply(id, "error", object)
+	return object
 }
 
 // DecodeReply stores the result of the reply in data, or returns its [protocol.Error].
