@@ -170,7 +170,8 @@ func TestDecodeNamesTheField(t *testing.T) {
 		`{"code":"1","toolRules":null}`:    ``,
 		`["return 1"]`:                     `params must be an object, not an array. Pass them by name: code, timeout,`,
 		`{"timeout":"5s"}`:                 `timeout must be a whole number, not a string`,
-		`{"timeout":1.5}`:                  `timeout must be a whole number, not 1.5`,
+		`{"timeout":-1.5}`:                 `timeout must be a whole number, not -1.5`,
+		`[ ]`:                              ``,
 		`{"timeout":99999999999999999999}`: `timeout is out of range`,
 		`{"pausable":"no"}`:                `pausable must be true or false, not a string`,
 		`{"tools":[{"name":true}]}`:        `tools[0].name must be a string, not true`,
@@ -189,6 +190,20 @@ func TestDecodeNamesTheField(t *testing.T) {
 		err := Request{Params: json.RawMessage(params)}.Decode(new(protocol.ExecutionConfig))
 		if want == "" && err != nil || want != "" && (protocol.CodeOf(err) != protocol.CodeInvalidParams || !strings.HasPrefix(err.Error(), want)) {
 			t.Errorf("%s: error = %v, want %q", params, err, want)
+		}
+	}
+}
+
+func TestNumbersAreTakenAsOtherLanguagesWriteThem(t *testing.T) {
+	var config protocol.ExecutionConfig
+	err := Request{Params: json.RawMessage(`{"tools": [{"title": "A"}], "timeout" : 30000.0, "context": {"n": 1.0}, "wait":	0.25}`)}.Decode(&config)
+	if err != nil || config.Timeout != 30000 || *config.Wait != 1 || string(config.Context) != `{"n": 1.0}` {
+		t.Errorf("config = %+v, %v", config, err)
+	}
+	for limit, want := range map[string]int{"2e1": 20, "1.5": 0, "1e999": 0} {
+		var list protocol.ListParams
+		if err := (Request{Params: json.RawMessage(`{"limit":` + limit + `}`)}).Decode(&list); list.Limit != want || (err == nil) != (want > 0) {
+			t.Errorf("limit %s = %d, %v; want %d", limit, list.Limit, err, want)
 		}
 	}
 }

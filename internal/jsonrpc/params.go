@@ -1,11 +1,13 @@
 package jsonrpc
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -30,6 +32,9 @@ func (r Request) Decode(v any) error {
 	}
 	t := reflect.TypeOf(v).Elem()
 	if kind(r.Params) == '[' {
+		if len(bytes.TrimSpace(r.Params[1:len(r.Params)-1])) == 0 { // how some libraries say that there are none
+			return nil
+		}
 		return invalidParams("params must be an object, not an array").WithHint("Pass them by name: %s.", strings.Join(memberNames(t), ", "))
 	}
 	err := codec.UnmarshalStrict(r.Params, v)
@@ -38,10 +43,29 @@ func (r Request) Decode(v any) error {
 			return checkMembers(r.Params, t, "")
 		}
 	}
-	if err != nil {
-		return explain(err)
+	if err == nil {
+		return nil
 	}
-	return nil
+	if r.Params = withWholeNumber(r.Params, err); r.Params != nil {
+		return r.Decode(v)
+	}
+	return explain(err)
+}
+
+// withWholeNumber rewrites the number that err refused, as 3e4 and 30000.0 are whole too, and
+// rounds up an int64, which is a duration. It returns nil if that cannot mend params.
+func withWholeNumber(params json.RawMessage, err error) json.RawMessage {
+	mismatch, ok := errors.AsType[*jsonv2.SemanticError](err)
+	if !ok || mismatch.JSONKind != '0' || !errors.Is(err, strconv.ErrSyntax) {
+		return nil
+	}
+	number, _ := strconv.ParseFloat(string(mismatch.JSONValue), 64) // too large a one is infinite
+	whole := math.Ceil(number)
+	if number < 0 || whole >= 1<<53 || whole != number && mismatch.GoType.Kind() != reflect.Int64 {
+		return nil
+	}
+	start := int(mismatch.ByteOffset)
+	return slices.Concat(params[:start], strconv.AppendInt(nil, int64(whole), 10), params[start+len(mismatch.JSONValue):])
 }
 
 // UnknownMethod is the error for a request whose method is not among the known ones.
