@@ -130,7 +130,7 @@ func (c *call) requestOn(ctx context.Context, s *session, params object) (object
 	}
 	s.land(r.ID)
 	if err == nil && !isKind(reply, '{') {
-		err = lost(r, errors.New("the result is not an object"))
+		err = lost(r, errors.New("the reply is malformed, or its result is not an object"))
 	}
 	return parseObject(reply), err
 }

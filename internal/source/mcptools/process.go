@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/tidwall/gjson"
 
 	framing "github.com/fermata/fermata/internal/jsonrpc"
 	"github.com/fermata/fermata/protocol"
@@ -117,14 +118,28 @@ func (p *process) Read(ctx context.Context) (jsonrpc.Message, error) {
 		} else if err != nil {
 			return nil, p.departure(ctx)
 		}
-		message, err := jsonrpc.DecodeMessage(bytes.TrimPrefix(line, []byte("\ufeff")))
+		line = bytes.TrimPrefix(line, []byte("\ufeff"))
+		message, err := jsonrpc.DecodeMessage(line)
 		if err == nil {
 			return message, nil
+		}
+		if id := brokenReplyID(line); id.IsValid() {
+			return &jsonrpc.Response{ID: id}, nil // with no result, so its call fails at once
 		}
 		if !bytes.Contains(line, []byte(`"jsonrpc"`)) { // a broken message may hold a user's data
 			_, _ = p.output.Write(append(line, '\n'))
 		}
 	}
+}
+
+// brokenReplyID finds the id of a reply that is not valid, such as one with Python's NaN in it.
+// It returns the zero id for any other line, which may be a log that quotes a message.
+func brokenReplyID(line []byte) jsonrpc.ID {
+	has := func(key string) bool { return gjson.GetBytes(line, key).Exists() }
+	if !bytes.HasPrefix(line, []byte("{")) || !has("jsonrpc") || has("method") {
+		return jsonrpc.ID{}
+	}
+	return idOf([]byte(gjson.GetBytes(line, "id").Raw))
 }
 
 // departure says why stdout ended. The process's last words go only to the log, as they

@@ -91,6 +91,11 @@ func serveByHand() {
 			fmt.Println(m.routine())
 		case arguments.Do == "env":
 			say(m, os.Environ())
+		case arguments.Do == "garble":
+			fmt.Println(m.reply(`{"structuredContent":{"mean":NaN}}`))
+		case arguments.Do == "quote":
+			fmt.Println("sending", m.reply(`{`))
+			say(m, "whole")
 		case arguments.Do == "crash once":
 			if os.Mkdir(arguments.File, 0o700) == nil {
 				fmt.Fprintln(os.Stderr, "out of memory")
@@ -152,6 +157,13 @@ func TestCrashRepeatsOnlyAReadAndRestartsTheProcess(t *testing.T) {
 	got.lacks(t, "out of memory")
 	outcome(s.log()).has(t, "out of memory")
 	s.call(t, "read", crash()).is(t, `"again"`)
+}
+
+func TestMalformedReplyFailsItsCallAtOnce(t *testing.T) {
+	s := connect(t, playing("by hand"))
+	s.call(t, "write", `{"do":"garble"}`).has(t, "OUTCOME_UNKNOWN", "malformed")
+	s.call(t, "read", `{"do":"garble"}`).has(t, "TOOL_FAILED", "malformed")
+	s.call(t, "write", `{"do":"quote"}`).is(t, `"whole"`)
 }
 
 func TestAbandonedCallsQuestionReachesNoOtherUser(t *testing.T) {
