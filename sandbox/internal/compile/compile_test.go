@@ -11,7 +11,11 @@ import (
 
 func evaluate(t *testing.T, p *Program) string {
 	t.Helper()
-	promise, err := goja.New().RunProgram(p.Code)
+	vm := goja.New()
+	if _, err := vm.RunString(`var api = "tools", atp = "helpers", context = {id: 7, more: 1}`); err != nil {
+		t.Fatal(err)
+	}
+	promise, err := vm.RunProgram(p.Code)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,6 +52,24 @@ func TestOptionalChainsAgreeWithTheirLowering(t *testing.T) {
 					t.Errorf("%s gave %s, want %s", source, got, want)
 				}
 			}
+		}
+	}
+}
+
+func TestFunctionGetsTheContext(t *testing.T) {
+	for source, want := range map[string]string{
+		"export default function (input) { return input.id }":                 "7",
+		"export default async (input: {id: number} = {}) => input.id":         "7",
+		"export default ({id, api, ...rest}) => [id, api, Object.keys(rest)]": "7,tools,more",
+		"function main(api, input, other) { return [api, input.id, other] }":  "tools,7,",
+		"function main({context: c, atp}, n = 3) { return [c.id, atp, n] }":   "7,helpers,3",
+		"function main(options = {id: 1}) { return options.id }":              "1",
+	} {
+		p, failure := Source(source)
+		if failure != nil {
+			t.Errorf("%s: %v", source, failure)
+		} else if got := evaluate(t, p); got != want {
+			t.Errorf("%s gave %s, want %s", source, got, want)
 		}
 	}
 }

@@ -1,7 +1,10 @@
 package compile
 
 import (
+	"slices"
+
 	"github.com/dop251/goja/ast"
+	"github.com/dop251/goja/unistring"
 )
 
 // returnResult makes body return its entry or, without one, its last expression.
@@ -36,25 +39,57 @@ func called(e, value ast.Expression) ast.Expression {
 	return &ast.CallExpression{Callee: e, ArgumentList: arguments(list), LeftParenthesis: e.Idx0(), RightParenthesis: e.Idx0()}
 }
 
-// arguments supplies the leading parameters that stand for globals, as in (api) or ({api}).
-func arguments(list *ast.ParameterList) []ast.Expression {
-	var args []ast.Expression
+// arguments gives a parameter that is named like a global that global, and the first other
+// one the context, which holds the arguments of a saved script.
+func arguments(list *ast.ParameterList) (args []ast.Expression) {
+	global := func(name unistring.String) ast.Expression {
+		return &ast.DotExpression{Left: &ast.ThisExpression{Idx: list.Opening}, Identifier: ast.Identifier{Name: name, Idx: list.Opening}}
+	}
+	hasContext := false
 	for _, parameter := range list.List {
-		global := &ast.ThisExpression{Idx: list.Opening}
+		var value ast.Expression = &ast.Identifier{Name: "undefined", Idx: list.Opening}
 		id, named := parameter.Target.(*ast.Identifier)
-		_, destructured := parameter.Target.(*ast.ObjectPattern)
+		pattern, destructured := parameter.Target.(*ast.ObjectPattern)
 		switch {
-		case parameter.Initializer != nil:
-			args = append(args, &ast.Identifier{Name: "undefined", Idx: list.Opening})
-		case destructured:
-			args = append(args, global)
-		case named && (id.Name == "api" || id.Name == "atp" || id.Name == "context"):
-			args = append(args, &ast.DotExpression{Left: global, Identifier: *id})
-		default:
-			return args
+		case hasOwnDefault(parameter):
+		case destructured: // ({api, id}) gets {api, ...context}
+			object := &ast.ObjectLiteral{LeftBrace: list.Opening, RightBrace: list.Opening}
+			for _, name := range globalsIn(pattern) {
+				key := &ast.StringLiteral{Idx: list.Opening, Value: name}
+				object.Value = append(object.Value, &ast.PropertyKeyed{Key: key, Kind: ast.PropertyKindValue, Value: global(name)})
+			}
+			object.Value = append(object.Value, &ast.SpreadElement{Expression: global("context")})
+			value = object
+		case named && isGlobal(id.Name):
+			value = global(id.Name)
+		case named && !hasContext:
+			value, hasContext = global("context"), true
 		}
+		args = append(args, value)
 	}
 	return args
+}
+
+func isGlobal(name unistring.String) bool { return name == "api" || name == "atp" || name == "context" }
+
+// hasOwnDefault is false of (input = {}), whose default only stands in for the arguments.
+func hasOwnDefault(parameter *ast.Binding) bool {
+	object, isObject := parameter.Initializer.(*ast.ObjectLiteral)
+	return parameter.Initializer != nil && (!isObject || len(object.Value) > 0)
+}
+
+func globalsIn(pattern *ast.ObjectPattern) (names []unistring.String) {
+	for _, property := range pattern.Properties {
+		switch p := property.(type) {
+		case *ast.PropertyShort:
+			names = append(names, p.Name.Name)
+		case *ast.PropertyKeyed:
+			if key, ok := p.Key.(*ast.StringLiteral); ok {
+				names = append(names, key.Value)
+			}
+		}
+	}
+	return slices.DeleteFunc(names, func(name unistring.String) bool { return !isGlobal(name) })
 }
 
 // returning makes s return the expression that it ends with, on each of its branches.

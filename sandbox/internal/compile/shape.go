@@ -132,7 +132,7 @@ func chooseDeclared(body []ast.Statement) (string, error) {
 		if name == "main" {
 			return name, nil
 		}
-		if len(arguments(list)) == len(list.List) || len(body) == 1 {
+		if !slices.ContainsFunc(list.List, needsCaller) || len(body) == 1 {
 			unused = append(unused, name)
 		}
 	}
@@ -144,6 +144,13 @@ func chooseDeclared(body []ast.Statement) (string, error) {
 	}
 	return "", syntaxError("the script declares "+strings.Join(unused, " and ")+", but calls none of them",
 		"End it with a call, such as: return await "+unused[len(unused)-1]+"()")
+}
+
+// needsCaller reports whether a parameter marks its function as a helper, as in double(n).
+func needsCaller(parameter *ast.Binding) bool {
+	_, destructured := parameter.Target.(*ast.ObjectPattern)
+	id, named := parameter.Target.(*ast.Identifier)
+	return parameter.Initializer == nil && !destructured && (!named || !isGlobal(id.Name))
 }
 
 func isAction(s ast.Statement) bool {
