@@ -120,15 +120,9 @@ func (l *loader) fieldSchemas(b *body, shape shape, encodings *node) *node {
 		if contentType := encoding.str("contentType"); !strings.ContainsAny(contentType, "*,\r\n") {
 			f.contentType = contentType
 		}
-		target, _ := l.resolve(property)
-		items, _ := l.resolve(target.get("items"))
-		switch {
-		case b.format == formatMultipart && isBytes(target):
+		if files := l.filesSchema(property, encoding); b.format == formatMultipart && files != nil {
 			f.file = true
-			properties.set(name, described(fileSchema(), target))
-		case b.format == formatMultipart && isBytes(items):
-			f.file = true
-			properties.set(name, described(newObject().set("type", newString("array")).set("items", fileSchema()), target))
+			properties.set(name, files)
 		}
 		if b.fields == nil {
 			b.fields = map[string]field{}
@@ -168,24 +162,4 @@ func (l *loader) spread(op *operation, input *node, shape shape, properties *nod
 		demands.set("anyOf", newArray(append(demands.get("anyOf").list(), alternative)...))
 	}
 	op.body.always = required || !demanding && slices.Contains([]string{"POST", "PUT", "PATCH"}, op.method)
-}
-
-func isBytes(declared *node) bool {
-	if mediaType := declared.str("contentMediaType"); mediaType != "" && declared.get("contentEncoding") == nil {
-		return !outbound.IsJSON(mediaType) && !outbound.IsText(mediaType)
-	}
-	return declared.str("format") == "binary" || declared.str("type") == "file"
-}
-
-func bytesSchema() *node {
-	return newObject().set("type", newString("string")).set("contentEncoding", newString("base64"))
-}
-
-// fileSchema accepts bytes, alone or with a name and a type.
-func fileSchema() *node {
-	text := newObject().set("type", newString("string"))
-	named := newObject().set("type", newString("object")).
-		set("properties", newObject().set("base64", bytesSchema()).set("filename", text).set("mimeType", text)).
-		set("required", newStrings("base64")).set("additionalProperties", falseNode)
-	return newObject().set("anyOf", newArray(bytesSchema(), named))
 }
