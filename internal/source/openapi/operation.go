@@ -38,16 +38,24 @@ type argument struct {
 	value json.RawMessage
 }
 
-func (op *operation) setAddress(base *url.URL, template string) {
+// setAddress returns the names in a query that the template has, as in /find?q={text}, by their variables.
+func (op *operation) setAddress(base *url.URL, template string) (queried map[string]string) {
 	template, _, _ = strings.Cut(template, "#") // some documents tell operations apart this way
 	template, query, _ := strings.Cut(template, "?")
+	queried = map[string]string{}
+	query = strings.Join(slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
+		if name, variable, ok := strings.Cut(pair, "={"); ok {
+			queried[strings.TrimSuffix(variable, "}")] = name
+		}
+		return strings.Contains(pair, "}") // also the end of /items{?page,size}
+	}), "&")
 	op.origin = url.URL{Scheme: base.Scheme, Host: base.Host, RawQuery: strings.Trim(base.RawQuery+"&"+escape(query, "%&=+,:/"), "&")}
 	rest := strings.TrimSuffix(base.EscapedPath(), "/") + "/" + strings.TrimPrefix(template, "/")
 	for {
 		text, after, _ := strings.Cut(rest, "{")
 		op.path = append(op.path, escape(text, "/%!$&'()*+,;=:@"))
 		if after == "" {
-			return
+			return queried
 		}
 		var name string
 		name, rest, _ = strings.Cut(after, "}")
@@ -164,6 +172,9 @@ func (op *operation) place(d *draft, p parameter, value *node) error {
 		}
 	case value.is(kindNull):
 	case p.in == inQuery:
+		if err := op.checkSpread(p, value); err != nil {
+			return err
+		}
 		d.query = append(d.query, p.pairs(value)...)
 	case p.in == inCookie:
 		d.cookies = append(d.cookies, p.pairs(value)...)
@@ -173,6 +184,18 @@ func (op *operation) place(d *draft, p parameter, value *node) error {
 			return fmt.Errorf("%q goes in a header, so it cannot hold a line break or a control character", p.key)
 		}
 		d.header.Set(p.name, text)
+	}
+	return nil
+}
+
+// checkSpread refuses an object whose member would repeat a name of the fixed query. Most
+// servers take the later one, which could turn ?action=list into another operation.
+func (op *operation) checkSpread(p parameter, value *node) error {
+	if !value.is(kindObject) || !p.explode || p.json || p.kind == "deepObject" {
+		return nil
+	}
+	if i := slices.IndexFunc(value.keys, op.origin.Query().Has); i >= 0 {
+		return fmt.Errorf("%q cannot hold %q, which the operation's address fixes", p.key, value.keys[i])
 	}
 	return nil
 }

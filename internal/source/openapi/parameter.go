@@ -66,6 +66,16 @@ func (l *loader) addParameters(op *operation, input *node, declared []*node) err
 	return nil
 }
 
+// moveToQuery mends the path parameters whose variables are in the template's query.
+func moveToQuery(declared []*node, queried map[string]string) []*node {
+	for i, p := range declared {
+		if name, ok := queried[p.str("name")]; ok && placeOf(p) == inPath {
+			declared[i] = p.without("style").set("name", newString(name)).set("in", newString(inQuery))
+		}
+	}
+	return declared
+}
+
 func placeOf(parameter *node) string { return strings.ToLower(parameter.str("in")) }
 
 // described gives a schema the description of the parameter or body that it belongs to.

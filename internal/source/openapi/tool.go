@@ -21,9 +21,9 @@ func (l *loader) tool(e endpoint) (protocol.Tool, error) {
 	}
 	metadata := metadataOf(e)
 	op := &operation{client: l.options.Client, method: e.method, read: metadata.OperationType == protocol.Read, header: l.header, credentials: l.credentials(e)}
-	op.setAddress(base, e.path)
+	queried := op.setAddress(base, e.path)
 	input := newObject().set("type", newString("object")).set("properties", newObject()).set("additionalProperties", falseNode)
-	if err := l.addParameters(op, input, parameters); err != nil {
+	if err := l.addParameters(op, input, moveToQuery(parameters, queried)); err != nil {
 		return protocol.Tool{}, err
 	}
 	l.addBody(op, input, requestBody)
