@@ -49,16 +49,20 @@ type Use struct {
 // Names are what a tool may be called. Since an alias can pass to another tool when a
 // source changes, it counts only for a restriction.
 func (u Use) Names(restricting bool) []string {
-	if restricting && u.Alias != "" && u.Alias != u.Tool.Name {
+	if u.aliasCounts(restricting) {
 		return []string{u.Tool.FullName(), u.Tool.Name, u.Tool.Namespace + "." + u.Alias, u.Alias}
 	}
 	return []string{u.Tool.FullName(), u.Tool.Name}
 }
 
+func (u *Use) aliasCounts(restricting bool) bool {
+	return restricting && u.Alias != "" && u.Alias != u.Tool.Name
+}
+
 // Decide judges a call. Marks are the sources whose sensitive data the caller has seen.
 func (p *Policy) Decide(use Use, args json.RawMessage, marks []string) Decision {
-	level := p.sensitivity(use)
-	if blockedByRequest(use, level) {
+	level := p.sensitivity(&use)
+	if blockedByRequest(&use, level) {
 		return Decision{Block, "the request's toolRules block it"}
 	}
 	decision := p.byRules(use, level, args)
@@ -78,12 +82,12 @@ func (p *Policy) Decide(use Use, args json.RawMessage, marks []string) Decision 
 
 // Hides reports whether every call of the tool is blocked, so that it should not be seen.
 func (p *Policy) Hides(use Use) bool {
-	level := p.sensitivity(use)
-	if blockedByRequest(use, level) {
+	level := p.sensitivity(&use)
+	if blockedByRequest(&use, level) {
 		return true
 	}
 	for i := range p.rules {
-		if r := &p.rules[i]; r.covers(use, level) && (r.Action != Block || r.condition == nil) {
+		if r := &p.rules[i]; r.covers(&use, level) && (r.Action != Block || r.condition == nil) {
 			return r.Action == Block
 		}
 	}
@@ -92,12 +96,12 @@ func (p *Policy) Hides(use Use) bool {
 
 // Sensitive reports whether the tool's results mark the execution that receives them.
 func (p *Policy) Sensitive(use Use) bool {
-	return p.sensitivity(use) == protocol.Sensitive
+	return p.sensitivity(&use) == protocol.Sensitive
 }
 
-func (p *Policy) sensitivity(use Use) protocol.SensitivityLevel {
+func (p *Policy) sensitivity(use *Use) protocol.SensitivityLevel {
 	tool := use.Tool
-	if len(p.sensitive) > 0 && p.sensitive.match(use.Names(true)...) {
+	if len(p.sensitive) > 0 && p.sensitive.matchTool(use, true) {
 		return protocol.Sensitive
 	}
 	if tool.Metadata.SensitivityLevel == "" {
@@ -114,7 +118,7 @@ func (p *Policy) byRules(use Use, level protocol.SensitivityLevel, args json.Raw
 	var facts *facts // decoded once, and only if a condition needs them
 	for i := range p.rules {
 		r := &p.rules[i]
-		if !r.covers(use, level) {
+		if !r.covers(&use, level) {
 			continue
 		}
 		if r.condition == nil {
@@ -150,7 +154,7 @@ func byMode(mode protocol.ApprovalMode, tool protocol.ToolMetadata) Decision {
 	return Decision{Action: Allow}
 }
 
-func blockedByRequest(use Use, level protocol.SensitivityLevel) bool {
+func blockedByRequest(use *Use, level protocol.SensitivityLevel) bool {
 	r, tool := use.Rules, use.Tool
 	if r == nil {
 		return false

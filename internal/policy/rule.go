@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -99,29 +98,10 @@ func compileRule(given Rule, number int) (r rule, err error) {
 }
 
 // covers is matching without the condition.
-func (r *rule) covers(use Use, level protocol.SensitivityLevel) bool {
-	tool := use.Tool
-	operation := slices.Contains(r.Operation, tool.Metadata.Operation()) || r.Action != Allow && restricts(r.Operation, tool)
-	return r.source.match(tool.Namespace) && r.tool.match(use.Names(r.Action != Allow)...) && r.caller.match(use.Caller.User) &&
-		(len(r.Operation) == 0 || operation) && (len(r.Sensitivity) == 0 || slices.Contains(r.Sensitivity, level))
-}
-
-// Matcher returns a test of whether a list of patterns, as in a [Rule], matches any of some names.
-func Matcher(patterns ...string) func(names ...string) bool { return compilePatterns(patterns).match }
-
-type patterns []*regexp.Regexp
-
-func compilePatterns(texts []string) (compiled patterns) {
-	for _, text := range texts {
-		literal := regexp.QuoteMeta(strings.ToValidUTF8(text, "\uFFFD"))
-		compiled = append(compiled, regexp.MustCompile(`(?s)^`+strings.ReplaceAll(literal, `\*`, ".*")+`$`))
-	}
-	return compiled
-}
-
-// match reports whether there are no patterns, or one matches any of the names.
-func (p patterns) match(names ...string) bool {
-	return len(p) == 0 || slices.ContainsFunc(p, func(pattern *regexp.Regexp) bool {
-		return slices.ContainsFunc(names, pattern.MatchString)
-	})
+func (r *rule) covers(use *Use, level protocol.SensitivityLevel) bool {
+	tool, restricting := use.Tool, r.Action != Allow
+	return r.source.match(tool.Namespace) &&
+		(len(r.Operation) == 0 || slices.Contains(r.Operation, tool.Metadata.Operation()) || restricting && restricts(r.Operation, tool)) &&
+		(len(r.Sensitivity) == 0 || slices.Contains(r.Sensitivity, level)) &&
+		r.caller.match(use.Caller.User) && r.tool.matchTool(use, restricting)
 }
