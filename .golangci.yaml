@@ -94,6 +94,10 @@ linters:
           files: ["${config-path}/internal/catalog/**", "!$test"]
           allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile,
             &catalog github.com/fermata/fermata/internal/catalog]
+        supervisor:
+          <<: *layer
+          files: ["${config-path}/internal/supervisor/**", "!$test"]
+          allow: [*protocol, *codec, *catalog]
         sandbox:
           <<: *layer
           files: ["${config-path}/sandbox/**", "!$test"]
