@@ -11,6 +11,9 @@ const (
 // {status, headers, body}, in place of the value in it.
 const FullResponse = "$full"
 
+// Selection is the argument that chooses the fields of a GraphQL tool's result.
+const Selection = "$select"
+
 // SearchOptions look for tools. An empty query matches all.
 type SearchOptions struct {
 	Query  string `json:"query"`

@@ -110,6 +110,8 @@ const (
 	EventPaused       EventType = "paused"
 	// EventWithdrawn says that a callback sent on this connection no longer waits for its reply.
 	EventWithdrawn EventType = "callback.withdrawn"
+	// EventRefused says why a reply on this connection was not taken. Its callback is still open.
+	EventRefused EventType = "callback.refused"
 )
 
 // An Event is something that happened in an execution. Replay repeats none.
@@ -121,6 +123,7 @@ type Event struct {
 	Call        *CallSummary `json:"call,omitzero"`
 	PauseReason CallbackType `json:"pauseReason,omitempty"`
 	CallbackID  string       `json:"callbackId,omitempty"`
+	Error       *Error       `json:"error,omitzero"`
 	// Tag repeats [ExecutionConfig.Tag] in the started event.
 	Tag string `json:"tag,omitempty"`
 }

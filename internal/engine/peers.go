@@ -78,12 +78,21 @@ func (x *execution) offer(q *question, to *attachment) {
 			answer, err := from.Peer.Callback(ctx, callback)
 			from.letters = []journal.Letter{{ID: q.id, By: from.Caller.User, Answer: answer}}
 			x.post(func() {
-				if (err != nil || x.deliverLetters(&from) != nil) && q.isOpen() {
+				if (err != nil || !x.takeReply(&from, q)) && q.isOpen() {
 					to.decline(q)
 				}
 			})
 		}()
 	})
+}
+
+// takeReply reports whether a peer's answer to q was taken, and tells the peer why if not.
+func (x *execution) takeReply(from *visit, q *question) bool {
+	err := x.deliverLetters(from)
+	if err != nil && q.isOpen() {
+		from.Peer.Event(protocol.Event{ExecutionID: x.id, Type: protocol.EventRefused, CallbackID: q.id, Error: protocol.AsError(err, protocol.CodeInternal)})
+	}
+	return err == nil
 }
 
 // decline turns a live callback into an ordinary pause.

@@ -1,0 +1,20 @@
+package rpc_test
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestLiveClientHearsWhyItsAnswerWasRefused(t *testing.T) {
+	l := startServer(t, t.TempDir()).overStream(t)
+	l.say(request("execute", `{"code":"await atp.approval.request('Ship it?')","services":{"hasApproval":true}}`))
+	expect(t, l.next(), `"method":"callback"`)
+	l.say(`{"jsonrpc":"2.0","id":1,"result":true}`)
+	heard := l.hear()
+	if strings.Contains(heard, `"type":"paused"`) {
+		heard = l.hear()
+	}
+	expect(t, heard, `"type":"callback.refused"`)
+	expect(t, heard, `needs the boolean field approved`)
+	expect(t, l.next(), `"status":"paused"`)
+}
