@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,9 +21,10 @@ type decider func(ctx context.Context, open []protocol.Callback) ([]protocol.Ans
 
 // approveFlags say how much one approve command allows.
 type approveFlags struct {
-	all   bool
-	calls int
-	fixed []string
+	all      bool
+	calls    int
+	fixed    []string
+	response json.RawMessage
 }
 
 func (f *approveFlags) check(cmd *cobra.Command, args []string) error {
@@ -35,6 +37,8 @@ func (f *approveFlags) check(cmd *cobra.Command, args []string) error {
 		return errors.New("--grant goes with one approval, not with --all")
 	case cmd.Flags().Changed("fix") && (!grants || len(f.fixed) == 0):
 		return errors.New("--fix needs --grant, and the name of an argument")
+	case f.response != nil && !codec.Valid(f.response):
+		return errors.New(`--response must be JSON, such as '{"size": "M"}'`)
 	}
 	return nil
 }
@@ -46,6 +50,24 @@ func (f *approveFlags) grantFor(callback protocol.Callback) (*protocol.Grant, er
 	}
 	request, _ := asApproval(callback)
 	return terminal.NewGrant(request, f.calls, f.fixed)
+}
+
+// checkResponse keeps a form from being accepted without its fields.
+func (f *approveFlags) checkResponse(open []protocol.Callback) error {
+	for _, callback := range open {
+		request, _ := asApproval(callback)
+		switch form := terminal.FormOf(request); {
+		case form == nil:
+		case f.response == nil:
+			return protocol.Errorf(protocol.CodeInvalidParams, "approval %s is a form, and nothing was approved", callback.ID).
+				WithHint("Give its fields with --response JSON.")
+		default:
+			if err := form.Check(f.response); err != nil {
+				return fmt.Errorf("--response: %w", err)
+			}
+		}
+	}
+	return nil
 }
 
 func (a *app) approveCommand() *cobra.Command {
@@ -69,6 +91,8 @@ The exit status is the execution's, as for "fermata run".`,
 				switch {
 				case err != nil:
 					return nil, err
+				case a.explicitKey() == "" && flags.response != nil:
+					return nil, errors.New("--response is for unattended use, with an explicit key; without it, the terminal asks for a form's fields")
 				case a.explicitKey() == "":
 					return confirmEach(ctx, open, grant)
 				}
@@ -77,14 +101,21 @@ The exit status is the execution's, as for "fermata run".`,
 					return nil, protocol.Errorf(protocol.CodeInvalidParams, "%d approvals are open, and none was approved", len(open)).
 						WithHint("Name one after the execution's id, or pass --all.")
 				}
+				if err := flags.checkResponse(open); err != nil {
+					return nil, err
+				}
 				fmt.Fprint(a.stderr, terminal.DescribeGrant(grant))
-				return answerEach(open, protocol.Approval{Approved: true, Grant: grant}), nil
+				return answerEach(open, protocol.Approval{Approved: true, Grant: grant, Response: flags.response}), nil
 			})
 		},
 	}
 	cmd.Flags().BoolVar(&flags.all, "all", false, "with an explicit key, approve every approval that is open now")
 	cmd.Flags().IntVar(&flags.calls, "grant", 0, "also allow up to `N` more calls of the same tool, in this execution")
 	cmd.Flags().StringSliceVar(&flags.fixed, "fix", nil, "`names` of arguments that granted calls must share with this one")
+	cmd.Flags().Func("response", "with an explicit key, `JSON` for the asker, such as the fields of a form", func(value string) error {
+		flags.response = append(json.RawMessage{}, value...)
+		return nil
+	})
 	return a.addConnectionFlags(cmd)
 }
 

@@ -99,8 +99,11 @@ func (p *Prompt) ApproveWith(ctx context.Context, request protocol.ApprovalReque
 
 func (p *Prompt) decide(ctx context.Context, request protocol.ApprovalRequest, grant *protocol.Grant) (protocol.Approval, error) {
 	question, offersGrant := "Approve? [y]es, [n]o, [l]ater: ", grant == nil && grantable(request)
+	form := FormOf(request)
 	if offersGrant {
 		question = "Approve? [y]es, [n]o, [l]ater, or yes and [g]rant more calls: "
+	} else if form != nil {
+		question = "Fill in this form and send it? [y]es, [n]o, [l]ater: "
 	}
 	for {
 		answer, ok := p.ask(ctx, question)
@@ -108,7 +111,7 @@ func (p *Prompt) decide(ctx context.Context, request protocol.ApprovalRequest, g
 		case !ok || answer == "l" || answer == "later":
 			return protocol.Approval{}, ErrLater
 		case answer == "y" || answer == "yes":
-			return protocol.Approval{Approved: true, Grant: grant}, nil
+			return p.accept(ctx, form, grant)
 		case answer == "n" || answer == "no":
 			return protocol.Approval{Reason: "denied at the terminal"}, nil
 		case offersGrant && (answer == "g" || answer == "grant"):
@@ -117,6 +120,17 @@ func (p *Prompt) decide(ctx context.Context, request protocol.ApprovalRequest, g
 			}
 		}
 	}
+}
+
+// accept never approves a form that has not been filled in.
+func (p *Prompt) accept(ctx context.Context, form *Form, grant *protocol.Grant) (protocol.Approval, error) {
+	approval := protocol.Approval{Approved: true, Grant: grant}
+	if form != nil {
+		if approval.Response = p.fill(ctx, form); approval.Response == nil {
+			return protocol.Approval{}, ErrLater
+		}
+	}
+	return approval, nil
 }
 
 func (p *Prompt) ask(ctx context.Context, question string) (answer string, ok bool) {

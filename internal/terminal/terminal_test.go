@@ -90,6 +90,22 @@ func TestGrantIsBuiltFromTheAnswers(t *testing.T) {
 	}
 }
 
+func TestFormIsFilledInBeforeItIsAccepted(t *testing.T) {
+	request := protocol.ApprovalRequest{Context: json.RawMessage(`{"requestedSchema": {"required": ["code", "size"], "properties": {
+		"code": {"type": "string"}, "gift": {"type": "boolean"}, "n": {"type": "integer", "default": 1},
+		"size": {"type": "string", "enum": ["S", "M"]}, "tags": {"type": "array"}}}}`)}
+	for input, want := range map[string]string{
+		"y\n007\nYes\n3\nM\na b, c\n":  `{"approved":true,"response":{"code":"007","gift":true,"n":3,"size":"M","tags":["a b","c"]}}`,
+		"y\n\n12\n\nmany\n\nXL\nS\n\n": `{"approved":true,"response":{"code":"12","n":1,"size":"S"}}`,
+		"y\n12\n":                      `{"approved":false}`,
+	} {
+		approval, err := NewPrompt(strings.NewReader(input), io.Discard).Approve(t.Context(), request)
+		if got := string(codec.MustMarshal(approval)); got != want || errors.Is(err, ErrLater) == approval.Approved {
+			t.Errorf("%q gave %s, %v; want %s", input, got, err, want)
+		}
+	}
+}
+
 func TestAnswerToAWithdrawnQuestionApprovesNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in, keyboard := io.Pipe()
