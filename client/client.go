@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fermata/fermata/internal/jsonrpc"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -92,7 +93,7 @@ func New(address string, options Options) (*Client, error) {
 	c := newClient(options)
 	web := newEndpoint(u.String(), options)
 	if c.live = strings.HasPrefix(u.Scheme, "ws"); c.live {
-		c.link = newSocketLink(web, c.serve)
+		c.link = newSocketLink(web, c.connect)
 	} else {
 		c.link = web
 	}
@@ -104,7 +105,7 @@ func New(address string, options Options) (*Client, error) {
 func NewStream(stream io.ReadWriteCloser, options Options) *Client {
 	options.ReconnectFor = -1
 	c := newClient(options)
-	c.live, c.link = true, newStreamLink(stream, c.serve)
+	c.live, c.link = true, c.connect(jsonrpc.Lines(stream, maxReplyBytes))
 	return c
 }
 

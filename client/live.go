@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 
 	"github.com/coder/websocket"
@@ -20,14 +19,13 @@ var capacity = jsonrpc.Capacity{Requests: 1 << 16, Refusal: protocol.CodeDecline
 // A connection is a link that the server can call back on. It lasts until it is lost.
 type connection struct{ *jsonrpc.Conn }
 
-func connect(transport jsonrpc.Transport, handler jsonrpc.Handler) *connection {
-	conn := jsonrpc.NewConn(transport, jsonrpc.Dispatcher{Handler: handler}, capacity)
+func (c *Client) connect(transport jsonrpc.Transport) *connection {
+	conn := jsonrpc.NewConn(transport, jsonrpc.Dispatcher{Handler: c.serve}, capacity)
+	if c.options.OnEvent == nil {
+		conn.Notify(protocol.MethodSelectEvents, codec.MustMarshal(protocol.EventSelection{}))
+	}
 	go conn.Serve() //nolint:errcheck // its calls report the end
 	return &connection{conn}
-}
-
-func newStreamLink(stream io.ReadWriteCloser, handler jsonrpc.Handler) link {
-	return connect(jsonrpc.Lines(stream, maxReplyBytes), handler)
 }
 
 func (c *connection) call(ctx context.Context, method string, params []byte, result any) error {
@@ -43,14 +41,14 @@ func (c *connection) close() { c.Close() }
 // A socketLink opens a WebSocket whenever it needs one.
 type socketLink struct {
 	endpoint *endpoint
-	handler  jsonrpc.Handler
+	connect  func(jsonrpc.Transport) *connection
 	turn     chan struct{} // held to touch the rest; unlike a mutex, it can be given up on
 	current  *connection
 	closed   bool
 }
 
-func newSocketLink(e *endpoint, handler jsonrpc.Handler) link {
-	return &socketLink{endpoint: e, handler: handler, turn: make(chan struct{}, 1)}
+func newSocketLink(e *endpoint, connect func(jsonrpc.Transport) *connection) link {
+	return &socketLink{endpoint: e, connect: connect, turn: make(chan struct{}, 1)}
 }
 
 func (l *socketLink) call(ctx context.Context, method string, params []byte, result any) error {
@@ -84,7 +82,7 @@ func (l *socketLink) open(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, &linkError{cause: err, unsent: true}
 	}
-	l.current = connect(jsonrpc.WebSocket(socket, func() int { return maxReplyBytes }), l.handler)
+	l.current = l.connect(jsonrpc.WebSocket(socket, func() int { return maxReplyBytes }))
 	return l.current, nil
 }
 

@@ -8,12 +8,13 @@ package protocol
 
 // The JSON-RPC methods that a client calls.
 const (
-	MethodInitialize = "initialize"       // [InitializeParams] to [Session]
-	MethodExecute    = "execute"          // [ExecutionConfig] to [Execution]
-	MethodResume     = "resume"           // [ResumeParams] to [Execution]
-	MethodGet        = "execution.get"    // [GetParams] to [Execution]
-	MethodCancel     = "execution.cancel" // [CancelParams] to [Execution]
-	MethodList       = "execution.list"   // [ListParams] to [ExecutionPage]
+	MethodInitialize   = "initialize"       // [InitializeParams] to [Session]
+	MethodExecute      = "execute"          // [ExecutionConfig] to [Execution]
+	MethodResume       = "resume"           // [ResumeParams] to [Execution]
+	MethodGet          = "execution.get"    // [GetParams] to [Execution]
+	MethodCancel       = "execution.cancel" // [CancelParams] to [Execution]
+	MethodList         = "execution.list"   // [ListParams] to [ExecutionPage]
+	MethodSelectEvents = "events.select"    // [EventSelection] to the [EventSelection] in force
 )
 
 // The JSON-RPC methods that the server calls, on WebSocket and stdio.

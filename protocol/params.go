@@ -98,6 +98,12 @@ type CancelParams struct {
 	ExecutionID string `json:"executionId"`
 }
 
+// An EventSelection names the types of event that a live connection wants, besides the ones
+// that it always gets: [EventStarted], [EventWithdrawn] and [EventRefused].
+type EventSelection struct {
+	Types []EventType `json:"types"`
+}
+
 // ListParams select a page of executions.
 type ListParams struct {
 	Status Status `json:"status,omitempty"`

@@ -34,6 +34,7 @@ func oneOf[T ~string](p *problems, field string, allowed []T, values ...T) {
 
 var (
 	statuses          = []Status{StatusRunning, StatusPaused, StatusSuccess, StatusError, StatusTimeout, StatusCancelled}
+	eventTypes        = []EventType{EventStarted, EventLog, EventProgress, EventCallStarted, EventCallFinished, EventPaused, EventWithdrawn, EventRefused}
 	operationTypes    = []OperationType{Read, Write, Destructive}
 	sensitivityLevels = []SensitivityLevel{Public, Internal, Sensitive}
 	approvalModes     = []ApprovalMode{ApproveWrites, ApproveDestructive, ApproveAlways, ApproveNever}
@@ -103,6 +104,14 @@ func (l *ListParams) Validate() error {
 	var p problems
 	oneOf(&p, "status", statuses, l.Status)
 	p.limit(l.Limit, MaxPageSize)
+	return p.err()
+}
+
+// Validate reports all that is wrong with s.
+func (s *EventSelection) Validate() error {
+	var p problems
+	p.require(s.Types != nil, "types is required: the types of event to send, or []")
+	oneOf(&p, "an item of types", eventTypes, s.Types...)
 	return p.err()
 }
 

@@ -18,8 +18,9 @@ import (
 // A visit is one HTTP request or one live connection.
 type visit struct {
 	*Server
-	principal atomic.Pointer[identity.Principal] // nil until it authenticates
-	peer      engine.Peer                        // nil over HTTP
+	principal atomic.Pointer[identity.Principal]   // nil until it authenticates
+	peer      engine.Peer                          // nil over HTTP
+	events    atomic.Pointer[[]protocol.EventType] // those that it wants; nil for all
 }
 
 // A call is a request together with who the visitor was when it arrived.
@@ -40,6 +41,10 @@ var methods = map[string]method{
 	protocol.MethodInitialize: {
 		call.initialize, "Declares services and tools once, and returns a session.",
 		reflect.TypeFor[protocol.InitializeParams](), reflect.TypeFor[protocol.Session](),
+	},
+	protocol.MethodSelectEvents: {
+		call.selectEvents, "Chooses the events that this live connection gets.",
+		reflect.TypeFor[protocol.EventSelection](), reflect.TypeFor[protocol.EventSelection](),
 	},
 	protocol.MethodExecute:       concurrent(call.execute, "Runs a script until its end or its next pause."),
 	protocol.MethodResume:        concurrent(call.resume, "Answers an execution's callbacks, and follows it to its end or its next pause."),

@@ -41,6 +41,7 @@ func TestEveryMethodFitsItsDescription(t *testing.T) {
 		"initialize": `{"services":{"hasLLM":true}}`, "execute": execute, "resume": id + `,"answers":[]}`,
 		"execution.get": id + `,"timeline":true}`, "execution.cancel": id + `}`, "execution.list": `{"status":"paused"}`,
 		"tools.search": `{"query":"t"}`, "tools.list": `{"limit":5}`, "tools.describe": `{"names":["mail"]}`,
+		"events.select": `{"types":["log"]}`,
 	}
 	if len(document.Methods) != len(examples) {
 		t.Fatalf("%d methods are described, want %d", len(document.Methods), len(examples))

@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/engine"
@@ -13,12 +14,15 @@ import (
 const maxLiveRequests = 4096
 
 // A peer is a live connection as the engine sees it.
-type peer struct{ conn *jsonrpc.Conn }
+type peer struct {
+	conn  *jsonrpc.Conn
+	visit *visit
+}
 
 // goLive puts the visit on a connection that the engine can call back.
 func (v *visit) goLive(transport jsonrpc.Transport) *jsonrpc.Conn {
 	conn := jsonrpc.NewConn(transport, v.dispatcher(), jsonrpc.Capacity{Requests: maxLiveRequests, Refusal: protocol.CodeBusy})
-	v.peer = &peer{conn}
+	v.peer = &peer{conn, v}
 	return conn
 }
 
@@ -41,7 +45,27 @@ func (p *peer) Callback(ctx context.Context, callback protocol.Callback) (protoc
 	return answer, nil
 }
 
+// selectEvents takes effect before the next request is read. What a client needs in order to
+// find its executions and settle their callbacks cannot be declined.
+func (c call) selectEvents() (jsonrpc.Work, error) {
+	var selection protocol.EventSelection
+	if err := c.Decode(&selection); err != nil {
+		return nil, err
+	}
+	if err := selection.Validate(); err != nil {
+		return nil, err
+	}
+	wanted := slices.Concat(selection.Types, []protocol.EventType{protocol.EventStarted, protocol.EventWithdrawn, protocol.EventRefused})
+	slices.Sort(wanted)
+	wanted = slices.Compact(wanted)
+	c.events.Store(&wanted)
+	return func(context.Context) (any, error) { return protocol.EventSelection{Types: wanted}, nil }, nil
+}
+
 func (p *peer) Event(event protocol.Event) {
+	if wanted := p.visit.events.Load(); wanted != nil && !slices.Contains(*wanted, event.Type) {
+		return
+	}
 	// An event is only news, so one that cannot be encoded is not worth the connection.
 	if params, err := codec.Marshal(event); err == nil {
 		p.conn.Notify(protocol.MethodEvent, params)
