@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"encoding/json"
+	"io"
+	"log"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
@@ -31,7 +33,7 @@ func TestMCPConformance(t *testing.T) {
 		r.SetURL(target)
 		r.Out.Host = r.In.Host
 		r.Out.Header.Set("X-Api-Key", apiKey)
-	}})
+	}, ErrorLog: log.New(io.Discard, "", 0)})
 	defer proxy.Close()
 
 	results := t.TempDir()

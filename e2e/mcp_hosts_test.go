@@ -82,7 +82,8 @@ func (s *mcpSetting) connect(elicits bool) *mcpHost {
 // An mcpTurn is what came of one call of a tool.
 type mcpTurn struct {
 	mcpReport
-	Failure         string `json:"error"`
+	Failure         string
+	Images          int
 	Asked, Progress []string
 }
 
@@ -99,6 +100,11 @@ func (h *mcpHost) call(tool string, arguments jsonObject, replies ...jsonObject)
 		h.t.Fatalf("the host said %q: %v", line, err)
 	}
 	turn = mcpTurn{Failure: outcome.Error, Asked: outcome.Asked, Progress: outcome.Progress}
+	for _, block := range outcome.Result.Content {
+		if block.Type == "image" {
+			turn.Images++
+		}
+	}
 	if outcome.Error == "" {
 		turn.mcpReport = outcome.Result.report(h.t)
 	}
@@ -186,5 +192,21 @@ func TestMCPHostsCarryOnAfterARestart(t *testing.T) {
 		}
 		host.expectResult(host.call("wait", jsonObject{"executionId": lost[0].ID}, mcpYes), `{"refunded":1}`)
 		s.expectOneRefund()
+	})
+}
+
+func TestMCPHostsGetAnUpstreamsFormAndImage(t *testing.T) {
+	node, nodeErr := exec.LookPath("node")
+	upstream, pathErr := filepath.Abs("../interop/node_modules/@modelcontextprotocol/server-everything/dist/index.js")
+	if nodeErr != nil || pathErr != nil {
+		t.Fatal(nodeErr, pathErr)
+	}
+	inEachMCPSetting(t, func(s *mcpSetting) {
+		s.write("fermata.yaml", fmt.Sprintf("sources: {demo: {mcp: {command: %q, args: [%q, stdio]}, approval: never}}", node, upstream))
+		code := `return [await api.demo.triggerElicitationRequest({}), await api.demo.getTinyImage({})]`
+		turn := s.connect(true).call("execute", jsonObject{"code": code}, jsonObject{"action": "accept", "content": jsonObject{"name": "Ada"}})
+		if !strings.Contains(string(turn.Result), "Name: Ada") || turn.Images != 1 {
+			s.t.Errorf("got %s", codec.MustMarshal(turn))
+		}
 	})
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,7 +22,9 @@ type jsonObject = map[string]any
 
 var mcpMeta = jsonObject{"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": jsonObject{}}
 
-type mcpResult struct{ Content []struct{ Text string } }
+type mcpResult struct {
+	Content []struct{ Type, Text string }
+}
 
 // An mcpReport is the text of a result of execute or wait.
 type mcpReport struct {
@@ -57,14 +61,16 @@ type mcpProcess struct {
 	sent   int
 }
 
-func (s *site) startMCP() *mcpProcess {
-	cmd, stdout := s.command("mcp"), newTranscript()
+func (s *site) startMCP() *mcpProcess { return startMCP(s.t, s.command("mcp")) }
+
+func startMCP(t testing.TB, cmd *exec.Cmd) *mcpProcess {
+	stdout := newTranscript()
 	cmd.Stdout = stdout
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
-		s.t.Fatal(err)
+		t.Fatal(err)
 	}
-	return &mcpProcess{process: start(s.t, cmd), stdin: stdin, stdout: stdout}
+	return &mcpProcess{process: start(t, cmd), stdin: stdin, stdout: stdout}
 }
 
 // send returns a function that waits for the result.
@@ -129,6 +135,17 @@ func TestMCPExitsWithItsHostAndLeavesThePause(t *testing.T) {
 	}
 }
 
+func TestMCPAnswersRequestsThatArePipedIn(t *testing.T) {
+	t.Parallel()
+	p := newSite(t).startMCP()
+	reply := p.send("tools/list", jsonObject{})
+	p.stdin.Close()
+	p.expectExit(0)
+	if list := reply(); !strings.Contains(string(list), "Sources: shop, trusted.") {
+		t.Errorf("the tools are %s", list)
+	}
+}
+
 func TestMCPRepliesBeforeASignalStopsIt(t *testing.T) {
 	t.Parallel()
 	site := newSite(t)
@@ -185,4 +202,35 @@ func TestMCPFallsBackToTheConfiguredModels(t *testing.T) {
 	if want := `["/v1/chat/completions small[{system Be brief} {user Hi}]",[0.5,1]]`; string(done.Result) != want {
 		t.Errorf("got %+v, want the result %s", done, want)
 	}
+}
+
+func TestMCPPage(t *testing.T) {
+	t.Parallel()
+	r, blocks := follow(t, "docs/mcp.md"), map[string]string{}
+	for _, block := range fencedBlock.FindAllStringSubmatch(readFile(t, "../docs/mcp.md"), -1) {
+		blocks[block[1]] = block[2]
+	}
+	var config struct {
+		MCPServers map[string]struct {
+			Args []string
+			Env  map[string]string
+		}
+	}
+	if err := json.Unmarshal([]byte(strings.ReplaceAll(blocks["json"], "/home/me", r.dir)), &config); err != nil {
+		t.Fatal(err)
+	}
+	r.write("fermata.yaml", readFile(t, filepath.Join(r.dir, "fermata.yaml"))+blocks["yaml"]) // the models, which nothing here calls
+	cmd := r.command(config.MCPServers["fermata"].Args...)
+	for name := range config.MCPServers["fermata"].Env {
+		cmd.Env = append(cmd.Env, name+"="+shopToken)
+	}
+	p := startMCP(t, cmd)
+	if order := p.execute(`return (await api.shop.getOrder({id: 7})).total`); string(order.Result) != "25" {
+		t.Errorf("with the page's config, got %+v", order)
+	}
+
+	var result mcpResult
+	_ = json.Unmarshal(p.send("tools/call", jsonObject{"name": "execute", "arguments": jsonObject{"code": blocks["js"]}})(), &result) // report checks
+	r.ids["ex_1"] = result.report(t).ExecutionID
+	r.expect(blocks["js"], result.Content[0].Text, strings.ReplaceAll(blocks["text"], "\n ", ""))
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -52,7 +53,10 @@ func (a *app) serveMCP() error {
 	}()
 	<-ctx.Done()
 	drainErr := drain(srv)
-	return cmp.Or(<-served, drainErr)
+	if err := <-served; err != nil {
+		return fmt.Errorf("the connection to the host failed: %w\nThis command takes MCP on standard input, one JSON message to a line", err)
+	}
+	return drainErr
 }
 
 // approveCommandLine makes commands for another terminal, which lacks this process's environment.

@@ -67,7 +67,7 @@ func ownForm(request protocol.ApprovalRequest) json.RawMessage {
 // elicitation begins with words of our own, so that no script's question passes for policy's.
 func elicitation(request protocol.ApprovalRequest) *mcp.ElicitParams {
 	if form := ownForm(request); form != nil {
-		return &mcp.ElicitParams{Mode: "form", Message: "A script, or a tool that it called, asks: " + terminal.Indent(request.Message, "  "), RequestedSchema: form}
+		return &mcp.ElicitParams{Mode: "form", Message: "A script, or a tool that it called, asks:" + verbatim(request.Message), RequestedSchema: form}
 	}
 	title, fields := "A script has a question for you.", ""
 	if gate := request.Gate; gate != nil {
@@ -77,8 +77,11 @@ func elicitation(request protocol.ApprovalRequest) *mcp.ElicitParams {
 		}
 	}
 	form := json.RawMessage(fmt.Sprintf(approvalForm, fields))
-	return &mcp.ElicitParams{Mode: "form", Message: title + "\n\n" + terminal.Describe(request), RequestedSchema: form}
+	return &mcp.ElicitParams{Mode: "form", Message: title + verbatim(terminal.Describe(request)), RequestedSchema: form}
 }
+
+// verbatim indents text as a block of code, so that a host which renders Markdown hides none of it.
+func verbatim(text string) string { return "\n\n    " + terminal.Indent(text, "    ") }
 
 // decision is false unless the person clearly said yes or no.
 func decision(request protocol.ApprovalRequest, reply *mcp.ElicitResult) (approval protocol.Approval, decided bool) {

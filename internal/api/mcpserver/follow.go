@@ -70,28 +70,27 @@ func (f *follower) follow(ctx context.Context, begin func() (*protocol.Execution
 		begin = func() (*protocol.Execution, error) { return f.takeRound(ctx) }
 	}
 	x, err := begin()
-	for ; err == nil; x, err = f.resume(ctx, x.ID, nil) {
-		if x.Status.Ended() {
-			return f.report(x, ""), nil
-		}
-		if *f.timeLeft() == 0 || f.open.Err() != nil {
-			return f.report(x, f.advice(x)), nil
-		}
+	if err != nil {
+		return nil, err
+	}
+	for !x.Status.Ended() && *f.timeLeft() > 0 && f.open.Err() == nil {
 		forRound := f.dispatch(ctx, x)
-		switch {
-		case len(forRound) > 0 && f.rounds < maxRounds:
+		if len(forRound) > 0 && f.rounds < maxRounds {
 			return f.askRound(x.ID, forRound)
-		case len(forRound) > 0, f.stuck(x):
-			return f.report(x, f.advice(x)), nil
+		}
+		if len(forRound) > 0 || f.stuck(x) {
+			break
 		}
 		if !f.live.await(ctx, pollInterval) {
 			f.dismissed = true
 		}
-		if f.open.Err() != nil { // the engine may be gone
-			return f.report(x, f.advice(x)), nil
+		later, err := f.resume(ctx, x.ID, nil)
+		if err != nil {
+			break // the model needs the id more than the error, which wait will meet again if it lasts
 		}
+		x = later
 	}
-	return nil, err
+	return f.report(x, f.advice(x)), nil
 }
 
 // resume takes none of the callbacks that are meant for another kind of client, such as its tools.
@@ -136,8 +135,11 @@ func holds(callbacks []protocol.Callback, id string) bool {
 	return slices.ContainsFunc(callbacks, func(callback protocol.Callback) bool { return callback.ID == id })
 }
 
-// advice tells the model how an execution that has not ended can go on.
+// advice tells the model how an execution can go on, if it has not ended.
 func (f *follower) advice(x *protocol.Execution) string {
+	if x.Status.Ended() {
+		return ""
+	}
 	const callWait = "call wait with this executionId. Do not run the script again."
 	i := slices.IndexFunc(x.Callbacks, func(callback protocol.Callback) bool { return callback.Type == protocol.CallbackApproval })
 	if i < 0 {

@@ -1,8 +1,10 @@
 package mcpserver
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -15,8 +17,9 @@ import (
 )
 
 const (
-	callerField = "caller"
-	sessionIdle = 24 * time.Hour
+	callerField  = "caller"
+	sessionIdle  = 24 * time.Hour
+	maxPeekBytes = 64 << 10
 )
 
 // ServeHTTP answers MCP's streamable HTTP transport, for callers with a key.
@@ -62,15 +65,29 @@ func (s *Server) newWebHandler() http.Handler {
 		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.protocol }, &options)
 	}
 	stateless := handler(mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true})
+	unstreamed := handler(mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true, JSONResponse: true})
 	stateful := handler(mcp.StreamableHTTPOptions{SessionTimeout: sessionIdle})
 	byEra := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Mcp-Protocol-Version") >= firstStateless {
-			stateless.ServeHTTP(w, r)
-		} else {
+		switch {
+		case r.Header.Get("Mcp-Protocol-Version") < firstStateless:
 			stateful.ServeHTTP(w, r)
+		case wantsOnlyTheResult(r):
+			unstreamed.ServeHTTP(w, r)
+		default:
+			stateless.ServeHTTP(w, r)
 		}
 	})
 	return auth.RequireBearerToken(tokenInfo, &auth.RequireBearerTokenOptions{AllowMissingExpiration: true})(byEra)
+}
+
+// wantsOnlyTheResult spots a short call that asks for no progress, which is quicker to answer without a stream.
+func wantsOnlyTheResult(r *http.Request) bool {
+	if r.Header.Get("Mcp-Method") != "tools/call" || r.ContentLength <= 0 || r.ContentLength > maxPeekBytes {
+		return false
+	}
+	body, _ := io.ReadAll(r.Body) // the SDK refuses one that was cut short
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return !bytes.Contains(body, []byte("progressToken"))
 }
 
 // tokenInfo hands the caller to the SDK, which keeps a session to one UserID. That includes

@@ -8,7 +8,7 @@ package mcpserver
 import (
 	"cmp"
 	"context"
-	"io"
+	"encoding/json"
 	"net/http"
 	"sync"
 	"time"
@@ -51,6 +51,7 @@ type Server struct {
 	options  Options
 	protocol *mcp.Server
 	web      http.Handler
+	schemas  map[string]json.RawMessage // by tool
 	stateKey []byte
 
 	modelCalls singleflight.Group // by callback
@@ -78,13 +79,6 @@ func New(options Options) *Server {
 	s.addTools()
 	s.web = s.newWebHandler()
 	return s
-}
-
-// ServeStream speaks MCP with caller, a message to a line, until the stream's input ends,
-// or ctx ends, or the server is closed. It closes the stream.
-func (s *Server) ServeStream(ctx context.Context, stream io.ReadWriteCloser, caller protocol.Caller) error {
-	transport := &mcp.IOTransport{Reader: stream, Writer: stream, MaxLineLength: protocol.MaxMessageBytes}
-	return s.protocol.Run(context.WithValue(ctx, callerKey{}, caller), transport)
 }
 
 // Drain says that the engine is about to shut down. Requests then stop waiting for answers,

@@ -55,12 +55,13 @@ const waitSchema = `{"type":"object","properties":{
 },"additionalProperties":false}`
 
 func (s *Server) addTools() {
+	s.schemas = map[string]json.RawMessage{}
 	addTool(s, (*request).search, searchSchema, &mcp.Tool{
 		Name: "search", Title: "Find tools", Description: searchDescription, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true, IdempotentHint: true},
 	})
 	addTool(s, (*request).execute, executeSchema, &mcp.Tool{Name: "execute", Title: "Run a script", Description: executeDescription})
 	addTool(s, (*request).wait, waitSchema, &mcp.Tool{Name: "wait", Title: "Wait for a script", Description: waitDescription})
-	s.protocol.AddReceivingMiddleware(s.nameSources)
+	s.protocol.AddReceivingMiddleware(s.completeTools)
 }
 
 // A request is one call of a tool.
@@ -72,7 +73,8 @@ type request struct {
 
 // addTool turns a refusal into a result, which unlike a JSON-RPC error is sure to reach the model.
 func addTool[Args any](s *Server, handle func(*request, context.Context, Args) (*mcp.CallToolResult, error), input string, tool *mcp.Tool) {
-	tool.InputSchema = json.RawMessage(input)
+	// Over HTTP the SDK decodes a tool's schema at every call, so it has only the least one until they are listed.
+	tool.InputSchema, s.schemas[tool.Name] = json.RawMessage(`{"type":"object"}`), json.RawMessage(input)
 	accepted, err := schema.Compile(json.RawMessage(input), nil)
 	if err != nil {
 		panic(err)
@@ -103,8 +105,8 @@ func readArguments[Args any](accepted *schema.Schema, given json.RawMessage) (ar
 	return args, err
 }
 
-// nameSources completes the descriptions for whoever lists the tools. It waits for no source to load.
-func (s *Server) nameSources(next mcp.MethodHandler) mcp.MethodHandler {
+// completeTools fills in the tools for whoever lists them. It waits for no source to load.
+func (s *Server) completeTools(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		result, err := next(ctx, method, request)
 		list, isList := result.(*mcp.ListToolsResult)
@@ -118,7 +120,7 @@ func (s *Server) nameSources(next mcp.MethodHandler) mcp.MethodHandler {
 		sources := listSources(tools.List(""))
 		for i, shared := range list.Tools {
 			tool := *shared
-			tool.Description = strings.Replace(tool.Description, sourcesMark, sources, 1)
+			tool.Description, tool.InputSchema = strings.Replace(tool.Description, sourcesMark, sources, 1), s.schemas[tool.Name]
 			list.Tools[i] = &tool
 		}
 		return list, nil

@@ -27,7 +27,8 @@ func TestDefinitionsStaySmallWithManySources(t *testing.T) {
 	}
 	h := newShop(t, many...).connect(newEra, nil)
 	list, err := h.ListTools(t.Context(), nil)
-	if text, _ := json.Marshal(list); err != nil || len(text) > 3500 || !strings.Contains(string(text), "Sources: branch0, ") || !strings.Contains(string(text), " more.") {
+	if text, _ := json.Marshal(list); err != nil || len(text) > 3500 || !strings.Contains(string(text), "Sources: branch0, ") || !strings.Contains(string(text), " more.") ||
+		!strings.Contains(string(text), `"required":["code"]`) {
 		t.Errorf("%d bytes, %v: %s", len(text), err, text)
 	}
 	if r := h.call("search", nil); len(r.Text) > budget || !strings.Contains(r.Text, "branch499") {

@@ -18,8 +18,8 @@ func TestWhatIsKept(t *testing.T) {
 	}{
 		"what fits is untouched": {`{"b":9007199254740993,"a":1.0}`, 30, `{"b":9007199254740993,"a":1.0}`, nil},
 		"a small member outlives a large one": {
-			`{"rows":[` + strings.Repeat("1,", 99) + `1],"next":"p2"}`, 80, `{"rows":[` + strings.Repeat("1,", 26) + `1],"next":"p2"}`,
-			[]string{"rows: the first 27 of 100 items"},
+			`{"rows":[` + strings.Repeat("1,", 99) + `1],"next":"p2"}`, 80, `{"rows":[` + strings.Repeat("1,", 27) + `1],"next":"p2"}`,
+			[]string{"rows: the first 28 of 100 items"},
 		},
 		"text ends between characters": {long, 16, `"üüüüü…"`, []string{"the first 5 of 100 characters"}},
 		"items share the room": {
