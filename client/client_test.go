@@ -231,3 +231,12 @@ func TestManualQuotesTheExamples(t *testing.T) {
 		}
 	}
 }
+
+func TestEmptyAllowListDoesNotAllowEverything(t *testing.T) {
+	c := connectorFor(t, "http", serverURL)(client.Options{})
+	for _, rules := range []*protocol.ToolRules{{AllowOnlyTools: []string{}}, {AllowOnlyAPIGroups: []string{}}} {
+		if x, err := c.Execute(t.Context(), `return 1`, &protocol.ExecutionConfig{ToolRules: rules}); protocol.CodeOf(err) != protocol.CodeInvalidParams {
+			t.Errorf("%+v gave %s, want INVALID_PARAMS", rules, outcome(x, err))
+		}
+	}
+}

@@ -62,9 +62,9 @@ type ResumeState struct {
 // ToolRules tighten the server's policy for one execution. They never loosen it.
 // A tool is named "refund" or "shop.refund"; a group is a source.
 type ToolRules struct {
-	AllowOnlyAPIGroups                  []string           `json:"allowOnlyApiGroups,omitempty"`
+	AllowOnlyAPIGroups                  []string           `json:"allowOnlyApiGroups,omitzero"`
 	BlockAPIGroups                      []string           `json:"blockApiGroups,omitempty"`
-	AllowOnlyTools                      []string           `json:"allowOnlyTools,omitempty"`
+	AllowOnlyTools                      []string           `json:"allowOnlyTools,omitzero"`
 	BlockTools                          []string           `json:"blockTools,omitempty"`
 	BlockOperationTypes                 []OperationType    `json:"blockOperationTypes,omitempty"`
 	BlockSensitivityLevels              []SensitivityLevel `json:"blockSensitivityLevels,omitempty"`

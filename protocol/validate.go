@@ -65,6 +65,17 @@ func (c *ExecutionConfig) Validate() error {
 	return CheckValue("context", c.Context)
 }
 
+// Validate refuses an allow list that is there but empty: its sender may mean "nothing", and
+// policy would read "anything". Nil rules are valid.
+func (r *ToolRules) Validate() error {
+	isEmpty := func(names []string) bool { return names != nil && len(names) == 0 }
+	if r != nil && (isEmpty(r.AllowOnlyTools) || isEmpty(r.AllowOnlyAPIGroups)) {
+		return Errorf(CodeInvalidParams, "toolRules has an empty allowOnlyTools or allowOnlyApiGroups").
+			WithHint(`Leave it out to allow every tool. To allow none, send blockOperationTypes: ["read", "write"].`)
+	}
+	return nil
+}
+
 // Validate reports all that is wrong with i.
 func (i *InitializeParams) Validate() error {
 	var p problems
