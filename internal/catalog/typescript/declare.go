@@ -50,6 +50,9 @@ const (
 type $WithFull<T> = { [K in keyof T]: T[K] extends (args: infer A) => Promise<infer R> ? ((args: A & { $full: true }) => Promise<$Reply<R>>) & T[K] : never };
 type $Reply<R> = { status: number; headers: { [name: string]: string }; body: R; content: any[]; structuredContent?: R; data: any; errors?: any[] };
 `
+	selectType = `/** With "$select", a result has the fields selected, and not the declared ones. */
+type $WithSelect<T> = { [K in keyof T]: T[K] extends (args: infer A) => unknown ? ("$select" extends keyof NonNullable<A> ? (args: A & { $select: string }) => Promise<any> : unknown) & T[K] : never };
+`
 )
 
 // Declare returns the declaration of api, followed by the named types that it reaches.
@@ -72,14 +75,18 @@ func Declare(sources []Source) string {
 	if f.hasFull {
 		text.WriteString(fullType)
 	}
+	if f.hasSelect {
+		text.WriteString(selectType)
+	}
 	return text.String()
 }
 
 // A file is the declarations being written.
 type file struct {
-	reached        []*definition   // named, and yet to be written out
-	taken          map[string]bool // names of types
-	omits, hasFull bool
+	reached []*definition   // named, and yet to be written out
+	taken   map[string]bool // names of types
+
+	omits, hasFull, hasSelect bool
 }
 
 func (f *file) source(source Source) string {
@@ -96,9 +103,12 @@ func (f *file) source(source Source) string {
 		f.refer(shared.named(name), position{}, 0)
 	}
 	var plain, full []string
+	selects := false
 	for i, tool := range source.Tools {
 		method := f.method(tool, inputs[i], outputs[i])
-		if child(inputs[i].schema.Get("properties"), protocol.FullResponse).Exists() {
+		properties := inputs[i].schema.Get("properties")
+		selects = selects || child(properties, protocol.Selection).Exists()
+		if child(properties, protocol.FullResponse).Exists() {
 			full = append(full, method)
 		} else {
 			plain = append(plain, method)
@@ -111,7 +121,11 @@ func (f *file) source(source Source) string {
 	if len(plain) > 0 || len(full) == 0 {
 		groups = append(groups, block(plain))
 	}
-	return strings.Join(groups, " & ")
+	tools := strings.Join(groups, " & ")
+	if selects {
+		tools, f.hasSelect = "$WithSelect<"+tools+">", true
+	}
+	return tools
 }
 
 func (f *file) method(tool Tool, input, output *definition) string {

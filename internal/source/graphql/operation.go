@@ -15,7 +15,7 @@ import (
 
 // The arguments that are Fermata's own. No GraphQL name starts with $.
 const (
-	selectArgument    = "$select"
+	selectArgument    = protocol.Selection
 	variablesArgument = "$variables"
 )
 

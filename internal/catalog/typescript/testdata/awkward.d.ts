@@ -26,6 +26,10 @@ declare const api: {
     /** @returns a shape observed in earlier results, which may be incomplete */
     "查询"(args?: Class_Part | {}): Promise<string | null>;
   };
+  graph: $WithSelect<$WithFull<{
+    book(args?: { id?: number; $select?: string }): Promise<{ title?: string }>;
+    count(args?: { of?: string }): Promise<number>;
+  }>>;
 };
 type Shop_Part = { id: number; parts?: Shop_Part[] };
 type Shop_Pet = Shop_Cat | string;
@@ -38,3 +42,5 @@ type Shop_Cat = { lives?: number };
 /** Add "$full": true to these tools' arguments to get the whole reply: {status, headers, body} from OpenAPI, {content, structuredContent} from MCP, {data, errors} from GraphQL. */
 type $WithFull<T> = { [K in keyof T]: T[K] extends (args: infer A) => Promise<infer R> ? ((args: A & { $full: true }) => Promise<$Reply<R>>) & T[K] : never };
 type $Reply<R> = { status: number; headers: { [name: string]: string }; body: R; content: any[]; structuredContent?: R; data: any; errors?: any[] };
+/** With "$select", a result has the fields selected, and not the declared ones. */
+type $WithSelect<T> = { [K in keyof T]: T[K] extends (args: infer A) => unknown ? ("$select" extends keyof NonNullable<A> ? (args: A & { $select: string }) => Promise<any> : unknown) & T[K] : never };

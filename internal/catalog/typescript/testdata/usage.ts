@@ -10,7 +10,14 @@ await api.shop.list({ status: "open" });
 await api.shop.new();
 await api.class.delete({ name: "x" });
 await api.class.查询();
+(await api.graph.book({ id: 1, $select: "author { name }" })).author.name;
+(await api.graph.book({ $full: true })).errors?.length;
+(await api.graph.book()).title?.length;
 
+// @ts-expect-error: the default selection has no author
+(await api.graph.book({ id: 1 })).author;
+// @ts-expect-error: a number has no fields to select
+await api.graph.count({ $select: "a" });
 // @ts-expect-error: id is required
 await api.shop.getPart();
 // @ts-expect-error: id is required here too
