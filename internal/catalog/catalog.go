@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/fermata/fermata/internal/catalog/search"
 	"github.com/fermata/fermata/protocol"
 )
@@ -52,6 +54,7 @@ type toolset struct {
 	tools   index[*Entry]
 	entries []*Entry // in the order of their aliases
 	words   func() *search.Index
+	shown   *lru.Cache[any, []bool] // by the key of a view; see [View.Keyed]
 }
 
 // New returns an empty catalogue.
@@ -169,6 +172,7 @@ func newToolset(byName map[string]*Entry) *toolset {
 		t.entries[i] = t.tools.byAlias[alias]
 		t.entries[i].Alias, t.entries[i].position = alias, i
 	}
+	t.shown, _ = lru.New[any, []bool](rememberedViews) // fails only for a size below 1
 	t.words = sync.OnceValue(func() *search.Index { return indexWords(t.entries) })
 	return t
 }

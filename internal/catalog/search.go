@@ -58,10 +58,7 @@ func (v View) Search(ctx context.Context, options protocol.SearchOptions) (*prot
 }
 
 func (v View) part(s aliased, query string) search.Part {
-	part := search.Part{Index: s.words(), Visible: make([]bool, len(s.entries))}
-	for i, entry := range s.entries {
-		part.Visible[i] = v.shows(entry)
-	}
+	part := search.Part{Index: s.words(), Visible: v.shown(s.source)}
 	names := []string{query}
 	if source, name, _ := v.split(query); s.isCalled(source) {
 		names = append(names, name)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/fermata/fermata/internal/policy"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -168,6 +169,36 @@ func FuzzSearchFindsAToolByItsName(f *testing.F) {
 	})
 }
 
+func TestRepeatedSearchesKeepToTheirViewpoints(t *testing.T) {
+	c := New()
+	if err := c.Add(protocol.Source{Name: "shop", Tools: []protocol.Tool{{ToolDefinition: protocol.ToolDefinition{Name: "refund"}}}}); err != nil {
+		t.Fatal(err)
+	}
+	strict, err := policy.Compile(policy.Config{Rules: []policy.Rule{{Action: policy.Block, Caller: []string{"bob"}}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, test := range slices.Repeat([]struct {
+		policy *policy.Policy
+		user   string
+		rules  *protocol.ToolRules
+		want   int
+	}{
+		{strict, "ann", nil, 1},
+		{strict, "bob", nil, 0},
+		{&policy.Policy{}, "bob", nil, 1},
+		{strict, "ann", &protocol.ToolRules{BlockTools: []string{"refund"}}, 0},
+	}, 2) {
+		caller := protocol.Caller{User: test.user}
+		view := c.View(caller, func(e *Entry) bool {
+			return test.policy.Hides(policy.Use{Tool: &e.ToolDefinition, Caller: caller, Rules: test.rules})
+		}).Keyed(test.policy.Viewpoint(caller, test.rules))
+		if page, err := view.Search(t.Context(), protocol.SearchOptions{Query: "refund"}); err != nil || len(page.Tools) != test.want {
+			t.Errorf("search %d gave %v, %v; want %d tools", i, page, err, test.want)
+		}
+	}
+}
+
 // The tools' words follow Zipf's law, and the queries take theirs from the commonest on.
 func BenchmarkSearch10000Tools(b *testing.B) {
 	random := rand.New(rand.NewPCG(1, 2))
@@ -197,13 +228,26 @@ func BenchmarkSearch10000Tools(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-	view := c.View(protocol.Caller{}, func(e *Entry) bool { return e.Name == "" })
-	for name, query := range map[string]string{"short": "list user orders", "misspelt": "creat paymnet acount", "20 words": text(20)} {
-		found(b, view, protocol.SearchOptions{Query: query})
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				found(b, view, protocol.SearchOptions{Query: query})
-			}
-		})
+	long := text(20)
+	rules, err := policy.Compile(policy.Config{Sensitive: []string{"source3.get*"}, Rules: []policy.Rule{
+		{Action: policy.Block, Tool: []string{"delete*", "source1.update*"}},
+		{Action: policy.Ask, Tool: []string{"*payment*"}},
+		{Action: policy.Block, Source: []string{"source2"}, Operation: []protocol.OperationType{protocol.Destructive}},
+		{Action: policy.Allow, Tool: []string{"source4.create*"}, Caller: []string{"ann"}},
+	}})
+	if err != nil {
+		b.Fatal(err)
+	}
+	for kind, rules := range map[string]*policy.Policy{"no rules": {}, "four rules": rules} {
+		view := c.View(protocol.Caller{}, func(e *Entry) bool { return rules.Hides(policy.Use{Tool: &e.ToolDefinition, Alias: e.Alias}) }).
+			Keyed(rules.Viewpoint(protocol.Caller{}, nil))
+		for name, query := range map[string]string{"short": "list user orders", "misspelt": "creat paymnet acount", "20 words": long} {
+			found(b, view, protocol.SearchOptions{Query: query})
+			b.Run(kind+"/"+name, func(b *testing.B) {
+				for b.Loop() {
+					found(b, view, protocol.SearchOptions{Query: query})
+				}
+			})
+		}
 	}
 }

@@ -8,19 +8,30 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-const maxSuggestions = 3
+const (
+	maxSuggestions  = 3
+	rememberedViews = 64
+)
 
 // A View is a catalogue as one caller sees it. It follows later changes to the catalogue.
 type View struct {
 	catalog *Catalog
 	caller  protocol.Caller
 	hidden  func(*Entry) bool
+	key     any
 }
 
 // View leaves out the server's sources that caller may not use, the tools for which hidden
 // is true, and sources with no tool left. hidden may be nil.
 func (c *Catalog) View(caller protocol.Caller, hidden func(*Entry) bool) View {
 	return View{catalog: c, caller: caller, hidden: hidden}
+}
+
+// Keyed spares a search from asking about every tool anew. Views whose keys are equal must
+// hide the same tools.
+func (v View) Keyed(key any) View {
+	v.key = key
+	return v
 }
 
 // Tool finds a tool by its original full name, such as "shop.list-parts".
@@ -86,6 +97,21 @@ func (v View) source(nameOrAlias string) *source {
 }
 
 func (v View) shows(entry *Entry) bool { return v.hidden == nil || !v.hidden(entry) }
+
+// shown says of each of the entries of s whether it shows. The result is shared.
+func (v View) shown(s *source) []bool {
+	if shown, ok := s.shown.Get(v.key); ok {
+		return shown
+	}
+	shown := make([]bool, len(s.entries))
+	for i, entry := range s.entries {
+		shown[i] = v.shows(entry)
+	}
+	if v.key != nil {
+		s.shown.Add(v.key, shown)
+	}
+	return shown
+}
 
 func (v View) visible(s *source) []*Entry {
 	return slices.DeleteFunc(slices.Clone(s.entries), func(entry *Entry) bool { return !v.shows(entry) })

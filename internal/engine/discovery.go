@@ -40,7 +40,8 @@ func (e *Engine) Tools(caller protocol.Caller, own []protocol.ToolDefinition, ru
 
 func (e *Engine) visible(all *catalog.Catalog, caller protocol.Caller, rules *protocol.ToolRules) Tools {
 	current := e.policy.Load()
-	tools := Tools{View: all.View(caller, func(tool *catalog.Entry) bool { return current.Hides(use(tool, caller, rules)) })}
+	view := all.View(caller, func(tool *catalog.Entry) bool { return current.Hides(use(tool, caller, rules)) })
+	tools := Tools{View: view.Keyed(current.Viewpoint(caller, rules))}
 	if shapes := e.options.Shapes; shapes != nil {
 		tools.learned = func(tool string) json.RawMessage { return shapes.Schema(caller.User, tool) }
 	}

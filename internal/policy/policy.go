@@ -5,10 +5,12 @@
 package policy
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
 
+	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -92,6 +94,22 @@ func (p *Policy) Hides(use Use) bool {
 		}
 	}
 	return false
+}
+
+// A Viewpoint is all that [Policy.Hides] goes by, besides the tool. It is comparable.
+type Viewpoint struct {
+	policy *Policy
+	user   string
+	rules  [sha256.Size]byte
+}
+
+// Viewpoint is equal for any two requests from which the same tools are sure to be hidden.
+func (p *Policy) Viewpoint(caller protocol.Caller, rules *protocol.ToolRules) Viewpoint {
+	v := Viewpoint{policy: p, user: caller.User}
+	if rules != nil {
+		v.rules = sha256.Sum256(codec.MustMarshal(rules))
+	}
+	return v
 }
 
 // Sensitive reports whether the tool's results mark the execution that receives them.
