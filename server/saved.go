@@ -7,12 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/internal/schema"
 	"github.com/fermata/fermata/internal/supervisor"
 	"github.com/fermata/fermata/internal/textfile"
 	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox"
 )
 
 // scriptsSpec reads the files at once, since they are small and a fault in one is the config's.
@@ -62,3 +64,38 @@ func (s Script) tool(name, code string) protocol.Tool {
 		},
 	}
 }
+
+// CheckScripts returns the syntax errors of the saved scripts. Only a worker may compile
+// one, so each is started there with no tools, and none of its calls is made.
+func (s *Server) CheckScripts(ctx context.Context) (mistakes []error) {
+	sources := s.tools.current.Load().sources
+	for _, name := range sortedKeys(sources) {
+		for _, tool := range sortedKeys(sources[name].Scripts) {
+			if err := s.checkSyntax(ctx, sources[name].Scripts[tool]); err != nil {
+				mistakes = append(mistakes, fmt.Errorf("%s.%s: %w", name, tool, err))
+			}
+		}
+	}
+	return mistakes
+}
+
+func (s *Server) checkSyntax(ctx context.Context, script Script) error {
+	code, err := script.read()
+	if err != nil {
+		return err
+	}
+	vm, step, err := s.pool.Start(ctx, sandbox.Script{Source: code}, nil, noTools{}, time.Second)
+	if err != nil {
+		return err
+	}
+	vm.Close()
+	if failure := step.Failure; failure != nil && failure.Code == protocol.CodeSyntaxError {
+		return fmt.Errorf("%s:%d: %s", script.File, failure.Line, failure.Message)
+	}
+	return nil
+}
+
+type noTools struct{}
+
+func (noTools) Lookup(sandbox.Query) sandbox.Names { return sandbox.Names{} }
+func (noTools) Emit(protocol.Event)                {}

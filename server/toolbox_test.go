@@ -118,6 +118,17 @@ func TestPausedSavedScriptKeepsItsCode(t *testing.T) {
 	}
 }
 
+func TestCheckScriptsFindsBadSyntaxAndCallsNothing(t *testing.T) {
+	var count atomic.Int64
+	sources := desk(t, t.TempDir(), "await api.count.add()\nreturn (")
+	sources["sound"] = desk(t, t.TempDir(), `await api.count.add(); JSON.parse(context.text)`)["desk"]
+	sources["throwing"] = desk(t, t.TempDir(), `JSON.parse(context.text)`)["desk"]
+	got := newUser(t, server.Config{DataDir: t.TempDir(), Tools: counter(&count), Sources: sources}).srv.CheckScripts(t.Context())
+	if len(got) != 1 || !strings.Contains(got[0].Error(), "job.ts:2: ") || count.Load() != 0 {
+		t.Errorf("got %v after %d calls, want one error at line 2, and no call", got, count.Load())
+	}
+}
+
 func TestDataFlowIsJudgedInsideASavedScript(t *testing.T) {
 	var count atomic.Int64
 	dir := t.TempDir()

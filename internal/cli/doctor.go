@@ -67,6 +67,7 @@ func (a *app) printFindings(findings []finding) error {
 type trial struct {
 	config   server.Config
 	sources  []protocol.SourceStatus
+	scripts  []error
 	warnings []string
 }
 
@@ -83,7 +84,7 @@ func (a *app) tryServer(configPath string) (t trial, err error) {
 	}})
 	srv, err := server.New(t.config)
 	if err == nil {
-		t.sources = srv.Sources(context.Background())
+		t.sources, t.scripts = srv.Sources(context.Background()), srv.CheckScripts(context.Background())
 		err = drain(srv)
 	}
 	return t, err
@@ -133,6 +134,9 @@ func (a *app) checkConfig() []finding {
 			found.Status, found.Detail = failing, source.Error
 		}
 		findings = append(findings, found)
+	}
+	for _, mistake := range tried.scripts {
+		findings = append(findings, finding{"saved script", failing, mistake.Error()})
 	}
 	return findings
 }
