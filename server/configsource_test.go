@@ -86,10 +86,10 @@ sources:
 func TestSourceMistakesNameTheirLine(t *testing.T) {
 	for source, want := range map[string]string{
 		`{openapi: a, graphql: "https://g.example"}`:               `takes only one of openapi`,
-		`{openapi: a, baseUrl: shop.example}`:                      `baseUrl that is not a full address`,
-		`{openapi: a, include: {methods: FETCH}}`:                  `filters by the method "FETCH"`,
+		`{openapi: a, baseUrl: shop.example}`:                      `set baseUrl to a full address`,
+		`{openapi: a, include: {methods: FETCH}}`:                  `has the method "FETCH"`,
 		`{openapi: a, auth: {key: s3cret}}`:                        `an API key is apiKey`,
-		`{mcp: {}}`:                                                `needs either a command or a url`,
+		`{mcp: {}}`:                                                `give either a command or a url`,
 		`{mcp: {command: a}, auth: {bearer: s3cret}}`:              `a command gets its credentials in env`,
 		`{mcp: {command: a}, include: {tags: a}}`:                  `has no openapi`,
 		`{mcp: {command: a, envFile: absent}}`:                     `cannot read its envFile`,
@@ -134,7 +134,7 @@ func TestAnotherProgramsConfigIsReadAsItIs(t *testing.T) {
 		}},
 		"Old Remote": {MCP: &server.MCP{URL: "https://m.example//sse", Transport: "sse"}, Headers: map[string]string{"Authorization": "Bearer t"}, Reads: []string{"*"}},
 	}, Warnings: []string{
-		`the MCP server "empty" is left out, as it needs either a command or a url, and not both`,
+		`the MCP server "empty" is left out, as it is not valid: give either a command or a url, and not both`,
 		`the MCP server "wanting" is left out, as it needs the environment variable UNSET_X, which is not set`,
 	}}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {

@@ -1,17 +1,19 @@
 package server
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/internal/source/graphql"
+	"github.com/fermata/fermata/internal/source/mcptools"
+	"github.com/fermata/fermata/internal/source/openapi"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -118,70 +120,54 @@ func (s *Source) validate() error {
 	if err := s.Auth.validate(); err != nil {
 		return fmt.Errorf("has an auth that %w", err)
 	}
-	_, _, badHeader := outbound.FixedHeader(s.Headers)
-	if err := errors.Join(badHeader, s.Auth.static().Validate(), s.Approval.Validate()); err != nil {
+	switch {
+	case s.OpenAPI == "" && (s.BaseURL+s.Auth.Certificate != "" || len(s.Variables)+len(s.Auth.Schemes)+s.Include.size()+s.Exclude.size() > 0):
+		return errors.New("has no openapi, so it takes no baseUrl, variables, include, exclude, auth.schemes or auth.certificate")
+	case s.Scripts != nil && (len(s.Headers) > 0 || s.Auth.Bearer+s.Auth.Username+s.Auth.APIKey != ""):
+		return errors.New("has scripts, so it takes no auth or headers")
+	}
+	if err := cmp.Or(s.Approval.Validate(), s.validateOptions()); err != nil {
 		return fmt.Errorf("is not valid: %w", err)
 	}
-	if s.OpenAPI != "" {
-		return s.validateOpenAPI()
-	}
-	overHTTP := s.GraphQL != nil || s.MCP != nil && s.MCP.URL != ""
+	return nil
+}
+
+// validateOptions asks the package that will load the source.
+func (s *Source) validateOptions() error {
 	switch {
-	case s.BaseURL+s.Auth.Certificate != "" || len(s.Variables)+len(s.Auth.Schemes)+s.Include.size()+s.Exclude.size() > 0:
-		return errors.New("has no openapi, so it takes no baseUrl, variables, include, exclude, auth.schemes or auth.certificate")
-	case !overHTTP && (len(s.Headers) > 0 || s.Auth.Bearer+s.Auth.Username+s.Auth.APIKey != ""):
-		return errors.New("has no url, so it takes no auth or headers; a command gets its credentials in env")
-	case s.Auth.APIKey != "" && s.Auth.Header+s.Auth.Query == "":
-		return errors.New("does not say where its apiKey goes; give it a header or a query, or use bearer")
+	case s.OpenAPI != "":
+		return s.openAPIOptions().Validate()
 	case s.MCP != nil:
-		return s.MCP.validate()
+		return s.mcpOptions().Validate()
 	case s.GraphQL != nil:
-		return checkURL("url", s.GraphQL.URL)
+		return s.graphQLOptions().Validate()
 	}
 	return nil
 }
 
-var httpMethods = []string{
-	http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodTrace,
+func (s *Source) openAPIOptions() *openapi.Options {
+	options := &openapi.Options{
+		Location: s.OpenAPI, BaseURL: s.BaseURL, Variables: s.Variables,
+		Include: openapi.Filter(s.Include), Exclude: openapi.Filter(s.Exclude),
+		Auth: s.Auth.static(), Schemes: map[string]outbound.Auth{}, Headers: s.Headers,
+		CertificateFile: s.Auth.Certificate, KeyFile: s.Auth.Key,
+	}
+	for scheme, auth := range s.Auth.Schemes {
+		options.Schemes[scheme] = auth.static()
+	}
+	return options
 }
 
-func (s *Source) validateOpenAPI() error {
-	for _, method := range slices.Concat(s.Include.Methods, s.Exclude.Methods) {
-		if !slices.Contains(httpMethods, strings.ToUpper(strings.TrimSpace(method))) {
-			return fmt.Errorf("filters by the method %q; use one of %s", method, strings.Join(httpMethods, ", "))
-		}
+func (s *Source) mcpOptions() *mcptools.Options {
+	m := s.MCP
+	return &mcptools.Options{
+		Command: m.Command, Args: m.Args, Env: m.Env, Dir: m.Dir,
+		URL: strings.TrimSpace(m.URL), Transport: m.Transport, Auth: s.Auth.static(), Headers: s.Headers,
 	}
-	if s.BaseURL == "" || strings.Contains(s.BaseURL, "{") { // only the document can fill that in
-		return nil
-	}
-	return checkURL("baseUrl", s.BaseURL)
 }
 
-func (m *MCP) validate() error {
-	switch {
-	case (m.Command == "") == (m.URL == ""):
-		return errors.New("needs either a command or a url, and not both")
-	case m.Command != "" && m.Transport != "":
-		return errors.New("has a command, so it takes no transport")
-	case m.Command != "":
-		return nil
-	case len(m.Args)+len(m.Env) > 0 || m.Dir != "":
-		return errors.New("has a url, so it takes no args, env or cwd")
-	case !slices.Contains([]string{"", "http", "sse"}, m.Transport):
-		return errors.New(`has a transport other than "http" and "sse"`)
-	}
-	return checkURL("url", m.URL)
-}
-
-// checkURL never quotes the address, which may hold a secret.
-func checkURL(key, address string) error {
-	switch parsed, err := url.Parse(strings.TrimSpace(address)); {
-	case err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
-		return fmt.Errorf("has a %s that is not a full address, such as https://api.example.com/v1", key)
-	case parsed.User != nil:
-		return fmt.Errorf("has credentials in its %s; move them to auth.basic", key)
-	}
-	return nil
+func (s *Source) graphQLOptions() *graphql.Options {
+	return &graphql.Options{URL: s.GraphQL.URL, Schema: s.GraphQL.Schema, Auth: s.Auth.static(), Headers: s.Headers}
 }
 
 // checkFiles spares the user a server that starts, only to retry a misspelt path for ever.

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/internal/policy"
 	"github.com/fermata/fermata/internal/source/graphql"
 	"github.com/fermata/fermata/internal/source/mcptools"
@@ -94,24 +93,14 @@ func documentSpec[Options any](options Options, destination string, load func(co
 }
 
 func (t *toolbox) openAPISpec(name string, source Source) supervisor.Spec {
-	options := openapi.Options{
-		Name: name, Location: source.OpenAPI, BaseURL: source.BaseURL, Variables: source.Variables,
-		Include: openapi.Filter(source.Include), Exclude: openapi.Filter(source.Exclude),
-		Auth: source.Auth.static(), Schemes: map[string]outbound.Auth{}, Headers: source.Headers,
-		CertificateFile: source.Auth.Certificate, KeyFile: source.Auth.Key,
-		Client: t.outbound, Logger: t.logger,
-	}
-	for scheme, auth := range source.Auth.Schemes {
-		options.Schemes[scheme] = auth.static()
-	}
+	options := *source.openAPIOptions()
+	options.Name, options.Client, options.Logger = name, t.outbound, t.logger
 	return documentSpec(options, openapi.Destination(options), openapi.Load)
 }
 
 func (t *toolbox) graphQLSpec(name string, source Source) supervisor.Spec {
-	options := graphql.Options{
-		Name: name, URL: source.GraphQL.URL, Schema: source.GraphQL.Schema, Auth: source.Auth.static(), Headers: source.Headers,
-		Client: t.outbound, Logger: t.logger,
-	}
+	options := *source.graphQLOptions()
+	options.Name, options.Client, options.Logger = name, t.outbound, t.logger
 	return documentSpec(options, graphql.Destination(options), graphql.Load)
 }
 
@@ -122,12 +111,8 @@ const lineageVariable = "FERMATA_STARTED_BY"
 var errStartedItself = errors.New("this Fermata was started from the same config, so it starts no more processes; remove that entry")
 
 func (t *toolbox) mcpSpec(name string, source Source) supervisor.Spec {
-	m := source.MCP
-	options := mcptools.Options{
-		Name: name, Command: m.Command, Args: m.Args, Env: m.Env, Dir: m.Dir,
-		URL: m.URL, Transport: m.Transport, Auth: source.Auth.static(), Headers: source.Headers,
-		Client: t.outbound, Logger: t.logger,
-	}
+	m, options := source.MCP, *source.mcpOptions()
+	options.Name, options.Client, options.Logger = name, t.outbound, t.logger
 	destination := mcptools.Destination(options)
 	lineage, own := os.Getenv(lineageVariable), fmt.Sprintf("%.6x;", sha256.Sum256([]byte(t.name)))
 	if m.Command != "" {

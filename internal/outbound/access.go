@@ -1,6 +1,7 @@
 package outbound
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -20,6 +21,31 @@ func (a Auth) Validate() error {
 		return errors.New("auth.apiKey has a header or query, but no value")
 	}
 	return nil
+}
+
+// LacksPlace reports whether there is an API key, and nowhere to put it.
+func (a Auth) LacksPlace() bool { return a.APIKey != "" && a.Header+a.Query+a.Cookie == "" }
+
+// ParseURL reads the address of an upstream. Its error never quotes it, as it may hold a secret.
+func ParseURL(setting, text string) (*url.URL, error) {
+	switch address, err := url.Parse(strings.TrimSpace(text)); {
+	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
+		return nil, fmt.Errorf("set %s to a full address, such as https://api.example.com/v1", setting)
+	case address.User != nil:
+		return nil, errors.New("an address cannot hold credentials: move them to auth.basic")
+	default:
+		return address, nil
+	}
+}
+
+// ValidateEndpoint checks the settings of an upstream that has no document to say where a key goes.
+func ValidateEndpoint(address string, auth Auth, headers map[string]string) error {
+	if auth.LacksPlace() {
+		return errors.New("auth does not say where its apiKey goes: give it a header or a query, or use bearer")
+	}
+	_, badAddress := ParseURL("url", address)
+	_, _, badHeader := FixedHeader(headers)
+	return cmp.Or(badAddress, badHeader, auth.Validate())
 }
 
 // FixedHeader reads the headers that a source sends with every request. It also returns the

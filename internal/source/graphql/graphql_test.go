@@ -215,7 +215,7 @@ func TestLoadSaysWhatIsWrong(t *testing.T) {
 		{"", Options{Auth: outbound.Auth{Bearer: "hush"}}, "Introspection is off for [redacted]. If the endpoint does not allow introspection, set schema"},
 		{small, Options{URL: "a.invalid/graphql"}, "set url"},
 		{small, Options{URL: "http://u:hush@a.invalid"}, "move them to auth"},
-		{small, Options{Auth: outbound.Auth{APIKey: "hush"}}, "give auth.apiKey a header"},
+		{small, Options{Auth: outbound.Auth{APIKey: "hush"}}, "give it a header"},
 		{small, Options{Headers: map[string]string{"X-Key": "hush\nX: 1"}}, `the header "X-Key"`},
 	} {
 		c.options.URL, c.options.Client = cmp.Or(c.options.URL, closed.URL), outbound.New(outbound.Options{})

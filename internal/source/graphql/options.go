@@ -44,20 +44,18 @@ type endpoint struct {
 	auth    outbound.Auth
 }
 
+// Validate finds the mistakes that show without any I/O.
+func (o *Options) Validate() error {
+	return cmp.Or(outbound.ValidateEndpoint(o.URL, o.Auth, o.Headers), o.Approval.Validate())
+}
+
 func (o *Options) endpoint() (*endpoint, error) {
-	address, err := url.Parse(strings.TrimSpace(o.URL))
-	switch {
-	case o.Client == nil:
+	if o.Client == nil {
 		return nil, errors.New("it needs an HTTP client")
-	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
-		return nil, errors.New(`it has no full address to call: set url to one such as "https://api.example.com/graphql"`)
-	case address.User != nil:
-		return nil, errors.New("its address holds credentials: move them to auth.basic")
-	case o.Auth.APIKey != "" && o.Auth.Header+o.Auth.Query+o.Auth.Cookie == "":
-		return nil, errors.New("a GraphQL schema does not say where an API key goes: give auth.apiKey a header or a query, or use auth.bearer")
 	}
-	header, secrets, err := outbound.FixedHeader(o.Headers)
-	if err := cmp.Or(err, o.Auth.Validate(), o.Approval.Validate()); err != nil {
+	address, badAddress := outbound.ParseURL("url", o.URL)
+	header, secrets, badHeader := outbound.FixedHeader(o.Headers)
+	if err := cmp.Or(badAddress, badHeader, o.Validate()); err != nil {
 		return nil, err
 	}
 	header.Set("Content-Type", "application/json")

@@ -173,7 +173,7 @@ func TestConnectExplainsItsFailure(t *testing.T) {
 		"full address":                  {URL: "localhost:80/mcp"},
 		"move them to auth.basic":       {URL: "http://ann:hunter2@127.0.0.1/"},
 		`transport must be "http" or`:   {URL: locked.URL, Transport: "ws"},
-		"give a command its":            {Command: "x", Auth: outbound.Auth{Bearer: "hunter2"}},
+		"a command gets its":            {Command: "x", Auth: outbound.Auth{Bearer: "hunter2"}},
 		"write each variable as":        {Command: "x", Env: map[string]string{"A=hunter2": ""}},
 		"its arguments go in args":      {Command: "no-such-program --key hunter2"},
 		"character that HTTP does not ": {URL: locked.URL, Client: locked.Client, Headers: map[string]string{"X": "hunter2\nb"}},

@@ -55,8 +55,11 @@ type opening struct {
 
 // Connect starts or reaches a server and lists its tools. ctx bounds only that.
 func Connect(ctx context.Context, options Options) (*Connection, error) {
-	if err := options.validate(); err != nil {
+	if err := options.Validate(); err != nil {
 		return nil, fmt.Errorf("source %q: %w", options.Name, err)
+	}
+	if options.URL != "" && options.Client == nil {
+		return nil, fmt.Errorf("source %q: it needs an HTTP client", options.Name)
 	}
 	secrets := append(options.credentials(), options.pathKeys()...)
 	c := &Connection{

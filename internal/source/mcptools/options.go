@@ -44,10 +44,11 @@ type Options struct {
 	OnChange func(protocol.Source)
 }
 
-func (o *Options) validate() error {
+// Validate finds the mistakes that show without any I/O.
+func (o *Options) Validate() error {
 	switch {
 	case (o.Command == "") == (o.URL == ""):
-		return errors.New("it needs either a command or a url, and not both")
+		return errors.New("give either a command or a url, and not both")
 	case o.Command != "":
 		return errors.Join(o.validateProcess(), o.Approval.Validate())
 	default:
@@ -57,7 +58,7 @@ func (o *Options) validate() error {
 
 func (o *Options) validateProcess() error {
 	if o.Transport != "" || len(o.Headers) > 0 || len(authSecrets(o.Auth)) > 0 {
-		return errors.New("transport, headers and auth go with a url: give a command its credentials in env")
+		return errors.New("transport, headers and auth go with a url: a command gets its credentials in env")
 	}
 	for name := range o.Env {
 		if name == "" || strings.ContainsAny(name, "=\x00") {
@@ -69,21 +70,13 @@ func (o *Options) validateProcess() error {
 }
 
 func (o *Options) validateHTTP() error {
-	address, err := url.Parse(o.URL)
 	switch {
-	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
-		return errors.New(`url must be a full address such as "https://example.com/mcp"`)
-	case address.User != nil:
-		return errors.New("url holds credentials: move them to auth.basic")
+	case len(o.Args)+len(o.Env) > 0 || o.Dir != "":
+		return errors.New("args, env and cwd go with a command, not with a url")
 	case !slices.Contains([]string{"", transportHTTP, transportSSE}, o.Transport):
 		return fmt.Errorf("transport must be %q or %q, not %q", transportHTTP, transportSSE, o.Transport)
-	case o.Auth.APIKey != "" && o.Auth.Header+o.Auth.Query+o.Auth.Cookie == "":
-		return errors.New("auth.apiKey needs a header or a query to travel in; or use auth.bearer")
-	case o.Client == nil:
-		return errors.New("it needs an HTTP client")
 	}
-	_, _, err = outbound.FixedHeader(o.Headers)
-	return errors.Join(err, o.Auth.Validate())
+	return outbound.ValidateEndpoint(o.URL, o.Auth, o.Headers)
 }
 
 // Destination names a server by its program or origin, and a fingerprint of the rest, any

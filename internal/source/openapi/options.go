@@ -65,6 +65,16 @@ func Destination(options Options) string {
 	return strings.TrimSuffix(address+" "+variables.Encode(), " ")
 }
 
+// Validate finds the mistakes that show without the document.
+func (o *Options) Validate() error {
+	var badAddress error
+	if o.BaseURL != "" && !strings.Contains(o.BaseURL, "{") {
+		_, badAddress = outbound.ParseURL("baseUrl", o.BaseURL)
+	}
+	_, _, badHeader := outbound.FixedHeader(o.Headers)
+	return cmp.Or(badAddress, badHeader, o.Auth.Validate(), o.Approval.Validate(), o.Include.validate(), o.Exclude.validate())
+}
+
 // prepare checks the options, gathers their secrets in Auth, gives Client its certificate
 // and returns the fixed headers.
 func (o *Options) prepare() (http.Header, error) {
@@ -72,7 +82,7 @@ func (o *Options) prepare() (http.Header, error) {
 		return nil, errors.New("it needs a document and an HTTP client")
 	}
 	header, secrets, err := outbound.FixedHeader(o.Headers)
-	if err := cmp.Or(err, o.Auth.Validate(), o.Approval.Validate(), o.Include.validate(), o.Exclude.validate()); err != nil {
+	if err := cmp.Or(err, o.Validate()); err != nil {
 		return nil, err
 	}
 	for name, value := range o.Variables {

@@ -61,14 +61,10 @@ func (l *loader) readSchemes() error {
 			}
 		}
 	}
-	if lacksPlace(l.generalAuth(nil)) {
+	if l.generalAuth(nil).LacksPlace() {
 		return errors.New("the document does not say where an API key goes: give auth.apiKey a header or a query, or use auth.bearer")
 	}
 	return nil
-}
-
-func lacksPlace(auth outbound.Auth) bool {
-	return auth.APIKey != "" && auth.Header+auth.Query+auth.Cookie == ""
 }
 
 // place returns credentials in the form that a scheme asks for. A token is a token, whether
@@ -153,7 +149,7 @@ func (l *loader) satisfy(names []string) credentials {
 // nearest scheme for a key, or else of one for another kind of token.
 func (l *loader) generalAuth(operation *node) outbound.Auth {
 	auth := l.options.Auth
-	if !lacksPlace(auth) {
+	if !auth.LacksPlace() {
 		return auth
 	}
 	var places []outbound.Auth

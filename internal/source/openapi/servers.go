@@ -2,12 +2,13 @@ package openapi
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/fermata/fermata/internal/outbound"
 )
 
 // checkServers refuses a source that has nowhere to call, or a variable that would be ignored.
@@ -69,15 +70,12 @@ func (l *loader) server(scopes ...*node) (*url.URL, error) {
 		name, _, _ := strings.Cut(rest, "}")
 		return nil, fmt.Errorf("the server's address has the variable %q, with no default: give it under variables, or set baseUrl", name)
 	}
-	base, err := url.Parse(cmp.Or(strings.TrimSpace(address), "/"))
-	if err == nil && l.options.BaseURL == "" && l.location.Scheme != "" {
-		base = (&url.URL{Scheme: l.location.Scheme, Host: l.location.Host, Path: l.location.Path}).ResolveReference(base)
+	if relative, err := url.Parse(cmp.Or(strings.TrimSpace(address), "/")); err == nil && l.options.BaseURL == "" && l.location.Scheme != "" {
+		address = (&url.URL{Scheme: l.location.Scheme, Host: l.location.Host, Path: l.location.Path}).ResolveReference(relative).String()
 	}
-	switch {
-	case err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https":
-		return nil, errors.New(`it has no full address to call: set baseUrl to one such as "https://api.example.com/v1"`)
-	case base.User != nil:
-		return nil, errors.New("its address holds credentials: move them to auth.basic")
+	base, err := outbound.ParseURL("baseUrl", address)
+	if err != nil {
+		return nil, fmt.Errorf("its server's address will not do: %w", err)
 	}
 	return base, nil
 }
