@@ -125,7 +125,11 @@ func (r *run) start(config protocol.ExecutionConfig) (*protocol.Execution, error
 	case c.options.ReconnectFor < 0:
 		return nil, err
 	}
-	return r.resume(nil, false)
+	if x, err = r.resume(nil, false); protocol.CodeOf(err) == protocol.CodeNotFound {
+		return nil, protocol.Errorf(protocol.CodeNotFound, "the server came back without this execution").
+			WithHint("If it has the same store, the script had only read, and can be run again. With an IdempotencyKey, Execute does that itself.")
+	}
+	return x, err
 }
 
 // untilIdentified returns a context that ends with the run's, but no sooner than the
