@@ -43,6 +43,10 @@ linters:
 
   exclusions:
     presets: [std-error-handling] # Close, Flush, printing and removing files
+    rules:
+      - path: internal/api/mcpserver/ # hosts still offer sampling
+        linters: [staticcheck]
+        text: the sampling feature is deprecated
 
   settings:
     misspell:
@@ -137,6 +141,7 @@ linters:
           files: ["${config-path}/internal/api/**", "!$test"]
           allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *terminal, *textfile, *callbacks, *catalog, *engine,
             github.com/fermata/fermata/internal/agent,
+            github.com/fermata/fermata/internal/api/mcpserver/shorten,
             github.com/fermata/fermata/internal/identity,
             github.com/fermata/fermata/oauth]
         client:

@@ -26,25 +26,19 @@ reach a pause or their end, and the next process carries on with those that are 
 }
 
 func (a *app) serveMCP() error {
-	logger := a.serviceLogger()
+	configPath, config, err := a.serviceConfig()
 	a.json = false // standard output is the host's, even for an error
-	configPath, err := a.configPath()
 	if err != nil {
 		return err
 	}
-	config, err := a.serverConfig(configPath)
-	if err != nil {
-		return err
-	}
-	config.Passive, config.Guest = false, true // it lives long enough to attend to timers, expiry and retention
-	config.Logger, config.ApproveCommand = logger, a.approveCommandLine()
+	config.Guest = true
 	ctx, stop := context.WithCancel(a.untilSignal("draining"))
 	defer stop()
 	srv, err := server.New(config)
 	if err != nil {
 		return err
 	}
-	a.reloadOnHangup(ctx, srv, configPath, logger)
+	a.reloadOnHangup(ctx, srv, configPath, config.Logger)
 
 	served := make(chan error, 1)
 	go func() {

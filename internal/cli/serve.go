@@ -46,15 +46,10 @@ SIGHUP reloads the config's sources and policy.`,
 }
 
 func (a *app) serve(listen string, stdio bool) error {
-	configPath, err := a.configPath()
+	configPath, config, err := a.serviceConfig()
 	if err != nil {
 		return err
 	}
-	config, err := a.serverConfig(configPath)
-	if err != nil {
-		return err
-	}
-	config.Passive, config.Logger, config.ApproveCommand = false, a.serviceLogger(), a.approveCommandLine()
 
 	// The port comes first, so that a server that cannot have it takes up no execution.
 	var listener net.Listener
@@ -112,6 +107,15 @@ func drain(srv *server.Server) error {
 	ctx, cancel := context.WithTimeout(context.Background(), server.DrainTimeout)
 	defer cancel()
 	return srv.Shutdown(ctx)
+}
+
+// serviceConfig is that of a process that lives long enough to attend to timers, expiry and retention.
+func (a *app) serviceConfig() (path string, config server.Config, err error) {
+	if path, err = a.configPath(); err == nil {
+		config, err = a.serverConfig(path)
+	}
+	config.Passive, config.Logger, config.ApproveCommand = false, a.serviceLogger(), a.approveCommandLine()
+	return path, config, err
 }
 
 func (a *app) serviceLogger() *slog.Logger {
