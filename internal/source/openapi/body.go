@@ -92,8 +92,11 @@ func (l *loader) chooseMedia(content *node) (best *body, media *node) {
 			b.format = formatForm
 		case mediaType == mediaMultipart:
 			b.format = formatMultipart
-		case outbound.IsText(mediaType):
+		case outbound.IsText(mediaType) && !isBytes(declared):
 			b.format = formatText
+			if strings.Contains(strings.ToLower(contentType), "charset=") {
+				b.contentType = mediaType + "; charset=utf-8" // which is what is sent
+			}
 		}
 		if strings.Contains(contentType, "*") {
 			b.contentType = map[format]string{formatJSON: mediaJSON, formatText: "text/plain", formatBytes: mediaBytes}[b.format]

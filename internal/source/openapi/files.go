@@ -37,7 +37,8 @@ func (l *loader) filesSchema(property, encoding *node) *node {
 		choices = append(choices, newObject().set("type", newString("null")))
 	}
 	target, _ := l.resolve(property)
-	return described(anyOf(choices), target)
+	// Declarations show only "string", which invites plain text.
+	return anyOf(choices).set("description", newString(strings.TrimSpace("Bytes, in base64. "+target.str("description"))))
 }
 
 // variants returns a schema and those that it is composed of, up to a handful.
