@@ -18,7 +18,11 @@ import (
 	"github.com/fermata/fermata/internal/terminal"
 	"github.com/fermata/fermata/internal/textfile"
 	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/server"
 )
+
+// orphanGrace is how long --continue waits for the earlier execution to stop running.
+const orphanGrace = 5 * time.Second
 
 func (a *app) runCommand() *cobra.Command {
 	var contextFlag, continueFlag, idempotencyKey string
@@ -29,7 +33,8 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Run a JavaScript or TypeScript file, or standard input, in this process or on --server.
 
 Calls and logs go to standard error as they happen, and the result to standard output.
-With no terminal, an approval leaves the execution paused. Ctrl-C cancels the execution.
+With no terminal, an approval leaves the execution paused. Ctrl-C cancels the execution,
+and SIGTERM lets it reach its next pause or its end.
 
 Exit status: 0 success, 1 failure, 2 a mistaken command or refused request, 3 paused.`,
 		Example: `  fermata run refunds.ts --context '{"since": "2026-01-01"}'
@@ -73,7 +78,7 @@ Exit status: 0 success, 1 failure, 2 a mistaken command or refused request, 3 pa
 }
 
 func (a *app) run(code string, config *protocol.ExecutionConfig) error {
-	interrupted := a.untilSignal("cancelling the execution")
+	interrupted := a.untilEither("cancelling the execution", "draining")
 	feed := terminal.NewFeed(a.stderr)
 	started := make(chan string, 1)
 	options := client.Options{OnEvent: func(event protocol.Event) {
@@ -100,6 +105,10 @@ func (a *app) run(code string, config *protocol.ExecutionConfig) error {
 		return err
 	}
 	defer a.disconnect(c)
+	if earlier := config.ResumeFromState; earlier != nil {
+		// One whose process was killed counts as running until it has been taken up.
+		_, _ = c.settled(interrupted, earlier.ExecutionID, orphanGrace) // Execute reports what is wrong
+	}
 	if interrupted.Err() != nil {
 		return exitFailed
 	}
@@ -110,17 +119,39 @@ func (a *app) run(code string, config *protocol.ExecutionConfig) error {
 	defer context.AfterFunc(interrupted, func() {
 		select {
 		case id := <-started:
-			if _, err := c.Cancel(ctx, id); err != nil {
+			if cause := context.Cause(interrupted); errors.Is(cause, errTerminated) {
+				abandon(cause)
+			} else if _, err := c.Cancel(ctx, id); err != nil {
 				abandon(fmt.Errorf("could not cancel execution %s: %w", id, err))
 			}
 		case <-ctx.Done():
 		}
 	})()
 	x, err := c.Execute(ctx, code, config)
+	if left, ok := errors.AsType[*client.InterruptedError](err); ok && errors.Is(err, errTerminated) {
+		x, err = c.settled(context.Background(), left.ExecutionID, server.DrainTimeout)
+	} else if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+	}
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+		return err
 	}
 	return a.report(x)
+}
+
+// settled returns an execution once it is not running, or as it stands after patience.
+func (c *connection) settled(ctx context.Context, id string, patience time.Duration) (*protocol.Execution, error) {
+	const glance = 20 * time.Millisecond // Wait would miss a pause that came just before it
+	deadline := time.Now().Add(patience)
+	x, err := c.Get(ctx, id)
+	for err == nil && x.Status == protocol.StatusRunning && time.Now().Before(deadline) {
+		select {
+		case <-time.After(glance):
+		case <-ctx.Done():
+		}
+		x, err = c.Get(ctx, id)
+	}
+	return x, err
 }
 
 func readContext(flag string) (json.RawMessage, error) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -12,14 +13,23 @@ import (
 
 // untilSignal returns a context that the first SIGINT or SIGTERM ends. The second ends the
 // process at once, which the journal makes as safe as any other crash.
-func (a *app) untilSignal(doing string) context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
+func (a *app) untilSignal(doing string) context.Context { return a.untilEither(doing, doing) }
+
+// errTerminated is the cause of a context that SIGTERM ended.
+var errTerminated = errors.New("terminated")
+
+// untilEither is [app.untilSignal] for a command that treats the two signals differently.
+func (a *app) untilEither(onInterrupt, onTerm string) context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
-		<-signals
+		doing, cause := onInterrupt, context.Canceled
+		if <-signals == syscall.SIGTERM {
+			doing, cause = onTerm, errTerminated
+		}
 		a.note("fermata is %s; a second signal stops it at once", doing)
-		cancel()
+		cancel(cause)
 		<-signals
 		os.Exit(int(exitFailed))
 	}()

@@ -1,0 +1,44 @@
+//go:build unix
+
+package e2e
+
+import (
+	"regexp"
+	"syscall"
+	"testing"
+
+	"github.com/fermata/fermata/protocol"
+)
+
+func TestTermLetsRunFinishItsWriteAndPause(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	note := site.shop.hold("POST /notes")
+	p, _, _ := runInTerminal(t, site, refundScript)
+	site.shop.requests.await(t, "POST /notes")
+	p.signal(syscall.SIGTERM)
+	p.output.await(t, "draining")
+	close(note.release)
+	p.expectExit(3)
+
+	id := p.output.await(t, `Execution (\S+) is paused`)[1]
+	server := site.serve()
+	paused := server.mustCall(protocol.MethodGet, protocol.GetParams{ExecutionID: id})
+	expectResult(t, server.answer(expectPause(t, paused, 1)[0], true), "25")
+	site.shop.expect(t, refundRequests...)
+}
+
+func TestKilledRunIsContinuedAtTheFirstTry(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	site.shop.hold("POST /refunds")
+	p, _, _ := runInTerminal(t, site, `await api.trusted.addNote({text: "a"}); await api.trusted.refund({amount: 5})`)
+	site.shop.requests.await(t, "POST /refunds")
+	p.kill()
+
+	listing, _ := site.command("executions").Output()
+	site.write("fixed.js", `await api.trusted.addNote({text: "a"})`)
+	again := start(t, site.command("run", "fixed.js", "--continue", string(regexp.MustCompile(`ex_\w+`).Find(listing))))
+	again.expectExit(0)
+	site.shop.expect(t, `POST /notes {"text":"a"}`, `POST /refunds {"amount":5}`)
+}
