@@ -66,11 +66,11 @@ func (l *loader) addParameters(op *operation, input *node, declared []*node) err
 	return nil
 }
 
-// moveToQuery mends the path parameters whose variables are in the template's query.
+// moveToQuery gives the parameters that fill the template's query their names there.
 func moveToQuery(declared []*node, queried map[string]string) []*node {
 	for i, p := range declared {
-		if name, ok := queried[p.str("name")]; ok && placeOf(p) == inPath {
-			declared[i] = p.without("style").set("name", newString(name)).set("in", newString(inQuery))
+		if name, ok := queried[p.str("name")]; ok && (placeOf(p) == inPath || placeOf(p) == inQuery) {
+			declared[i] = p.without().set("name", newString(name)).set("in", newString(inQuery))
 		}
 	}
 	return declared
