@@ -104,7 +104,7 @@ func (b *borrowed) source(dir string) (Source, error) {
 		}
 	}
 	b.Source.MCP = &b.MCP
-	return b.Source, cmp.Or(b.complete(b.envFile, dir), b.Source.validate())
+	return b.Source, cmp.Or(b.complete(b.envFile, dir), b.validate())
 }
 
 // variables replaces those of Cursor, VS Code and Claude Code.
