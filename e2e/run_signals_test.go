@@ -42,3 +42,28 @@ func TestKilledRunIsContinuedAtTheFirstTry(t *testing.T) {
 	again.expectExit(0)
 	site.shop.expect(t, `POST /notes {"text":"a"}`, `POST /refunds {"amount":5}`)
 }
+
+func TestSignalledApproveSaysWhereTheExecutionStands(t *testing.T) {
+	t.Parallel()
+	for signal, want := range map[syscall.Signal]struct {
+		output string
+		status int
+	}{
+		syscall.SIGTERM: {"draining", 0},
+		syscall.SIGINT:  {`(?s)is running.*Waiting up to .* for work in flight`, 3},
+	} {
+		site := newSite(t)
+		refund := site.shop.hold("POST /refunds")
+		site.write("refund.js", `await api.shop.refund({amount: 5})`)
+		run := start(t, site.command("run", "refund.js"))
+		id := run.output.await(t, `Execution (\S+) is paused`)[1]
+		run.expectExit(3)
+
+		approve := start(t, site.command("approve", id))
+		site.shop.requests.await(t, "POST /refunds")
+		approve.signal(signal)
+		approve.output.await(t, want.output)
+		close(refund.release)
+		approve.expectExit(want.status)
+	}
+}

@@ -138,7 +138,7 @@ func (a *app) denyCommand() *cobra.Command {
 // answer takes an execution's id and perhaps a callback's. Its client has no approval
 // handler, so an approval that opens later is never answered unseen.
 func (a *app) answer(args []string, decide decider) error {
-	ctx := a.untilSignal("stopping, and leaves the execution as it is")
+	ctx := a.untilEither("stopping, and leaves the execution as it is", "draining")
 	c, err := a.connect(toContinue, client.Options{OnEvent: terminal.NewFeed(a.stderr).Show})
 	if err != nil {
 		return err
@@ -165,7 +165,11 @@ func (a *app) answer(args []string, decide decider) error {
 	}
 	// With no answers this picks up an execution whose process died after the last one.
 	if !x.Status.Ended() {
-		if x, err = c.Resume(ctx, x.ID, answers...); err != nil {
+		x, err = c.Resume(ctx, x.ID, answers...)
+		if err != nil && ctx.Err() != nil {
+			return a.reportAfterSignal(c, args[0], context.Cause(ctx)) // the answers may have been taken
+		}
+		if err != nil {
 			return err
 		}
 	}

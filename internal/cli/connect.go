@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +20,10 @@ import (
 	"github.com/fermata/fermata/server"
 )
 
-const defaultConfigFile = "fermata.yaml"
+const (
+	defaultConfigFile = "fermata.yaml"
+	noticeableWait    = time.Second
+)
 
 // A purpose is what a command wants of a server.
 type purpose int
@@ -209,6 +213,9 @@ func (a *app) auditFile() string {
 // disconnect drains an embedded server, so that no write is cut off.
 func (a *app) disconnect(c *connection) {
 	if c.embedded != nil {
+		defer time.AfterFunc(noticeableWait, func() {
+			a.note("Waiting up to %v for work in flight. A tool that asks in mid-call may not outlive this process; for that, use fermata serve.", server.DrainTimeout)
+		}).Stop()
 		if err := drain(c.embedded); err != nil {
 			a.note("fermata: %v", err)
 		}

@@ -18,7 +18,6 @@ import (
 	"github.com/fermata/fermata/internal/terminal"
 	"github.com/fermata/fermata/internal/textfile"
 	"github.com/fermata/fermata/protocol"
-	"github.com/fermata/fermata/server"
 )
 
 // orphanGrace is how long --continue waits for the earlier execution to stop running.
@@ -129,29 +128,12 @@ func (a *app) run(code string, config *protocol.ExecutionConfig) error {
 	})()
 	x, err := c.Execute(ctx, code, config)
 	if left, ok := errors.AsType[*client.InterruptedError](err); ok && errors.Is(err, errTerminated) {
-		x, err = c.settled(context.Background(), left.ExecutionID, server.DrainTimeout)
-	} else if err != nil {
-		err = cmp.Or(context.Cause(ctx), err)
+		return a.reportAfterSignal(c, left.ExecutionID, errTerminated)
 	}
 	if err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	return a.report(x)
-}
-
-// settled returns an execution once it is not running, or as it stands after patience.
-func (c *connection) settled(ctx context.Context, id string, patience time.Duration) (*protocol.Execution, error) {
-	const glance = 20 * time.Millisecond // Wait would miss a pause that came just before it
-	deadline := time.Now().Add(patience)
-	x, err := c.Get(ctx, id)
-	for err == nil && x.Status == protocol.StatusRunning && time.Now().Before(deadline) {
-		select {
-		case <-time.After(glance):
-		case <-ctx.Done():
-		}
-		x, err = c.Get(ctx, id)
-	}
-	return x, err
 }
 
 func readContext(flag string) (json.RawMessage, error) {

@@ -7,7 +7,9 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
+	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/server"
 )
 
@@ -34,6 +36,34 @@ func (a *app) untilEither(onInterrupt, onTerm string) context.Context {
 		os.Exit(int(exitFailed))
 	}()
 	return ctx
+}
+
+// reportAfterSignal says where an execution stands. After SIGTERM it first lets it pause or end.
+func (a *app) reportAfterSignal(c *connection, id string, cause error) error {
+	var patience time.Duration
+	if errors.Is(cause, errTerminated) {
+		patience = server.DrainTimeout
+	}
+	x, err := c.settled(context.Background(), id, patience)
+	if err != nil {
+		return err
+	}
+	return a.report(x)
+}
+
+// settled returns an execution once it is not running, or as it stands after patience.
+func (c *connection) settled(ctx context.Context, id string, patience time.Duration) (*protocol.Execution, error) {
+	const glance = 20 * time.Millisecond // Wait would miss a pause that came just before it
+	deadline := time.Now().Add(patience)
+	x, err := c.Get(ctx, id)
+	for err == nil && x.Status == protocol.StatusRunning && time.Now().Before(deadline) {
+		select {
+		case <-time.After(glance):
+		case <-ctx.Done():
+		}
+		x, err = c.Get(ctx, id)
+	}
+	return x, err
 }
 
 // reloadOnHangup gives srv the config file again at each SIGHUP, until ctx ends.
