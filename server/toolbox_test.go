@@ -129,6 +129,25 @@ func TestCheckScriptsFindsBadSyntaxAndCallsNothing(t *testing.T) {
 	}
 }
 
+func TestKeyInAConfiguredURLReachesNoScript(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Error(w, "bad request "+r.URL.RawQuery, http.StatusBadRequest)
+	}))
+	defer upstream.Close()
+	dir, address := t.TempDir(), upstream.URL+"/?version=2026-01&api_key=s3cret%2f0123456789"
+	u := newUser(t, server.Config{DataDir: dir, Sources: map[string]server.Source{
+		"rest":   {OpenAPI: writeFile(t, filepath.Join(dir, "a.yaml"), "openapi: 3.1.0\npaths: {/: {get: {operationId: a}}}"), BaseURL: address},
+		"graph":  {GraphQL: &server.GraphQL{URL: address, Schema: writeFile(t, filepath.Join(dir, "a.graphql"), "type Query { a: Int }")}},
+		"remote": {OpenAPI: address},
+	}})
+	for _, source := range []string{"rest", "graph", "remote"} {
+		got := string(u.run(`try { await api.` + source + `.a() } catch (e) { return [e.message, e.data] }`).Result)
+		if strings.Contains(got, "s3cret") || !strings.Contains(got, "version=2026-01") || !strings.Contains(got, "api_key=[redacted]") {
+			t.Errorf("%s threw %s", source, got)
+		}
+	}
+}
+
 func TestDataFlowIsJudgedInsideASavedScript(t *testing.T) {
 	var count atomic.Int64
 	dir := t.TempDir()

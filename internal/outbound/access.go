@@ -71,6 +71,21 @@ func NamesSecret(name string) bool {
 	return slices.ContainsFunc([]string{"auth", "key", "token", "secret", "password", "cookie", "session"}, named)
 }
 
+// MinSecretBytes tells a credential from a setting with a suggestive name, such as auth=false.
+const MinSecretBytes = 6
+
+// QuerySecrets returns the credentials in the query of an address that the operator gave.
+func QuerySecrets(address string) (secrets []string) {
+	_, query, _ := strings.Cut(strings.TrimSpace(address), "?")
+	for pair := range strings.SplitSeq(query, "&") {
+		if name, value, _ := strings.Cut(pair, "="); NamesSecret(name) && len(value) >= MinSecretBytes {
+			plain, _ := url.QueryUnescape(value) // empty if it is not well escaped
+			secrets = append(secrets, value, plain)
+		}
+	}
+	return secrets
+}
+
 // Display leaves out the parts of an address that may hold credentials.
 func Display(address *url.URL) string {
 	if address.Scheme == "" {

@@ -61,6 +61,6 @@ func (o *Options) endpoint() (*endpoint, error) {
 	header.Set("Content-Type", "application/json")
 	header.Set("Accept", cmp.Or(header.Get("Accept"), "application/graphql-response+json, application/json;q=0.9"))
 	e := &endpoint{client: o.Client, address: address, header: header, auth: o.Auth}
-	e.auth.Secrets = slices.Concat(o.Auth.Secrets, secrets)
+	e.auth.Secrets = slices.Concat(o.Auth.Secrets, secrets, outbound.QuerySecrets(o.URL))
 	return e, nil
 }

@@ -101,9 +101,6 @@ func assignments(values map[string]string) (list []string) {
 	return list
 }
 
-// A shorter value under a suggestive name is a setting, as in AUTH_ENABLED=false.
-const minCredentialBytes = 6
-
 // credentials returns those of Auth, and whatever else is one by its name or its place.
 func (o *Options) credentials() []string {
 	var found []string
@@ -116,20 +113,15 @@ func (o *Options) credentials() []string {
 	for _, setting := range settings {
 		found = append(found, secretsIn(setting)...)
 	}
-	found = slices.DeleteFunc(found, func(value string) bool { return len(value) < minCredentialBytes })
+	found = slices.DeleteFunc(found, func(value string) bool { return len(value) < outbound.MinSecretBytes })
 	return append(found, authSecrets(o.Auth)...)
 }
 
 // secretsIn reads NAME=value, "Name: value", or a URL.
-func secretsIn(setting string) (found []string) {
+func secretsIn(setting string) []string {
 	if address, err := url.Parse(setting); err == nil && address.Host != "" {
 		password, _ := address.User.Password()
-		for name, values := range address.Query() {
-			if outbound.NamesSecret(name) {
-				found = append(found, values...)
-			}
-		}
-		return append(found, password)
+		return append(outbound.QuerySecrets(setting), password)
 	}
 	at := strings.IndexAny(setting, "=:")
 	if at < 0 {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/internal/textfile"
+	"github.com/fermata/fermata/protocol"
 )
 
 const (
@@ -85,7 +86,7 @@ func fetch(ctx context.Context, options *Options, header http.Header, file *url.
 	}
 	response, err := options.Client.Do(ctx, request)
 	if err != nil {
-		return nil, err
+		return nil, outbound.NewRedactor(options.Auth.Secrets).Error(protocol.AsError(err, ""))
 	}
 	return textfile.Decode(response.Body)
 }

@@ -90,7 +90,7 @@ func (o *Options) prepare() (http.Header, error) {
 			secrets = append(secrets, value)
 		}
 	}
-	o.Auth.Secrets = slices.Concat(o.Auth.Secrets, secrets)
+	o.Auth.Secrets = slices.Concat(o.Auth.Secrets, secrets, outbound.QuerySecrets(o.BaseURL), outbound.QuerySecrets(o.Location))
 	if o.CertificateFile+o.KeyFile != "" {
 		certificate, err := tls.LoadX509KeyPair(o.CertificateFile, cmp.Or(o.KeyFile, o.CertificateFile))
 		if err != nil {
