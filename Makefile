@@ -1,21 +1,23 @@
 .DEFAULT_GOAL := help
 .PHONY: help build test race lint cross interop-install interop bench fuzz crash crash-mutant stored durability
 
-GOLANGCI_LINT_VERSION := 2.15.0
+GOLANGCI_LINT_VERSION := 2.12.2
 PLATFORMS ?= darwin/arm64 windows/amd64 linux/arm64
 FUZZTIME ?= 10s
 KILLS ?= 500
 SEED ?= 0
 PEERS := bench/peers/atp bench/peers/cloudflare
 
-# The linter on PATH if it is the pinned version, or else a copy built into bin/.
-ifeq ($(shell golangci-lint version --short 2>/dev/null),$(GOLANGCI_LINT_VERSION))
-GOLANGCI_LINT := $(shell command -v golangci-lint)
-else
-GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+# conda-forge's build saves minutes of compiling.
+LINTER_HOME := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+GOLANGCI_LINT := $(LINTER_HOME)/bin/golangci-lint
+
 $(GOLANGCI_LINT):
-	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
-endif
+	@if command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p "$(CURDIR)/$(LINTER_HOME)" -c conda-forge golangci-lint=$(GOLANGCI_LINT_VERSION); \
+	else \
+		GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION); \
+	fi
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
