@@ -215,3 +215,18 @@ func TestStream(t *testing.T) {
 		t.Errorf("frames = %q", frames)
 	}
 }
+
+func TestAResultThatNeverCameIsUnknown(t *testing.T) {
+	v := start(t, t.TempDir()).session()
+	for message, code := range map[string]string{
+		`fetch failed`: "OUTCOME_UNKNOWN",
+		`Unexpected token 'B', "Bad Gateway" is not valid JSON`:        "OUTCOME_UNKNOWN",
+		`Unexpected non-whitespace character after JSON at position 4`: "OUTCOME_UNKNOWN",
+		"Converting circular structure to JSON\n    --> starting at":   "OUTCOME_UNKNOWN",
+		`Do not know how to serialize a BigInt`:                        "OUTCOME_UNKNOWN",
+		`terminated staff cannot be paid`:                              "CALLBACK_FAILED",
+	} {
+		paused := v.execute(`return api.client.pay({}).catch(error => error.code)`)
+		expect(t, v.resume(paused, fmt.Sprintf(`{"result": {"__error": true, "message": %q}}`, message)), "result", code)
+	}
+}

@@ -137,18 +137,3 @@ func sharedFailure(answers []protocol.Answer) *protocol.AnswerError {
 	}
 	return answers[0].Error
 }
-
-// lostContact reports whether a failure is that of the client's own request. The client
-// posts those as if a handler had thrown, so only their text tells them apart.
-func lostContact(failure *protocol.AnswerError) bool {
-	return failure.Code == protocol.CodeOutcomeUnknown || brokeOff(failure) || begins(failure, "Resume failed: ", "Batch resume failed: ")
-}
-
-// brokeOff knows Node's errors for a lost connection, a reply cut short, and a proxy's error page.
-func brokeOff(failure *protocol.AnswerError) bool {
-	return begins(failure, "fetch failed", "terminated", "Unexpected token '<'", "Unexpected end of JSON input")
-}
-
-func begins(failure *protocol.AnswerError, starts ...string) bool {
-	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(failure.Message, start) })
-}
