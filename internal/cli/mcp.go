@@ -48,7 +48,7 @@ func (a *app) serveMCP() error {
 	<-ctx.Done()
 	drainErr := drain(srv)
 	if err := <-served; err != nil {
-		return fmt.Errorf("the connection to the host failed: %w\nThis command takes MCP on standard input, one JSON message to a line", err)
+		return fmt.Errorf("the connection to the host failed: %w", err)
 	}
 	return drainErr
 }

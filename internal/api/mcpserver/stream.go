@@ -18,7 +18,8 @@ const lastReplies = time.Second
 // ServeStream speaks MCP with caller, a message to a line, until the stream's input ends,
 // or ctx ends, or the server is closed. It closes the stream.
 func (s *Server) ServeStream(ctx context.Context, stream io.ReadWriteCloser, caller protocol.Caller) error {
-	lines := &mcp.IOTransport{Reader: stream, Writer: stream, MaxLineLength: protocol.MaxMessageBytes}
+	sieved := newSieve(stream)
+	lines := &mcp.IOTransport{Reader: sieved, Writer: sieved, MaxLineLength: -1} // the sieve has the limit
 	return s.protocol.Run(context.WithValue(ctx, callerKey{}, caller), &lingering{lines: lines, replied: make(chan struct{}, 1)})
 }
 
