@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
 
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/protocol"
@@ -33,19 +34,16 @@ func llmRequestOf(callback protocol.Callback) (request protocol.LLMRequest) {
 // promptFor turns each operation of atp.llm into plain words.
 func promptFor(callback protocol.Callback) Prompt {
 	request := llmRequestOf(callback)
-	var options struct {
-		SystemPrompt string   `json:"systemPrompt"`
-		Temperature  *float64 `json:"temperature"`
-		MaxTokens    int64    `json:"maxTokens"`
-		Context      any      `json:"context"`
+	options := gjson.ParseBytes(request.Options) // one that a script gets wrong must not cost it the others
+	prompt := Prompt{System: options.Get("systemPrompt").String(), Text: request.Prompt, MaxTokens: max(options.Get("maxTokens").Int(), 0)}
+	if temperature := options.Get("temperature"); temperature.Type == gjson.Number {
+		prompt.Temperature = &temperature.Num
 	}
-	_ = codec.Unmarshal(request.Options, &options) // they are hints, which a script may get wrong
-	prompt := Prompt{System: options.SystemPrompt, Text: request.Prompt, Temperature: options.Temperature, MaxTokens: max(options.MaxTokens, 0)}
 	if request.Text != nil {
 		prompt.Text = "Classify this text:\n\n" + *request.Text
 	}
-	if options.Context != nil {
-		prompt.Text += fmt.Sprintf("\n\nContext: %s", codec.MustMarshal(options.Context))
+	if about := options.Get("context"); about.Type != gjson.Null {
+		prompt.Text += "\n\nContext: " + about.Raw
 	}
 	switch callback.Operation {
 	case protocol.OperationExtract:
