@@ -35,7 +35,7 @@ func questionFor(callback protocol.Callback) mcp.InputRequest {
 func answerFrom(callback protocol.Callback, response mcp.InputResponse) (protocol.Answer, bool) {
 	switch response := response.(type) {
 	case *mcp.CreateMessageWithToolsResult:
-		return answerFromText(callback, textOf(response)), callback.Type == protocol.CallbackLLM
+		return answerFromSample(callback, response), callback.Type == protocol.CallbackLLM
 	case *mcp.ElicitResult:
 		approval, decided := decision(approvalOf(callback), response)
 		return protocol.Answer{ID: callback.ID, Result: codec.MustMarshal(approval)}, decided && callback.Type == protocol.CallbackApproval

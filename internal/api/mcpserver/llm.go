@@ -99,14 +99,21 @@ func samplingRequest(prompt Prompt) *mcp.CreateMessageWithToolsParams {
 	}
 }
 
-func textOf(sample *mcp.CreateMessageWithToolsResult) string {
-	var text strings.Builder
+// answerFromSample fails a sample that would pass for a whole answer, and is not one.
+func answerFromSample(callback protocol.Callback, sample *mcp.CreateMessageWithToolsResult) protocol.Answer {
+	var texts []string
 	for _, content := range sample.Content {
 		if block, isText := content.(*mcp.TextContent); isText {
-			text.WriteString(block.Text)
+			texts = append(texts, block.Text)
 		}
 	}
-	return text.String()
+	switch {
+	case texts == nil:
+		return failure(callback, protocol.CodeCallbackFailed, "the host's model replied with no text")
+	case sample.StopReason == "maxTokens" && promptFor(callback).MaxTokens == 0:
+		return failure(callback, protocol.CodeCallbackFailed, "the host's model was cut off at its limit of tokens: ask for less, or set maxTokens")
+	}
+	return answerFromText(callback, strings.Join(texts, ""))
 }
 
 // modelAnswer asks the server's own model.
