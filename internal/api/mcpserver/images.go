@@ -62,7 +62,7 @@ func (g *gallery) copy(out []byte, value gjson.Result, depth int) []byte {
 }
 
 func (g *gallery) add(mimeType, encoded string) bool {
-	if !slices.Contains(imageTypes, mimeType) || len(g.blocks) == maxImages || g.bytes+len(encoded) > maxImageBytes {
+	if !strings.HasPrefix(strings.ToLower(mimeType), "image/") || len(g.blocks) == maxImages || g.bytes+len(encoded) > maxImageBytes {
 		return false
 	}
 	data, err := base64.StdEncoding.DecodeString(encoded)

@@ -99,9 +99,9 @@ func TestImagesArriveAsImages(t *testing.T) {
 	h := newShop(t).connect(newEra, nil)
 	r := h.execute(fmt.Sprintf(`return {
 		block: {type: "image", data: %q, mimeType: "image/png"},
-		replies: [{mimeType: "image/jpeg", base64: %[1]q}, {mimeType: "image/png", base64: "bm8="}]}`, png))
+		replies: [{mimeType: "Image/jpg", base64: %[1]q}, {mimeType: "image/png", base64: "bm8="}]}`, png))
 	h.expect(r, `{"block":{"type":"image","data":"(attached as image 1)","mimeType":"image/png"},`+
-		`"replies":[{"mimeType":"image/jpeg","base64":"(attached as image 2)"},{"mimeType":"image/png","base64":"bm8="}]}`)
+		`"replies":[{"mimeType":"Image/jpg","base64":"(attached as image 2)"},{"mimeType":"image/png","base64":"bm8="}]}`)
 	for _, i := range []int{1, 2} {
 		if image := r.raw.Content[i].(*mcp.ImageContent); image.MIMEType != "image/png" || base64.StdEncoding.EncodeToString(image.Data) != png {
 			t.Errorf("image %d = %+v", i, image)
