@@ -44,10 +44,11 @@ type Program struct {
 	NeedsThrowHook   bool // see [ThrowHook]
 	HasMendedPattern bool // see [builtins.MendPattern]
 
-	source    string
-	plan      plan
-	lines     []string            // of source, once needed
-	sourceMap *sourcemap.Consumer // of plan.Map, once needed
+	source     string
+	plan       plan
+	lines      []string            // of source, once needed
+	sourceMap  *sourcemap.Consumer // of plan.Map, once needed
+	onlyCalled map[string]bool     // once needed
 }
 
 // Source compiles a script.
@@ -89,10 +90,7 @@ var (
 
 // build compiles the plan. With decide, it first completes the plan from the syntax tree.
 func (p *Program) build(decide bool) error {
-	code := p.plan.Code
-	if code == "" {
-		code = prefix + p.source + suffix
-	}
+	code := p.wrapped()
 	tree, err := goja.Parse(fileName, code, parser.WithDisableSourceMaps)
 	if err != nil {
 		return err

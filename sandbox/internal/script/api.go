@@ -134,9 +134,14 @@ func (n *namespace) get(target *goja.Object, name string, _ goja.Value) goja.Val
 	if inherited := target.Get(name); inherited != nil {
 		return inherited
 	}
-	if names := &n.r.names; !isReserved(name) {
-		names.misses = append(names.misses[max(0, len(names.misses)-maxMisses):], miss{n.query(name), n.r.here()})
+	if isReserved(name) {
+		return goja.Undefined()
 	}
+	if n.r.program.OnlyCalls(name) { // it would throw anyway, and a script that catches should learn why
+		panic(n.r.newError(n.r.notFound(n.query(name)), n.r.here()))
+	}
+	names := &n.r.names
+	names.misses = append(names.misses[max(0, len(names.misses)-maxMisses):], miss{n.query(name), n.r.here()})
 	return goja.Undefined()
 }
 
