@@ -110,5 +110,9 @@ func describeCalls(x *protocol.Execution) (lines []string) {
 
 // howToContinue is said even if x made no call, since it may have inherited some.
 func howToContinue(x *protocol.Execution) string {
-	return fmt.Sprintf(`To go on without repeating any call that completed, call execute with the whole script, fixed, and resumeFromState: {"executionId": %q}.`, x.ID)
+	how := fmt.Sprintf(`To go on without repeating any call that completed, call execute with the whole script, fixed, and resumeFromState: {"executionId": %q}.`, x.ID)
+	if x.Status == protocol.StatusCancelled || x.ErrorInfo != nil && x.ErrorInfo.Code == protocol.CodeApprovalDenied {
+		return "It was stopped on purpose, so go on only if the user wants that. " + how
+	}
+	return how
 }

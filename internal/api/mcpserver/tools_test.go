@@ -186,3 +186,13 @@ func TestHTTPNeedsAKeyAndNoForeignOrigin(t *testing.T) {
 		}
 	}
 }
+
+func TestAModelIsNotUrgedPastARefusal(t *testing.T) {
+	t.Parallel()
+	h := newShop(t).connect(newEra, withPerson(func(*mcp.ElicitParams) *mcp.ElicitResult { return &mcp.ElicitResult{Action: "decline"} }))
+	for code, refused := range map[string]bool{`await api.shop.refund({})`: true, `missing()`: false} {
+		if next := h.execute(code).Next; strings.Contains(next, "only if the user wants") != refused {
+			t.Errorf("after %s, next = %q", code, next)
+		}
+	}
+}
