@@ -37,7 +37,8 @@ Use search first. Do the whole task in one script, and return only what you need
 There is no fetch, import or file system. A failed call throws an Error with code, status and data. console.log is shown.
 Calls that need the user's approval pause and ask by themselves. You cannot approve.
 Also, all awaited: atp.llm.call(prompt), atp.llm.extract({prompt, schema}), atp.llm.classify({text, categories}), atp.approval.request(message), atp.cache.get(key), atp.cache.set(key, value), atp.results.get(executionId) for an earlier script's whole result.
-After a failure, fix the script and pass resumeFromState: completed calls are reused, not repeated.`
+After a failure, fix the script and pass resumeFromState: completed calls are reused, not repeated.
+An error from the host, with no executionId, may leave the script half done: find it with wait before running it again.`
 
 const executeSchema = `{"type":"object","properties":{
 "code":{"type":"string"},
