@@ -21,7 +21,7 @@ func (e *Engine) inherit(ctx context.Context, start *journal.Start, id string) e
 		return protocol.Errorf(protocol.CodeForbidden, "only its owner, %q, can continue execution %s", view.User, id)
 	case !view.Status.Ended():
 		return protocol.Errorf(protocol.CodeConflict, "execution %s is still %s", id, view.Status).
-			WithHint("Answer its callbacks with resume, or cancel it and then continue.")
+			WithHint("Let it finish, or cancel it and then continue.")
 	}
 	_, entries, err := e.load(ctx, start.Caller, id)
 	if err != nil {
