@@ -43,7 +43,7 @@ func (p *Pool) monitor() {
 	}
 }
 
-// rouseLocked tells the monitor that a step has begun, or waits for the pool to grow.
+// rouseLocked tells the monitor that a step has begun.
 func (p *Pool) rouseLocked() {
 	if p.active = true; !p.alert {
 		p.alert = true

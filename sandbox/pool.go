@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -15,10 +14,6 @@ const (
 	defaultMaxWorkers = 64
 	warmSpares        = 2
 	maxResting        = 4
-	// briefStep is how long a step may run and still be expected to end soon.
-	briefStep = 25 * time.Millisecond
-	// briefWait is how long after a step its script may still turn out to rest.
-	briefWait = 2 * time.Millisecond
 )
 
 var errClosed = errors.New("sandbox: the pool is closed")
@@ -50,7 +45,7 @@ type Pool struct {
 type slot struct {
 	process *process // nil until started
 	state   state
-	since   time.Time // when it became idle, running or waiting
+	since   time.Time // when it became idle or waiting
 	used    int64     // bytes, when last measured
 	vm      *VM       // if running or waiting
 	resting bool      // if waiting: see [VM.Rest]
@@ -156,9 +151,7 @@ func (p *Pool) enqueue(memory int64) chan *slot {
 	}
 	p.memory, p.queue = memory, append(p.queue, turn)
 	p.dispatchLocked()
-	if !p.coresBusyLocked() {
-		p.warmLocked(1)
-	}
+	p.warmLocked(1)
 	return turn
 }
 
@@ -188,10 +181,6 @@ func (p *Pool) findLocked() *slot {
 		return nil
 	}
 	if len(p.slots) < p.options.MaxWorkers {
-		if p.coresBusyLocked() {
-			p.rouseLocked()
-			return nil
-		}
 		p.slots = append(p.slots, &slot{})
 		return p.slots[len(p.slots)-1]
 	}
@@ -213,19 +202,6 @@ func (p *Pool) restLocked(s *slot) {
 	if count > maxResting {
 		p.releaseLocked(oldest)
 	}
-}
-
-// coresBusyLocked reports whether brief steps fill the cores, so that another worker would
-// only take memory. The monitor dispatches again when they turn out not to be brief.
-func (p *Pool) coresBusyLocked() bool {
-	brief, now := 0, time.Now()
-	for _, s := range p.slots {
-		age := now.Sub(s.since)
-		if s.state == claimed || s.state == running && age < briefStep || s.state == waiting && !s.resting && age < briefWait {
-			brief++
-		}
-	}
-	return brief >= 2*runtime.GOMAXPROCS(0)
 }
 
 // warmLocked starts workers until there are that many spares, if there is room.
