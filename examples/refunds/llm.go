@@ -2,14 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
 
-	"github.com/openai/openai-go/v3"
-
 	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/internal/model"
+	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -20,8 +19,8 @@ type classifier func(ctx context.Context, text string, categories []string) (str
 func chooseLLM() (handler client.LLMHandler, description string) {
 	classify := classifier(classifyByRules)
 	description = "keyword rules, not a model (set OPENAI_MODEL to use one)"
-	if model := os.Getenv("OPENAI_MODEL"); model != "" {
-		classify, description = classifyByModel(model), "the model "+model
+	if name := os.Getenv("OPENAI_MODEL"); name != "" {
+		classify, description = classifyByModel(name), "the model "+name
 	}
 	return func(ctx context.Context, operation string, request protocol.LLMRequest) (any, error) {
 		if operation != protocol.OperationClassify {
@@ -44,22 +43,19 @@ func classifyByRules(_ context.Context, text string, _ []string) (string, error)
 }
 
 // classifyByModel asks the endpoint in OPENAI_BASE_URL, with the key in OPENAI_API_KEY.
-func classifyByModel(model string) classifier {
-	vendor := openai.NewClient()
+// Your own program would use its vendor's SDK here.
+func classifyByModel(name string) classifier {
+	chat, err := model.NewChat(model.Options{
+		Model: name, BaseURL: os.Getenv("OPENAI_BASE_URL"), APIKey: os.Getenv("OPENAI_API_KEY"), Client: outbound.New(outbound.Options{}),
+	})
 	return func(ctx context.Context, text string, categories []string) (string, error) {
-		completion, err := vendor.Chat.Completions.New(ctx, openai.ChatCompletionNewParams{
-			Model: model,
-			Messages: []openai.ChatCompletionMessageParamUnion{
-				openai.SystemMessage("Classify the customer's message. Reply with one of these words and nothing else: " + strings.Join(categories, ", ")),
-				openai.UserMessage(text),
-			},
-		})
 		if err != nil {
 			return "", err
 		}
-		if len(completion.Choices) == 0 {
-			return "", errors.New("the model gave no answer")
-		}
-		return strings.ToLower(strings.Trim(completion.Choices[0].Message.Content, " \n.\"'*")), nil
+		label, err := chat.Complete(ctx, model.Prompt{
+			System: "Classify the customer's message. Reply with one of these words and nothing else: " + strings.Join(categories, ", "),
+			Text:   text,
+		})
+		return strings.Trim(label, " \n.\"'*"), err
 	}
 }
