@@ -130,6 +130,7 @@ var (
 		protocol.CodeToolUnreachable:    {status: "network_error", code: "NETWORK_ERROR", retryable: true},
 		protocol.CodeCallLimit:          {status: "loop_detected", code: "INFINITE_LOOP_DETECTED"},
 		protocol.CodeInvalidArguments:   {code: "VALIDATION_FAILED"},
+		protocol.CodeToolNotFound:       {code: "TYPE_ERROR"}, // in the protocol's server, it "is not a function"
 		protocol.CodeServiceNotProvided: {code: "SERVICE_NOT_PROVIDED"},
 	}
 	endingsByStatus = map[protocol.Status]ending{
