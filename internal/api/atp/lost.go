@@ -20,7 +20,7 @@ func lostContact(failure *protocol.AnswerError) bool {
 // brokeOff knows Node's errors for a lost connection, a reply cut short, and a reply that
 // is not JSON, such as a proxy's error page.
 func brokeOff(failure *protocol.AnswerError) bool {
-	return failure.Message == "fetch failed" || failure.Message == "terminated" ||
+	return strings.HasPrefix(failure.Message, "fetch failed") || failure.Message == "terminated" ||
 		mentions(failure, " is not valid JSON", " JSON at position ", "Unexpected end of JSON input")
 }
 
