@@ -49,6 +49,8 @@ linters:
         text: the sampling feature is deprecated
 
   settings:
+    modernize:
+      disable: [stringsbuilder] # += is plainer for the short texts that tests build
     misspell:
       ignore-rules: [cancelled]
     nolintlint:

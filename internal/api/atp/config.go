@@ -35,7 +35,7 @@ type config struct {
 	Services       *protocol.ClientServices `json:"clientServices"`
 	RequestContext json.RawMessage          `json:"requestContext"`
 	// Others, such as provenanceMode, have no effect.
-	Others map[string]jsontext.Value `json:",embed"`
+	Others map[string]jsontext.Value `json:",embed"` //nolint:staticcheck // the option is new in JSON v2
 }
 
 var restrictions = []string{"timeout", "maxMemory", "memoryLimit", "maxLLMCalls", "llmCalls", "allowLLMCalls", "allowedAPIs", "toolRules", "securityPolicies"}

@@ -26,7 +26,7 @@ func newArrayOpener(sample *goja.Object) arrayOpener {
 		field, _ := t.Elem().FieldByName(name)
 		return field.Index[0]
 	}
-	self := index(reflect.TypeOf(sample), "self")
+	self := index(reflect.TypeFor[*goja.Object](), "self")
 	items, length := index(arrayType, "values"), index(arrayType, "length")
 	count, irregular := index(arrayType, "objCount"), index(arrayType, "propValueCount")
 	return func(value goja.Value) (array, bool) {
