@@ -5,8 +5,18 @@ package main
 
 import (
 	"os"
+	"runtime"
 
 	"github.com/fermata/fermata/internal/cli"
 )
 
-func main() { os.Exit(cli.Main()) }
+// heapFloor keeps the collector from running every few calls while the heap is small. A
+// higher GOGC would do that too, but would multiply a large heap. Its pages are never touched.
+const heapFloor = 16 << 20
+
+func main() {
+	floor := make([]byte, heapFloor)
+	status := cli.Main()
+	runtime.KeepAlive(floor)
+	os.Exit(status)
+}
