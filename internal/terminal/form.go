@@ -20,15 +20,24 @@ type Form struct {
 	Required []string                   `json:"required"`
 }
 
-// FormOf returns nil unless request has a form with fields.
-func FormOf(request protocol.ApprovalRequest) *Form {
+// RequestedSchema returns the schema of the form that request carries, or nil. A gate has none.
+func RequestedSchema(request protocol.ApprovalRequest) json.RawMessage {
 	var about struct {
-		Form Form `json:"requestedSchema"`
+		Schema json.RawMessage `json:"requestedSchema"`
 	}
-	if request.Gate != nil || codec.Unmarshal(request.Context, &about) != nil || len(about.Form.Fields) == 0 {
+	if request.Gate != nil || codec.Unmarshal(request.Context, &about) != nil {
 		return nil
 	}
-	return &about.Form
+	return about.Schema
+}
+
+// FormOf returns nil unless request has a form with fields.
+func FormOf(request protocol.ApprovalRequest) *Form {
+	var form Form
+	if codec.Unmarshal(RequestedSchema(request), &form) != nil || len(form.Fields) == 0 {
+		return nil
+	}
+	return &form
 }
 
 // Check refuses a response that the asker would, while the question can still be answered again.

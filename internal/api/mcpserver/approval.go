@@ -50,18 +50,15 @@ func approvalOf(callback protocol.Callback) (request protocol.ApprovalRequest) {
 
 // ownForm returns the form that an upstream MCP server wants filled in, or nil.
 func ownForm(request protocol.ApprovalRequest) json.RawMessage {
-	var about struct {
-		Form json.RawMessage `json:"requestedSchema"`
-	}
+	schema := terminal.RequestedSchema(request)
 	var form struct {
 		Type       string              `json:"type"`
 		Properties map[string]struct{} `json:"properties"`
 	}
-	if request.Gate != nil || codec.Unmarshal(request.Context, &about) != nil || codec.Unmarshal(about.Form, &form) != nil ||
-		form.Type != "object" || form.Properties == nil {
+	if codec.Unmarshal(schema, &form) != nil || form.Type != "object" || form.Properties == nil {
 		return nil
 	}
-	return about.Form
+	return schema
 }
 
 // elicitation begins with words of our own, so that no script's question passes for policy's.
