@@ -12,7 +12,7 @@ func TestOneUserCannotFillMemory(t *testing.T) {
 	e.idle, _ = lru.New[*execution, struct{}](1)
 	flood := func(user string) (admitted int) {
 		for ; !e.overloaded(user); admitted++ {
-			x := &execution{ledger: &ledger{id: user + strconv.Itoa(admitted)}, user: user, gone: make(chan struct{})}
+			x := &execution{ledger: &ledger{id: user + strconv.Itoa(admitted)}, user: user, turns: newTurns()}
 			if err := e.house(x); err != nil {
 				t.Fatal(err)
 			}

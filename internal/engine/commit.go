@@ -132,6 +132,7 @@ func (x *execution) saveHistory() {
 
 // save puts the whole journal so far on disk.
 func (x *execution) save(release bool) error {
+	x.handOff()
 	if earlier := x.unconfirmed; earlier != nil {
 		if err := x.commit(*earlier); err != nil {
 			return err

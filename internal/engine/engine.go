@@ -4,7 +4,7 @@
 // Every fact about an execution is a journal entry, and its state (a ledger) is only
 // those entries applied in order, whether they were just made or read back from disk.
 // Nothing that the world can see leaves before the entries behind it are committed.
-// One goroutine owns each execution that is in memory.
+// Goroutines take turns at an execution that is in memory.
 package engine
 
 import (
@@ -152,7 +152,7 @@ func New(options Options) *Engine {
 	})
 
 	ctx, cancel := context.WithCancel(context.Background())
-	e.crew.jobs, e.crew.dismissed = make(chan func()), ctx.Done()
+	e.crew.jobs, e.crew.dismissed = make(chan job), ctx.Done()
 	if options.Relay != nil {
 		options.Relay.Handle(relayService, e.serveGuest)
 	}

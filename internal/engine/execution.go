@@ -18,17 +18,14 @@ import (
 const idleTime = 30 * time.Second
 
 // An execution is a ledger that this process owns, and the work under way for it.
-// Only the goroutine in live touches it; others post to its mail.
+// Only the goroutine that has the turn touches it; others post to its mail.
 type execution struct {
 	*ledger
 	engine *Engine
 	user   string
 	tools  *catalog.Catalog
 
-	mail chan func()
-	// stepped is unbuffered, so that a step knows whether its machine was taken back.
-	stepped chan func()
-	gone    chan struct{} // closed when it has left memory
+	turns
 	// Flags that other goroutines set before a nudge.
 	unwanted, hasLetters atomic.Bool
 	listed               atomic.Bool // the stored status is the true one
@@ -53,54 +50,9 @@ type execution struct {
 
 func newExecution(e *Engine, record journal.Record, l *ledger, tools *catalog.Catalog) *execution {
 	return &execution{
-		ledger: l, engine: e, user: record.User, tools: tools,
-		mail: make(chan func(), 16), stepped: make(chan func()), gone: make(chan struct{}),
+		ledger: l, engine: e, user: record.User, tools: tools, turns: newTurns(),
 		commits: commits{record: record}, announced: record.Length,
 	}
-}
-
-// post has the execution's goroutine call f, unless the execution leaves memory first.
-func (x *execution) post(f func()) {
-	select {
-	case x.mail <- f:
-	case <-x.gone:
-	}
-}
-
-// nudge has the execution look at its flags. If the mail is full, it is about to anyway.
-func (x *execution) nudge() {
-	select {
-	case x.mail <- func() {}:
-	default:
-	}
-}
-
-// live runs the execution until it has ended or is unloaded.
-func (x *execution) live() {
-	alarm, ringsAt := time.NewTimer(time.Hour), time.Time{}
-	defer alarm.Stop()
-	for x.advance() {
-		// Setting a timer wakes a thread, so one that would only ring early is left alone.
-		if due := x.nextAlarm(); due.Before(ringsAt) || !time.Now().Before(ringsAt) {
-			wait := time.Until(due)
-			ringsAt = time.Now().Add(wait) // by the monotonic clock, which due may lack
-			alarm.Reset(wait)
-		}
-		first, last := func() {}, func() {}
-		select {
-		case first = <-x.mail:
-		case last = <-x.stepped: // after the logs that the step posted
-		case <-alarm.C:
-		}
-		x.charge(time.Now())
-		first()
-		for range len(x.mail) { // what came together shares one step and one commit
-			(<-x.mail)()
-		}
-		last()
-	}
-	x.stopWork()
-	x.engine.evict(x)
 }
 
 // advance does all that can be done now, and reports whether the execution stays in memory.

@@ -50,7 +50,7 @@ func (h scriptHost) answer(query sandbox.Query, final bool) (names sandbox.Names
 			return names, false
 		}
 		x.names[key] = names
-		x.post(func() { x.write(key.answered(names)) })
+		x.postLazily(func() { x.write(key.answered(names)) })
 	}
 	return names, true
 }

@@ -158,6 +158,6 @@ func (e *Engine) adopt(ctx context.Context, at location, toEnd bool, by protocol
 	default:
 		x.takeLetters(letters)
 	}
-	e.crew.run(x.live)
+	e.crew.run(x.attend)
 	return x, nil
 }

@@ -67,7 +67,7 @@ func (e *Engine) begin(ctx context.Context, x *execution, v *visit) (*protocol.E
 	x.report(&journal.Entry{At: x.root.startedAt, Start: x.start})
 	w := newWaiter(v)
 	x.receive(w)
-	e.crew.run(x.live)
+	e.crew.run(x.attend)
 	view, err := x.await(ctx, w)
 	if errors.Is(err, errGone) {
 		return e.visit(ctx, x.id, v)

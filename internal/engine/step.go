@@ -45,24 +45,21 @@ func (x *execution) startStep(r *run) {
 	}
 	ctx, cancel := background()
 	r.machine, r.stepContext, r.interrupt = nil, ctx, cancel
-	x.engine.crew.run(func() {
-		defer cancel()
+	x.spawn(func() job {
 		x.engine.steps.Add(1)
 		machine, outcome, err := s.take(ctx, x, r)
 		x.engine.steps.Add(-1)
-		x.handBack(machine, func() { x.finishStep(r, s, machine, outcome, err) })
-	})
-}
-
-// handBack returns a machine to the execution's goroutine, or closes it if that has gone.
-func (x *execution) handBack(machine Machine, finish func()) {
-	select {
-	case x.stepped <- finish:
-	case <-x.gone:
-		if machine != nil {
-			machine.Close()
+		cancel()
+		if !x.awaitTurn() { // and no mail, which would not tell whether the machine was taken back
+			if machine != nil {
+				machine.Close()
+			}
+			return nil
 		}
-	}
+		x.readMail() // the step's logs and lookups come first
+		x.finishStep(r, s, machine, outcome, err)
+		return x.attend
+	})
 }
 
 func (x *execution) runnerFor(r *run) Runner {

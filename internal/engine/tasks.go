@@ -106,9 +106,9 @@ func (x *execution) startTask(c *call) {
 		Arguments: c.Args, Caller: x.start.Caller, ExecutionID: x.id,
 		IdempotencyKey: x.id + "-" + c.id, Host: toolHost{x, c},
 	}
-	x.engine.crew.run(func() {
+	x.spawn(func() job {
 		result, needed := x.runHandler(ctx, t, invocation, tool, write)
-		x.post(func() {
+		return x.bring(func() {
 			switch {
 			case c.result != nil:
 			case needed != nil:
