@@ -82,13 +82,14 @@ linters:
               desc: the layers in .golangci.yaml forbid this import
         helpers:
           <<: *layer
-          files: ["${config-path}/internal/{a2adata,codec,gotool,jsonrpc,relay,schema,settings,shelf,shorten,terminal,textfile,traceparent}/**", "!$test"]
+          files: ["${config-path}/internal/{a2adata,codec,gotool,jsonrpc,nonblock,relay,schema,settings,shelf,shorten,terminal,textfile,traceparent}/**", "!$test"]
           allow:
             - &protocol github.com/fermata/fermata/protocol
             - &a2adata github.com/fermata/fermata/internal/a2adata
             - &codec github.com/fermata/fermata/internal/codec
             - &gotool github.com/fermata/fermata/internal/gotool
             - &jsonrpc github.com/fermata/fermata/internal/jsonrpc
+            - &nonblock github.com/fermata/fermata/internal/nonblock
             - &relay github.com/fermata/fermata/internal/relay
             - &schema github.com/fermata/fermata/internal/schema
             - &shelf github.com/fermata/fermata/internal/shelf
@@ -99,7 +100,8 @@ linters:
         leaves:
           <<: *layer
           files: ["${config-path}/{callbacks,internal/{audit,cache,identity,outbound,policy,vault}}/**", "!$test"]
-          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *shelf, *terminal, *textfile, *traceparent]
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *shelf, *terminal, *textfile, *traceparent, *nonblock, *shorten,
+            github.com/fermata/fermata/internal/outbound/direct]
         catalog:
           <<: *layer
           files: ["${config-path}/internal/catalog/**", "!$test"]
@@ -112,7 +114,7 @@ linters:
         sandbox:
           <<: *layer
           files: ["${config-path}/sandbox/**", "!$test"]
-          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *shelf, *terminal, *textfile,
+          allow: [*protocol, *codec, *gotool, *jsonrpc, *schema, *shelf, *terminal, *textfile, *nonblock,
             &sandbox github.com/fermata/fermata/sandbox]
         journal:
           <<: *layer

@@ -17,6 +17,8 @@ import (
 	"net/url"
 	"strconv"
 	"time"
+
+	"github.com/fermata/fermata/internal/outbound/direct"
 )
 
 const (
@@ -40,7 +42,7 @@ type Options struct {
 // A Client sends requests and keeps their connections. It is safe for concurrent use.
 type Client struct {
 	options       Options
-	reads, writes *http.Transport
+	reads, writes transport
 	anonymous     *Client // if this one has a certificate, the same without it
 }
 
@@ -54,11 +56,21 @@ func New(options Options) *Client {
 	return &Client{options: options, reads: newTransport(options, true), writes: newTransport(options, false)}
 }
 
-func newTransport(options Options, http2 bool) *http.Transport {
+type transport struct {
+	*http.Transport
+	closeDirect func()
+}
+
+func (t transport) closeIdle() {
+	t.CloseIdleConnections()
+	t.closeDirect()
+}
+
+func newTransport(options Options, http2 bool) transport {
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(http2)
-	return options.Guard.protect(&http.Transport{
+	t := options.Guard.protect(&http.Transport{
 		Protocols:              protocols,
 		Proxy:                  http.ProxyFromEnvironment,
 		DialContext:            options.Dial,
@@ -70,6 +82,7 @@ func newTransport(options Options, http2 bool) *http.Transport {
 		MaxResponseHeaderBytes: 1 << 20,
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
 	})
+	return transport{t, direct.Install(t)}
 }
 
 // WithCertificate returns a client that presents a certificate on the requests that have
@@ -85,8 +98,8 @@ func (c *Client) WithCertificate(certificate tls.Certificate) *Client {
 
 // Close closes the connections that are not in use.
 func (c *Client) Close() {
-	c.reads.CloseIdleConnections()
-	c.writes.CloseIdleConnections()
+	c.reads.closeIdle()
+	c.writes.closeIdle()
 }
 
 // A Request is what to send. The client does not change it.

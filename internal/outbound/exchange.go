@@ -95,6 +95,7 @@ func (x *exchange) follow(ctx context.Context, hop Request) {
 // send makes one round trip.
 func (x *exchange) send(ctx context.Context, hop *Request) {
 	x.status, x.header, x.body = 0, nil, nil
+	x.sent.Store(false)
 	// On a write, net/http asks for a second connection only if no byte left on the first.
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GetConn:      func(string) { x.sent.Store(false) },

@@ -1,0 +1,75 @@
+package nonblock
+
+import (
+	"io"
+	"syscall"
+	"unsafe"
+)
+
+// Supported reports whether [Quiet] can tell.
+const Supported = true
+
+// Wrap returns a stream that one goroutine may read while another writes. It obeys p's deadlines and Close.
+func Wrap(p Pollable) io.ReadWriter {
+	raw, err := p.SyscallConn()
+	if err != nil {
+		return p // which will give the error when it is used
+	}
+	return stream{raw}
+}
+
+// Quiet reports whether p is open and has nothing to read. If not, p may have lost a byte.
+func Quiet(p Pollable) (quiet bool) {
+	if raw, err := p.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			_, errno := call(syscall.SYS_READ, fd, make([]byte, 1))
+			quiet = errno == syscall.EAGAIN
+		})
+	}
+	return quiet
+}
+
+type stream struct{ raw syscall.RawConn }
+
+func (s stream) Read(data []byte) (int, error) {
+	n, err := await(s.raw.Read, syscall.SYS_READ, data)
+	if n == 0 && err == nil && len(data) > 0 {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func (s stream) Write(data []byte) (written int, err error) {
+	for written < len(data) && err == nil {
+		var n int
+		n, err = await(s.raw.Write, syscall.SYS_WRITE, data[written:])
+		written += n
+	}
+	return written, err
+}
+
+// await makes a call that does not have to wait, and leaves the waiting to Go's poller.
+func await(poll func(func(fd uintptr) bool) error, trap uintptr, data []byte) (int, error) {
+	var n int
+	var errno syscall.Errno
+	err := poll(func(fd uintptr) bool {
+		n, errno = call(trap, fd, data)
+		return errno != syscall.EAGAIN
+	})
+	switch {
+	case err != nil:
+		return 0, err
+	case errno != 0:
+		return 0, errno
+	}
+	return n, nil
+}
+
+func call(trap, fd uintptr, data []byte) (int, syscall.Errno) {
+	for {
+		n, _, errno := syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)))
+		if errno != syscall.EINTR {
+			return int(n), errno
+		}
+	}
+}
