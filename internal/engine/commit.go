@@ -13,6 +13,7 @@ import (
 
 const (
 	retryInterval = 250 * time.Millisecond
+	maxEarlyWake  = time.Second
 	// How many bytes of results an execution keeps for replay before it leaves them to the disk.
 	maxHeldRunning = 48 << 20
 	maxHeldPaused  = 64 << 10
@@ -21,6 +22,7 @@ const (
 // commits is the part of an execution that keeps the store ahead of the world.
 type commits struct {
 	record       journal.Record // as stored; Length is 0 until it is
+	committed    bool           // by this owner, so that record also has what a store does not read back
 	unsaved      []journal.Entry
 	unsavedBytes int
 	read         []string // letters that unsaved accounts for
@@ -159,7 +161,7 @@ func (x *execution) commit(commit journal.Commit) error {
 	if err != nil {
 		return err
 	}
-	x.record, x.unconfirmed = commit.Record, nil
+	x.record, x.committed, x.unconfirmed = commit.Record, true, nil
 	x.record.Length += len(commit.Entries)
 	x.unsaved, x.read = slices.Clone(x.unsaved[len(commit.Entries):]), slices.Clone(x.read[len(commit.Read):])
 	if len(x.unsaved) == 0 {
@@ -187,7 +189,19 @@ func (x *execution) nextCommit(release bool) journal.Commit {
 			record.WakeAt = x.nextDue()
 		}
 	}
-	return journal.Commit{Record: record, Entries: x.unsaved, Read: x.read, SameStatus: status == x.record.Status, Release: release}
+	routine := !release && x.listsAs(record)
+	if routine {
+		record.WakeAt = x.record.WakeAt
+	}
+	return journal.Commit{Record: record, Entries: x.unsaved, Read: x.read, Routine: routine, Release: release}
+}
+
+// listsAs reports whether every listing and sweep finds the stored record as it would find next.
+// Waking a little early does no harm, and spares each turn of a conversation a write to the index.
+func (x *execution) listsAs(next journal.Record) bool {
+	stored, early := &x.record, next.WakeAt-x.record.WakeAt
+	return x.committed && !next.Status.Ended() && next.Status == stored.Status && next.PauseReason == stored.PauseReason &&
+		next.NeedsPerson == stored.NeedsPerson && next.OutcomeUnknown == stored.OutcomeUnknown && early >= 0 && early < maxEarlyWake.Milliseconds()
 }
 
 func (x *execution) writeProgress(r *run) {

@@ -9,13 +9,9 @@ import (
 
 // Encode writes entries as JSON, one to a line.
 func Encode(entries []Entry) ([]byte, error) {
-	var lines []byte
-	for i := range entries {
-		line, err := codec.Marshal(&entries[i])
-		if err != nil {
-			return nil, fmt.Errorf("encode a journal entry: %w", err)
-		}
-		lines = append(append(lines, line...), '\n')
+	lines, err := codec.MarshalLines(entries)
+	if err != nil {
+		return nil, fmt.Errorf("encode a journal entry: %w", err)
 	}
 	return lines, nil
 }

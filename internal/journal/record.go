@@ -72,8 +72,8 @@ type Commit struct {
 	Entries []Entry
 	// Read are the letters that the entries account for.
 	Read []string
-	// SameStatus promises that the stored status is Record.Status already.
-	SameStatus bool
+	// Routine promises that the stored record differs only in Detail and UpdatedAt, and keeps its owner.
+	Routine bool
 	// Release gives up ownership.
 	Release bool
 	// Unhurried lets the commit wait a moment for others to share its fsync.

@@ -1,29 +1,24 @@
 package schema
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
-	"sync"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/fermata/fermata/internal/codec"
 )
 
 // Exact arithmetic on a number takes time and memory that grow with its digits.
 const maxDigits = 1000
 
-var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
-
 // decode reads JSON as the validator wants it, with every digit kept. A repeated key is
 // an error, since the check and the tool might each believe a different one.
 func decode(data []byte) (any, error) {
-	decoder := decoders.Get().(*jsontext.Decoder)
-	defer decoders.Put(decoder)
-	decoder.Reset(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true))
+	decoder := codec.ReadTokens(data, codec.RefuseRepeats)
+	defer decoder.Close()
 	value, err := decodeValue(decoder)
 	if err != nil {
 		return nil, err
@@ -34,7 +29,7 @@ func decode(data []byte) (any, error) {
 	return value, nil
 }
 
-func decodeValue(decoder *jsontext.Decoder) (any, error) {
+func decodeValue(decoder *codec.Tokens) (any, error) {
 	token, err := decoder.ReadToken()
 	if err != nil {
 		return nil, err
@@ -55,7 +50,7 @@ func decodeValue(decoder *jsontext.Decoder) (any, error) {
 	}
 }
 
-func decodeObject(decoder *jsontext.Decoder) (any, error) {
+func decodeObject(decoder *codec.Tokens) (any, error) {
 	object := map[string]any{}
 	for {
 		token, err := decoder.ReadToken()
@@ -69,7 +64,7 @@ func decodeObject(decoder *jsontext.Decoder) (any, error) {
 	}
 }
 
-func decodeArray(decoder *jsontext.Decoder) (any, error) {
+func decodeArray(decoder *codec.Tokens) (any, error) {
 	array := []any{}
 	for decoder.PeekKind() != ']' {
 		item, err := decodeValue(decoder)

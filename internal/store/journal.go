@@ -43,32 +43,28 @@ func (s *Store) Commit(ctx context.Context, c journal.Commit) error {
 func executionRow(id string) string { return "execution " + id }
 
 func writeRecord(w *write, c *journal.Commit, length int, self, owner string) {
+	const update = `UPDATE executions SET length = $3, detail = $5, updated_at = $6`
+	const ifCurrent = ` WHERE id = $1 AND fence = $2 AND owner` + isAlive
 	r := &c.Record
-	args := []any{
-		r.ID, r.Fence, length, owner, sql.NullInt64{Int64: r.WakeAt, Valid: !r.Status.Ended()},
-		string(r.PauseReason), r.Detail, r.OutcomeUnknown, r.UpdatedAt, r.NeedsPerson,
+	args := []any{r.ID, r.Fence, length, owner, r.Detail, r.UpdatedAt}
+	if c.Routine { // SQLite rewrites the indexes of every column that is set, changed or not
+		w.require(journal.ErrFenced, update+ifCurrent+` AND owner = $4 AND length = $7`, append(args, r.Length)...)
+		return
 	}
+	args = append(args, string(r.Status), string(r.PauseReason), r.OutcomeUnknown, r.NeedsPerson, sql.NullInt64{Int64: r.WakeAt, Valid: !r.Status.Ended()})
 	if r.Length > 0 {
-		const (
-			update = `UPDATE executions SET length = $3, owner = $4, wake_at = $5,
-				pause_reason = $6, detail = $7, outcome_unknown = $8, updated_at = $9, needs_person = $10`
-			ifOwned = ` WHERE id = $1 AND fence = $2 AND length = $11 AND owner = $12 AND owner` + isAlive
-		)
-		if c.SameStatus { // SQLite rewrites the indexes of every column that is set, changed or not
-			w.require(journal.ErrFenced, update+ifOwned, append(args, r.Length, self)...)
-		} else {
-			w.require(journal.ErrFenced, update+`, status = $13`+ifOwned, append(args, r.Length, self, string(r.Status))...)
-		}
+		w.require(journal.ErrFenced, update+`, owner = $4, status = $7, pause_reason = $8, outcome_unknown = $9, needs_person = $10, wake_at = $11`+
+			ifCurrent+` AND owner = $12 AND length = $13`, append(args, self, r.Length)...)
 		return
 	}
 	if r.Key != "" || r.Continues != "" { // these are what a rival waits for
 		w.row = "key " + r.Continues + " " + r.Key
 	}
 	w.require(journal.ErrTaken, `
-		INSERT INTO executions (id, fence, length, owner, wake_at, pause_reason, detail, outcome_unknown, updated_at, needs_person,
-			status, created_at, user_name, idempotency_key, continues, home)
+		INSERT INTO executions (id, fence, length, owner, detail, updated_at, status, pause_reason, outcome_unknown, needs_person, wake_at,
+			created_at, user_name, idempotency_key, continues, home)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, NULLIF($14, ''), NULLIF($15, ''), $16)
-		ON CONFLICT DO NOTHING`, append(args, string(r.Status), r.CreatedAt, r.User, r.Key, r.Continues, string(codec.MustMarshal(r.Home)))...)
+		ON CONFLICT DO NOTHING`, append(args, r.CreatedAt, r.User, r.Key, r.Continues, string(codec.MustMarshal(r.Home)))...)
 }
 
 // Load returns an execution's record and entries, as of one moment.

@@ -27,7 +27,7 @@ func (s *Store) Post(ctx context.Context, id string, letters []journal.Letter) e
 
 // Letters returns what was posted and no commit has accounted for, a cancellation first.
 func (s *Store) Letters(ctx context.Context, id string) (letters []journal.Letter, err error) {
-	err = s.db.each(ctx, `SELECT body FROM letters WHERE execution_id = $1 ORDER BY id`, []any{id}, func(r row) error {
+	err = s.db.glance(ctx, `SELECT body FROM letters WHERE execution_id = $1 ORDER BY id`, []any{id}, func(r row) error {
 		var body []byte
 		if err := r.Scan(&body); err != nil {
 			return err

@@ -156,6 +156,10 @@ func (db *postgres) each(_ context.Context, query string, args []any, scan func(
 	})
 }
 
+func (db *postgres) glance(ctx context.Context, query string, args []any, scan func(row) error) error {
+	return db.each(ctx, query, args, scan)
+}
+
 // transact sends the whole group at once, which PostgreSQL runs as one transaction.
 func (db *postgres) transact(group []*write) error {
 	if err := db.leased(); err != nil {

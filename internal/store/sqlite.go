@@ -35,6 +35,7 @@ type sqlite struct {
 	pool    *sql.DB
 	reading sync.Map // text to *sql.Stmt
 
+	mu      sync.Mutex // guards the writer's connection
 	writer  *sql.Conn
 	writing map[string]*sql.Stmt
 }
@@ -144,6 +145,8 @@ func (db *sqlite) confirmsLife(node string) bool { return db.self.yieldsTo(node)
 func (db *sqlite) send(notice)                   {}
 
 func (db *sqlite) close() error {
+	db.mu.Lock()
+	defer db.mu.Unlock()
 	var errs []error
 	for _, prepared := range db.writing {
 		_ = prepared.Close()
@@ -170,8 +173,25 @@ func (db *sqlite) each(ctx context.Context, query string, args []any, scan func(
 		}
 		prepared, _ = db.reading.LoadOrStore(query, fresh)
 	}
-	// The queries are short, and one that can be cancelled costs two goroutines.
-	rows, err := prepared.(*sql.Stmt).QueryContext(context.WithoutCancel(ctx), args...)
+	return scanAll(prepared.(*sql.Stmt), args, scan)
+}
+
+// glance borrows the writer's connection if that is idle. Any other must drop its cache after each commit.
+func (db *sqlite) glance(ctx context.Context, query string, args []any, scan func(row) error) error {
+	if !db.mu.TryLock() {
+		return db.each(ctx, query, args, scan)
+	}
+	defer db.mu.Unlock()
+	prepared, err := db.onWriter(query)
+	if err != nil {
+		return err
+	}
+	return scanAll(prepared, args, scan)
+}
+
+// scanAll takes no context: the queries are short, and one that can be cancelled costs two goroutines.
+func scanAll(query *sql.Stmt, args []any, scan func(row) error) error {
+	rows, err := query.Query(args...)
 	if err != nil {
 		return err
 	}
@@ -185,6 +205,8 @@ func (db *sqlite) each(ctx context.Context, query string, args []any, scan func(
 }
 
 func (db *sqlite) transact(group []*write) (err error) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
 	if _, err := db.exec("BEGIN IMMEDIATE"); err != nil {
 		return unreachable{err}
 	}
@@ -213,17 +235,24 @@ func (db *sqlite) transact(group []*write) (err error) {
 
 // exec returns how many rows the statement changed.
 func (db *sqlite) exec(query string, args ...any) (int64, error) {
-	ctx := context.Background()
-	if db.writing[query] == nil {
-		prepared, err := db.writer.PrepareContext(ctx, toSQLite.Replace(query))
-		if err != nil {
-			return 0, err
-		}
-		db.writing[query] = prepared
+	prepared, err := db.onWriter(query)
+	if err != nil {
+		return 0, err
 	}
-	result, err := db.writing[query].ExecContext(ctx, args...)
+	result, err := prepared.Exec(args...)
 	if err != nil {
 		return 0, err
 	}
 	return result.RowsAffected()
+}
+
+func (db *sqlite) onWriter(query string) (*sql.Stmt, error) {
+	if db.writing[query] == nil {
+		prepared, err := db.writer.PrepareContext(context.Background(), toSQLite.Replace(query))
+		if err != nil {
+			return nil, err
+		}
+		db.writing[query] = prepared
+	}
+	return db.writing[query], nil
 }

@@ -21,6 +21,8 @@ var migrations embed.FS
 type database interface {
 	// each runs a query and calls scan on every row.
 	each(ctx context.Context, query string, args []any, scan func(row) error) error
+	// glance is each for a short query in the path of a commit. Its scan must not use the store.
+	glance(ctx context.Context, query string, args []any, scan func(row) error) error
 	// transact makes the writes in one transaction, and sets the err of those that are refused.
 	transact(group []*write) error
 	// node is this process's present name, and leased is nil while that surely counts as alive.

@@ -93,7 +93,7 @@ func testValuesComeBackAsTheyWere(t *testing.T, p place) {
 
 func testACommitMayLeaveTheStatusAlone(t *testing.T, p place) {
 	s, next := p.open(), commit("x", 1, "2")
-	next.SameStatus, next.Record.Detail = true, "later"
+	next.Routine, next.Record.Detail = true, "later"
 	want(t, s.Commit(t.Context(), commit("x", 0, "1")), nil)
 	want(t, p.open().Commit(t.Context(), next), journal.ErrFenced)
 	want(t, s.Commit(t.Context(), next), nil)

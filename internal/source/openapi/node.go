@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/fermata/fermata/internal/codec"
 )
 
 // The kinds of node.
@@ -158,12 +160,9 @@ func appendString(out []byte, text string) []byte {
 	return out
 }
 
-func newDecoder(data []byte) *jsontext.Decoder {
-	return jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-}
-
 func parseJSON(data []byte, file *url.URL) (*node, error) {
-	decoder := newDecoder(data)
+	decoder := codec.ReadTokens(data, codec.AllowRepeats)
+	defer decoder.Close()
 	root, err := readNode(decoder, file)
 	if err == nil {
 		if _, err = decoder.ReadToken(); errors.Is(err, io.EOF) {
@@ -178,7 +177,7 @@ func parseJSON(data []byte, file *url.URL) (*node, error) {
 	return nil, fmt.Errorf("line %d: %w", bytes.Count(data[:offset], []byte("\n"))+1, err)
 }
 
-func readNode(decoder *jsontext.Decoder, file *url.URL) (*node, error) {
+func readNode(decoder *codec.Tokens, file *url.URL) (*node, error) {
 	token, err := decoder.ReadToken()
 	if err != nil {
 		return nil, err

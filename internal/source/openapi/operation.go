@@ -233,7 +233,8 @@ func (op *operation) address(d *draft) (*url.URL, error) {
 
 // split returns an object's members in order, with their values as they were written.
 func split(object json.RawMessage) ([]argument, error) {
-	decoder := newDecoder(object)
+	decoder := codec.ReadTokens(object, codec.AllowRepeats)
+	defer decoder.Close()
 	if _, err := decoder.ReadToken(); err != nil {
 		return nil, err
 	}
