@@ -34,6 +34,7 @@ func (x *execution) routeAll() {
 		x.unrouted = x.unrouted[1:]
 		if c.result == nil && c.task == nil {
 			x.route(c)
+			x.dequeue() // the first of many calls need not wait for the last to be checked
 		}
 	}
 }
