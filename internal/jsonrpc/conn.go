@@ -16,6 +16,7 @@ const (
 	writeTimeout   = 30 * time.Second // for one message, plus its time at slowestLink
 	slowestLink    = 128 << 10        // bytes a second
 	closeTimeout   = 2 * time.Second
+	gatherTime     = 2 * time.Millisecond // that a notification may wait for others
 )
 
 // The ways that a call fails for want of a connection.
@@ -53,10 +54,12 @@ type Conn struct {
 	ctx        context.Context // of the peer's requests; it ends with the connection
 	drop       context.CancelCauseFunc
 	wake       chan struct{} // tells the writer to look again
+	gathered   *time.Timer   // so does this, for notifications that were left to wait
 
 	mu       sync.Mutex
 	queue    [][]byte
 	queued   int  // bytes not yet written
+	due      bool // the queue has a message that must not wait
 	requests int  // at work, weighted by size
 	unsent   int  // exchanges whose replies are still to be queued
 	ending   bool // no more requests are taken or made
@@ -78,6 +81,7 @@ func NewConn(transport Transport, dispatcher Dispatcher, capacity Capacity) *Con
 		capacity:   capacity,
 		calls:      newMatcher(),
 		wake:       make(chan struct{}, 1),
+		gathered:   time.NewTimer(gatherTime),
 	}
 	c.dispatcher.Handler = c.bounded(dispatcher.Handler)
 	c.ctx, c.drop = context.WithCancelCause(context.Background())
@@ -122,6 +126,12 @@ func (c *Conn) Call(ctx context.Context, method string, params []byte, result an
 // Notify queues a notification behind all that was sent before. It never blocks.
 func (c *Conn) Notify(method string, params []byte) { c.send(EncodeRequest(0, method, params)) }
 
+// NotifySoon is Notify for one of many. It waits a moment for others to share its write, unless
+// a message of another kind follows.
+func (c *Conn) NotifySoon(method string, params []byte) {
+	c.enqueue(EncodeRequest(0, method, params), false)
+}
+
 // Open reports whether a call made now could still be answered.
 func (c *Conn) Open() bool {
 	c.mu.Lock()
@@ -140,7 +150,7 @@ func (c *Conn) update(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change()
-	if len(c.queue) > 0 || c.ending {
+	if c.due || c.ending {
 		select {
 		case c.wake <- struct{}{}:
 		default:
@@ -235,12 +245,17 @@ func (c *Conn) hasRoom(weight, room int) error {
 }
 
 // send queues a message and reports whether it could. A peer that is too far behind is dropped.
-func (c *Conn) send(message []byte) (queued bool) {
+func (c *Conn) send(message []byte) bool { return c.enqueue(message, true) }
+
+func (c *Conn) enqueue(message []byte, urgent bool) (queued bool) {
 	c.update(func() {
 		if c.queued > maxQueuedBytes {
 			c.drop(errStalled)
 		}
 		if queued = c.ctx.Err() == nil; queued {
+			if c.due = c.due || urgent; !c.due && len(c.queue) == 0 {
+				c.gathered.Reset(gatherTime)
+			}
 			c.queue = append(c.queue, message)
 			c.queued += len(message)
 		}
@@ -252,6 +267,7 @@ func (c *Conn) write() {
 	for {
 		select {
 		case <-c.wake:
+		case <-c.gathered.C:
 		case <-c.ctx.Done():
 			return
 		}
@@ -275,7 +291,7 @@ func (c *Conn) write() {
 func (c *Conn) dequeue() (messages [][]byte, last bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	messages, c.queue = c.queue, nil
+	messages, c.queue, c.due = c.queue, nil, false
 	return messages, c.ending && c.unsent == 0
 }
 

@@ -15,7 +15,7 @@ func Wrap(p Pollable) io.ReadWriter {
 	if err != nil {
 		return p // which will give the error when it is used
 	}
-	return stream{raw}
+	return stream{newWay(raw.Read, syscall.SYS_READ), newWay(raw.Write, syscall.SYS_WRITE)}
 }
 
 // Quiet reports whether p is open and has nothing to read. If not, p may have lost a byte.
@@ -29,10 +29,10 @@ func Quiet(p Pollable) (quiet bool) {
 	return quiet
 }
 
-type stream struct{ raw syscall.RawConn }
+type stream struct{ in, out way }
 
 func (s stream) Read(data []byte) (int, error) {
-	n, err := await(s.raw.Read, syscall.SYS_READ, data)
+	n, err := s.in(data)
 	if n == 0 && err == nil && len(data) > 0 {
 		return 0, io.EOF
 	}
@@ -42,27 +42,36 @@ func (s stream) Read(data []byte) (int, error) {
 func (s stream) Write(data []byte) (written int, err error) {
 	for written < len(data) && err == nil {
 		var n int
-		n, err = await(s.raw.Write, syscall.SYS_WRITE, data[written:])
+		n, err = s.out(data[written:])
 		written += n
 	}
 	return written, err
 }
 
-// await makes a call that does not have to wait, and leaves the waiting to Go's poller.
-func await(poll func(func(fd uintptr) bool) error, trap uintptr, data []byte) (int, error) {
-	var n int
-	var errno syscall.Errno
-	err := poll(func(fd uintptr) bool {
-		n, errno = call(trap, fd, data)
+// A way makes one kind of call, and leaves any waiting to Go's poller.
+type way func(data []byte) (int, error)
+
+func newWay(poll func(attempt func(fd uintptr) bool) error, trap uintptr) way {
+	var (
+		pending []byte
+		n       int
+		errno   syscall.Errno
+	)
+	attempt := func(fd uintptr) bool {
+		n, errno = call(trap, fd, pending)
 		return errno != syscall.EAGAIN
-	})
-	switch {
-	case err != nil:
-		return 0, err
-	case errno != 0:
-		return 0, errno
 	}
-	return n, nil
+	return func(data []byte) (int, error) {
+		pending = data
+		err := poll(attempt)
+		switch pending = nil; {
+		case err != nil:
+			return 0, err
+		case errno != 0:
+			return 0, errno
+		}
+		return n, nil
+	}
 }
 
 func call(trap, fd uintptr, data []byte) (int, syscall.Errno) {

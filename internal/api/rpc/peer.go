@@ -71,7 +71,12 @@ func (p *peer) Event(event protocol.Event) {
 		return
 	}
 	// An event is only news, so one that cannot be encoded is not worth the connection.
-	if params, err := codec.Marshal(event); err == nil {
+	params, err := codec.Marshal(event)
+	switch {
+	case err != nil:
+	case event.Call != nil, event.Log != nil, event.Progress != nil: // these come in crowds
+		p.conn.NotifySoon(protocol.MethodEvent, params)
+	default:
 		p.conn.Notify(protocol.MethodEvent, params)
 	}
 }
