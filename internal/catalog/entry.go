@@ -43,6 +43,18 @@ func (e *Entry) CheckArguments(args json.RawMessage) error {
 	if err == nil && e.Check != nil {
 		err = e.Check(args)
 	}
+	return e.refusal(err)
+}
+
+// CheckAhead refuses, of the arguments that pass CheckArguments, those that the handler would.
+func (e *Entry) CheckAhead(args json.RawMessage) error {
+	if e.Rehearse == nil {
+		return nil
+	}
+	return e.refusal(e.Rehearse(args))
+}
+
+func (e *Entry) refusal(err error) error {
 	if err == nil {
 		return nil
 	}

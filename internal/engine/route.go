@@ -98,6 +98,12 @@ func (x *execution) routeTool(c *call) {
 		return
 	}
 	decision, gate := x.decide(c, tool)
+	if gate != nil || decision.Write {
+		if err := tool.CheckAhead(c.Args); err != nil {
+			x.giveUp(c, protocol.AsError(err, protocol.CodeInvalidArguments))
+			return
+		}
+	}
 	if q := c.question; q != nil && q.gate == (gate != nil) && decision.Action != string(policy.Block) {
 		return // it is asking the right question already
 	}

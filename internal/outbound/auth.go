@@ -108,6 +108,10 @@ func (s secrets) spellings() []string {
 		if secret == "" {
 			continue
 		}
+		if url.QueryEscape(secret) == secret { // as most keys are, which nothing escapes
+			all = append(all, secret)
+			continue
+		}
 		quoted := quote([]byte(secret))
 		inJSON := string(quoted[1 : len(quoted)-1])
 		all = append(all, secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret),

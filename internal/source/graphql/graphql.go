@@ -91,7 +91,7 @@ func (l *loader) tool(kind ast.Operation, field *ast.FieldDefinition) protocol.T
 	}
 	input.Properties.add(protocol.FullResponse, &jsonSchema{Type: "boolean", Description: "Returns {data, errors}."})
 	definition.InputSchema = encode(input)
-	return protocol.Tool{ToolDefinition: definition, Check: op.check, Handler: op.call}
+	return protocol.Tool{ToolDefinition: definition, Rehearse: op.rehearse, Handler: op.call}
 }
 
 func description(kind ast.Operation, field *ast.FieldDefinition) string {

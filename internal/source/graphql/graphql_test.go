@@ -79,12 +79,19 @@ func (f *fixture) tool(t *testing.T, name string) *catalog.Entry {
 	return entry
 }
 
+func check(entry *catalog.Entry, args string) error {
+	if err := entry.CheckArguments([]byte(args)); err != nil {
+		return err
+	}
+	return entry.CheckAhead([]byte(args))
+}
+
 // expect calls a tool, and wants a request or a refusal that starts so.
 func (f *fixture) expect(t *testing.T, name, args, want string) {
 	t.Helper()
 	entry := f.tool(t, name)
 	var got string
-	if err := entry.CheckArguments([]byte(args)); err != nil {
+	if err := check(entry, args); err != nil {
 		got = strings.TrimPrefix(err.Error(), entry.FullName()+": ")
 	} else if _, err := entry.Handler(t.Context(), &protocol.Invocation{Arguments: []byte(args)}); len(f.requests) == 0 {
 		t.Fatalf("%s %s was not sent: %v", name, args, err)

@@ -37,8 +37,8 @@ type values map[string]json.RawMessage
 
 func (v values) has(name string) bool { return v[name] != nil && string(v[name]) != "null" }
 
-// check builds the request and drops it, so that whatever passes can be sent.
-func (op *operation) check(args json.RawMessage) error {
+// rehearse builds the request and drops it, so that whatever passes can be sent.
+func (op *operation) rehearse(args json.RawMessage) error {
 	_, _, err := op.parse(args)
 	return err
 }

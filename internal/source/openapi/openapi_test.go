@@ -79,6 +79,13 @@ func transcribe(r *http.Request) string {
 	return strings.TrimSpace(strings.NewReplacer("\r\n", "|", "\x00\xc8\xff", "<00c8ff>").Replace(line))
 }
 
+func check(entry *catalog.Entry, args string) error {
+	if err := entry.CheckArguments([]byte(args)); err != nil {
+		return err
+	}
+	return entry.CheckAhead([]byte(args))
+}
+
 // expect calls a tool, and wants either exactly that request or a refusal that starts so.
 func (f *fixture) expect(t *testing.T, name, args, want string) {
 	t.Helper()
@@ -86,7 +93,7 @@ func (f *fixture) expect(t *testing.T, name, args, want string) {
 	if !ok {
 		t.Fatalf("no tool %s among %q\n%s", name, f.view.List("shop"), &f.warnings)
 	}
-	if err := entry.CheckArguments([]byte(args)); err != nil {
+	if err := check(entry, args); err != nil {
 		if !strings.HasPrefix(err.Error(), entry.FullName()+": "+want) {
 			t.Errorf("%s %s\n got %v\nwant %s", name, args, err, want)
 		}

@@ -74,8 +74,8 @@ func (op *operation) pathVariables() []string {
 	return names
 }
 
-// check builds the request and drops it, so that whatever passes can be sent.
-func (op *operation) check(args json.RawMessage) error {
+// rehearse builds the request and drops it, so that whatever passes can be sent.
+func (op *operation) rehearse(args json.RawMessage) error {
 	_, _, err := op.parse(args)
 	return err
 }

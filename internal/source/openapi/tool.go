@@ -44,7 +44,7 @@ func (l *loader) tool(e endpoint) (protocol.Tool, error) {
 		},
 		Destination:   l.options.display(base),
 		Idempotent:    op.idempotent,
-		Check:         op.check,
+		Rehearse:      op.rehearse,
 		Handler:       op.call,
 		ChecksResults: true,
 	}, nil
