@@ -18,8 +18,14 @@ const heapFloor = 16 << 20
 
 func main() {
 	floor := make([]byte, heapFloor)
-	time.AfterFunc(time.Second, debug.FreeOSMemory) // the floor would keep start-up's garbage too
+	time.AfterFunc(time.Second, shedStartUp)
 	status := cli.Main()
 	runtime.KeepAlive(floor)
 	os.Exit(status)
+}
+
+// shedStartUp gives back the memory that only starting needed. The floor would keep its garbage.
+func shedStartUp() {
+	debug.FreeOSMemory()
+	unmapCode()
 }
