@@ -17,9 +17,10 @@ var programs sync.Map
 
 // A realm is what this package keeps for one runtime.
 type realm struct {
-	vm      *goja.Runtime
-	hooks   Hooks
-	modules map[string]*goja.Object
+	vm       *goja.Runtime
+	hooks    Hooks
+	modules  map[string]*goja.Object
+	sortKeys []goja.Value // the latest arguments of [NoteSortKeys]
 }
 
 // realmKey names the property of the global object that holds its realm, of which a script sees no field.

@@ -15,18 +15,17 @@ import (
 func sortThen(finish func(vm *goja.Runtime, array *goja.Object, sorted []goja.Value) goja.Value) mender {
 	return func(vm *goja.Runtime, standard native.Func) native.Func {
 		return func(call goja.FunctionCall) goja.Value {
-			compare := native.Body(call.Argument(0))
 			array, isObject := call.This.(*goja.Object)
-			if compare == nil || !isObject || array.ClassName() != "Array" {
+			if native.Body(call.Argument(0)) == nil || !isObject || array.ClassName() != "Array" {
 				return standard(call)
 			}
-			return finish(vm, array, sorted(array, compare))
+			return finish(vm, array, sorted(vm, array, call.Argument(0)))
 		}
 	}
 }
 
 // sorted returns the items of array in order, then those that are undefined, then a nil for each hole.
-func sorted(array *goja.Object, compare native.Func) []goja.Value {
+func sorted(vm *goja.Runtime, array *goja.Object, comparator goja.Value) []goja.Value {
 	length := array.Get("length").ToInteger()
 	var items, undefined []goja.Value
 	for i := range length {
@@ -36,13 +35,25 @@ func sorted(array *goja.Object, compare native.Func) []goja.Value {
 			items = append(items, item)
 		}
 	}
-	pair := make([]goja.Value, 2)
-	mergeSort(items, func(later, earlier goja.Value) bool {
-		pair[0], pair[1] = later, earlier
+	compare, pair := native.Body(comparator), make([]goja.Value, 2)
+	before := func(later, earlier int) bool {
+		pair[0], pair[1] = items[later], items[earlier]
 		return compare(goja.FunctionCall{This: goja.Undefined(), Arguments: pair}).ToFloat() < 0
-	})
-	items = append(items, undefined...)
-	return append(items, make([]goja.Value, int(length)-len(items))...)
+	}
+	if len(items) >= shortSort {
+		before = orderByKeys(vm, comparator, items, before)
+	}
+	places := make([]int, len(items))
+	for i := range places {
+		places[i] = i
+	}
+	mergeSort(places, before)
+	all := make([]goja.Value, length)
+	for i, place := range places {
+		all[i] = items[place]
+	}
+	copy(all[len(items):], undefined)
+	return all
 }
 
 func overwrite(_ *goja.Runtime, array *goja.Object, items []goja.Value) goja.Value {
@@ -66,13 +77,16 @@ func newArray(vm *goja.Runtime, _ *goja.Object, items []goja.Value) goja.Value {
 	return vm.NewArray(all...)
 }
 
-// An order says whether an item belongs before one that now precedes it.
-type order func(later, earlier goja.Value) bool
+// An order says whether an item belongs before one that now precedes it. Both are named by their first places.
+type order func(later, earlier int) bool
 
-// mergeSort is stable. Below 64 items it makes the very comparisons that V8 makes, so that even an
+// Below shortSort items, a sort makes the very comparisons that V8 makes, so that even an
 // inconsistent order gives Node's result.
-func mergeSort(items []goja.Value, before order) {
-	if len(items) < 64 {
+const shortSort = 64
+
+// mergeSort is stable.
+func mergeSort(items []int, before order) {
+	if len(items) < shortSort {
 		insertRest(items, leadingRun(items, before), before)
 		return
 	}
@@ -85,7 +99,7 @@ func mergeSort(items []goja.Value, before order) {
 }
 
 // leadingRun counts the items at the start that rise or strictly fall, and leaves them rising.
-func leadingRun(items []goja.Value, before order) int {
+func leadingRun(items []int, before order) int {
 	if len(items) < 2 {
 		return len(items)
 	}
@@ -100,7 +114,7 @@ func leadingRun(items []goja.Value, before order) int {
 }
 
 // insertRest places each item from start on among the sorted ones before it.
-func insertRest(items []goja.Value, start int, before order) {
+func insertRest(items []int, start int, before order) {
 	for i := start; i < len(items); i++ {
 		item := items[i]
 		at := sort.Search(i, func(j int) bool { return before(item, items[j]) })
@@ -109,7 +123,7 @@ func insertRest(items []goja.Value, start int, before order) {
 	}
 }
 
-func merge(items []goja.Value, middle int, before order) {
+func merge(items []int, middle int, before order) {
 	left, right := slices.Clone(items[:middle]), items[middle:]
 	for at := 0; len(left) > 0; at++ {
 		if len(right) > 0 && before(right[0], left[0]) {

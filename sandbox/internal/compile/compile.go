@@ -42,6 +42,7 @@ type plan struct {
 type Program struct {
 	Code             *goja.Program
 	NeedsThrowHook   bool // see [ThrowHook]
+	NeedsKeysHook    bool // see [KeysHook]
 	HasMendedPattern bool // see [builtins.MendPattern]
 
 	source     string

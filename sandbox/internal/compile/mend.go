@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/dop251/goja/ast"
+	"github.com/dop251/goja/file"
+	"github.com/dop251/goja/unistring"
 
 	"github.com/fermata/fermata/sandbox/internal/builtins"
 )
@@ -13,12 +15,12 @@ import (
 // since only an Error knows where it came from. No script can write this name.
 const ThrowHook = "<throw>"
 
-// mend edits the tree of code where goja or esbuild would give a wrong answer, or lose a position.
+// mend edits the tree of code where goja or esbuild would give a wrong answer, lose a position, or sort slowly.
 func (p *Program) mend(tree *ast.Program, code string) {
 	if p.plan.Map != "" {
 		tree.Body = slices.DeleteFunc(tree.Body, isGeneratorDriver)
 	}
-	if strings.Count(code, "throw") == strings.Count(code, "throw new ") && !builtins.MayHoldFaultyPattern(code) {
+	if strings.Count(code, "throw") == strings.Count(code, "throw new ") && !builtins.MayHoldFaultyPattern(code) && !maySort(code) {
 		return // which spares most scripts the walk
 	}
 	contains(tree.Body[len(tree.Body)-1], func(n ast.Node) bool {
@@ -29,13 +31,16 @@ func (p *Program) mend(tree *ast.Program, code string) {
 			}
 		case *ast.ThrowStatement:
 			p.NeedsThrowHook = true
-			n.Argument = &ast.CallExpression{
-				Callee: &ast.Identifier{Name: ThrowHook, Idx: n.Throw}, ArgumentList: []ast.Expression{n.Argument},
-				LeftParenthesis: n.Throw, RightParenthesis: n.Throw,
-			}
+			n.Argument = hookCall(ThrowHook, n.Throw, n.Argument)
+		case *ast.CallExpression:
+			p.NeedsKeysHook = exposeKeys(n) || p.NeedsKeysHook
 		}
 		return false
 	})
+}
+
+func hookCall(name unistring.String, at file.Idx, args ...ast.Expression) ast.Expression {
+	return &ast.CallExpression{Callee: &ast.Identifier{Name: name, Idx: at}, ArgumentList: args, LeftParenthesis: at, RightParenthesis: at}
 }
 
 // isGeneratorDriver finds the helper of esbuild's for which [builtins] has a sound global.

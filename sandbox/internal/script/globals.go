@@ -5,6 +5,7 @@ import (
 
 	"github.com/dop251/goja"
 
+	"github.com/fermata/fermata/sandbox/internal/builtins"
 	"github.com/fermata/fermata/sandbox/internal/compile"
 	"github.com/fermata/fermata/sandbox/internal/values"
 )
@@ -42,6 +43,9 @@ func (r *Runtime) installGlobals() {
 	}
 	if r.program.NeedsThrowHook {
 		r.define(r.callable(compile.ThrowHook, r.throwHook))
+	}
+	if r.program.NeedsKeysHook {
+		r.define(r.callable(compile.KeysHook, builtins.NoteSortKeys(r.vm)))
 	}
 }
 

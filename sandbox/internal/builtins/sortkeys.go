@@ -1,0 +1,112 @@
+package builtins
+
+import (
+	"slices"
+
+	"github.com/dop251/goja"
+
+	"github.com/fermata/fermata/sandbox/internal/builtins/native"
+)
+
+// A Comparison says how a comparator sets two keys against each other. With no flag, it
+// subtracts the second item's from the first's.
+type Comparison int
+
+// The flags of a [Comparison].
+const (
+	ByLocale Comparison = 1 << iota
+	SecondOnLeft
+)
+
+// NoteSortKeys returns a function that takes a comparator and then, for each of its alternatives,
+// a [Comparison] and the functions for its left and right keys. It returns the comparator.
+// A sort with that one then works out each key once, and not at each of its n log n comparisons.
+func NoteSortKeys(vm *goja.Runtime) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		realmOf(vm).sortKeys = slices.Clone(call.Arguments)
+		return call.Argument(0)
+	}
+}
+
+// A criterion is one of a comparator's alternatives.
+type criterion struct {
+	how         Comparison
+	left, right keys
+}
+
+// keys are one operand's values for the items of a sort. Each is worked out when the comparator
+// would first have done so, since a later alternative may fail on items that never tie.
+type keys struct {
+	of    native.Func
+	known []key
+}
+
+type key struct {
+	value  goja.Value // nil until needed
+	number float64
+	odd    bool // only the comparator knows what to make of it, as of a BigInt
+}
+
+func (k *keys) at(items []goja.Value, i int, how Comparison) *key {
+	if k.known == nil {
+		k.known = make([]key, len(items))
+	}
+	found := &k.known[i]
+	if found.value == nil {
+		found.value = k.of(goja.FunctionCall{This: goja.Undefined(), Arguments: items[i : i+1 : i+1]})
+		if how&ByLocale != 0 {
+			found.odd = !goja.IsString(found.value)
+		} else if found.odd = !isNumeric(found.value); !found.odd {
+			found.number = found.value.ToFloat()
+		}
+	}
+	return found
+}
+
+func isNumeric(value goja.Value) bool {
+	switch value := value.(type) {
+	case *goja.Object:
+		return value.ClassName() == "Date"
+	case *goja.Symbol:
+		return false
+	}
+	return !goja.IsBigInt(value)
+}
+
+// orderByKeys returns an order that agrees with comparator's own, or that itself if its keys were not noted.
+func orderByKeys(vm *goja.Runtime, comparator goja.Value, items []goja.Value, own order) order {
+	noted := realmOf(vm).sortKeys
+	if len(noted) == 0 || !noted[0].SameAs(comparator) {
+		return own
+	}
+	var criteria []criterion
+	for c := range slices.Chunk(noted[1:], 3) {
+		criteria = append(criteria, criterion{Comparison(c[0].ToInteger()), keys{of: native.Body(c[1])}, keys{of: native.Body(c[2])}})
+	}
+	localeCompare, other := native.Body(vm.ToValue("").ToObject(vm).Get("localeCompare")), make([]goja.Value, 1)
+	return func(later, earlier int) bool {
+		for i := range criteria {
+			c, onLeft, onRight := &criteria[i], later, earlier
+			if c.how&SecondOnLeft != 0 {
+				onLeft, onRight = earlier, later
+			}
+			left := c.left.at(items, onLeft, c.how)
+			if left.odd || localeCompare == nil {
+				return own(later, earlier)
+			}
+			right := c.right.at(items, onRight, c.how)
+			if right.odd {
+				return own(later, earlier)
+			}
+			difference := left.number - right.number
+			if c.how&ByLocale != 0 {
+				other[0] = right.value
+				difference = localeCompare(goja.FunctionCall{This: left.value, Arguments: other}).ToFloat()
+			}
+			if difference < 0 || difference > 0 { // NaN, like 0, leaves it to the next
+				return difference < 0
+			}
+		}
+		return false
+	}
+}
