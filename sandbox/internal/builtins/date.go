@@ -26,10 +26,11 @@ func mendDate(vm *goja.Runtime, class *goja.Object) {
 // and the \r at the end of a line of CSV, but finds a date in a timestamp,
 // in a code such as "Q3 2024", and in "0000-00-00".
 func parsable(vm *goja.Runtime, value goja.Value) goja.Value {
-	if _, err := time.Parse(time.RFC3339, value.String()); err == nil {
-		return value // as most are, and then none of this applies
+	text := value.String()
+	if _, err := time.Parse(time.RFC3339, text); err == nil {
+		return vm.ToValue(text) // as most are, and then none of this applies
 	}
-	text := strings.Map(upperOrSpace, value.String())
+	text = strings.Map(upperOrSpace, text)
 	at := strings.IndexAny(text, digits)
 	if at >= 0 && (endsInCode(text[:at]) || startsWithTimestamp(text[at:]) || startsWithTwoYears(text[at:])) {
 		text = ""

@@ -42,23 +42,27 @@ type keys struct {
 }
 
 type key struct {
-	value  goja.Value // nil until needed
+	value  goja.Value
 	number float64
-	odd    bool // only the comparator knows what to make of it, as of a BigInt
+	ready  bool
+	usable bool // or else only the comparator knows what to make of it, as of a BigInt, or which error comes first
 }
 
-func (k *keys) at(items []goja.Value, i int, how Comparison) *key {
+func (k *keys) at(vm *goja.Runtime, items []goja.Value, i int, how Comparison) *key {
 	if k.known == nil {
 		k.known = make([]key, len(items))
 	}
 	found := &k.known[i]
-	if found.value == nil {
-		found.value = k.of(goja.FunctionCall{This: goja.Undefined(), Arguments: items[i : i+1 : i+1]})
-		if how&ByLocale != 0 {
-			found.odd = !goja.IsString(found.value)
-		} else if found.odd = !isNumeric(found.value); !found.odd {
-			found.number = found.value.ToFloat()
-		}
+	if !found.ready {
+		found.ready = true
+		_ = vm.Try(func() { // the comparator will throw it again
+			found.value = k.of(goja.FunctionCall{This: goja.Undefined(), Arguments: items[i : i+1 : i+1]})
+			if how&ByLocale != 0 {
+				found.usable = goja.IsString(found.value)
+			} else if isNumeric(found.value) {
+				found.number, found.usable = found.value.ToFloat(), true
+			}
+		})
 	}
 	return found
 }
@@ -81,6 +85,9 @@ func orderByKeys(vm *goja.Runtime, comparator goja.Value, items []goja.Value, ow
 	}
 	var criteria []criterion
 	for c := range slices.Chunk(noted[1:], 3) {
+		if len(c) < 3 || native.Body(c[1]) == nil || native.Body(c[2]) == nil {
+			return own // the script found the function among the globals, and called it
+		}
 		criteria = append(criteria, criterion{Comparison(c[0].ToInteger()), keys{of: native.Body(c[1])}, keys{of: native.Body(c[2])}})
 	}
 	localeCompare, other := native.Body(vm.ToValue("").ToObject(vm).Get("localeCompare")), make([]goja.Value, 1)
@@ -90,12 +97,12 @@ func orderByKeys(vm *goja.Runtime, comparator goja.Value, items []goja.Value, ow
 			if c.how&SecondOnLeft != 0 {
 				onLeft, onRight = earlier, later
 			}
-			left := c.left.at(items, onLeft, c.how)
-			if left.odd || localeCompare == nil {
+			left := c.left.at(vm, items, onLeft, c.how)
+			if !left.usable || localeCompare == nil {
 				return own(later, earlier)
 			}
-			right := c.right.at(items, onRight, c.how)
-			if right.odd {
+			right := c.right.at(vm, items, onRight, c.how)
+			if !right.usable {
 				return own(later, earlier)
 			}
 			difference := left.number - right.number

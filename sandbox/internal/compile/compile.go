@@ -36,6 +36,9 @@ type plan struct {
 	Map    string `json:"map,omitempty"`   // from Code to the wrapped source, if esbuild made Code
 	Entry  string `json:"entry,omitempty"` // the variable to call or return, if not the last expression
 	Shift  int    `json:"shift,omitzero"`  // columns that a repair added before the first line
+
+	// SortKeys lets sorts use [KeysHook]. A getter can tell, so a script that began without must replay without.
+	SortKeys bool `json:"sortKeys,omitzero"`
 }
 
 // A Program evaluates to a promise of the script's result.
@@ -107,6 +110,7 @@ func (p *Program) build(decide bool) error {
 		if p.plan.Entry, err = chooseEntry(body.List, p.plan.Entry); err != nil {
 			return err
 		}
+		p.plan.SortKeys = maySort(code)
 	}
 	p.mend(tree, code)
 	returnResult(body, p.plan.Entry)

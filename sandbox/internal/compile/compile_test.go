@@ -98,6 +98,34 @@ func TestLoadRunsWhatWasSaved(t *testing.T) {
 	}
 }
 
+func TestWhichComparatorsAreTakenApart(t *testing.T) {
+	for comparator, want := range map[string]bool{
+		"(a, b) => new Date(b.at) - new Date(a.at) || a.name.trim().localeCompare(b.name.trim())": true,
+		"(a: Row, b: Row) => (ranks.get(a) ?? 9) - (ranks.get(b) ?? 9)":                           true,
+		"function (a, b) { return a.n - b.n }":                                                    true,
+		"function (a, b) { return arguments[1] - arguments[0] }":                                  false,
+		"function f(a, b) { return a * f.length - b * f.length }":                                 false,
+		"function* (a, b) { return a - b }":                                                       false,
+		"async function (a, b) { return a - b }":                                                  false,
+		"(a, b) => api.shop.get(a).n - api.shop.get(b).n":                                         false,
+		"(a, b) => " + strings.Repeat("a - b || ", maxAlternatives) + "a - b":                     false,
+	} {
+		if p, failure := Source("rows.sort(" + comparator + ")"); failure != nil || p.NeedsKeysHook != want {
+			t.Errorf("%s: %v, want taken apart = %t", comparator, failure, want)
+		}
+	}
+}
+
+func TestReplaySortsAsTheFirstRunDid(t *testing.T) {
+	const source = "rows.sort((a, b) => a.n - b.n); throw rows"
+	first, _ := Source(source)
+	for saved, want := range map[string]bool{`{"format":1}`: false, string(first.Save()): true} {
+		if p, failure := Load(source, []byte(saved)); failure != nil || p.NeedsKeysHook != want {
+			t.Errorf("%s: %v, want taken apart = %t", saved, failure, want)
+		}
+	}
+}
+
 func FuzzSource(f *testing.F) {
 	for _, seed := range []string{
 		"return 1", "Hi:\n```ts\nconst a: 1 = 1; a\n```", "export default async function f({api}) {}", "export { a as default }; let a",

@@ -20,10 +20,12 @@ func (p *Program) mend(tree *ast.Program, code string) {
 	if p.plan.Map != "" {
 		tree.Body = slices.DeleteFunc(tree.Body, isGeneratorDriver)
 	}
-	if strings.Count(code, "throw") == strings.Count(code, "throw new ") && !builtins.MayHoldFaultyPattern(code) && !maySort(code) {
+	if strings.Count(code, "throw") == strings.Count(code, "throw new ") && !builtins.MayHoldFaultyPattern(code) && !p.plan.SortKeys {
 		return // which spares most scripts the walk
 	}
-	contains(tree.Body[len(tree.Body)-1], func(n ast.Node) bool {
+	script := tree.Body[len(tree.Body)-1]
+	keys := keyFinder{script: script}
+	contains(script, func(n ast.Node) bool {
 		switch n := n.(type) {
 		case *ast.RegExpLiteral:
 			if mended := builtins.MendPattern(n.Pattern, n.Flags); mended != n.Pattern {
@@ -33,7 +35,9 @@ func (p *Program) mend(tree *ast.Program, code string) {
 			p.NeedsThrowHook = true
 			n.Argument = hookCall(ThrowHook, n.Throw, n.Argument)
 		case *ast.CallExpression:
-			p.NeedsKeysHook = exposeKeys(n) || p.NeedsKeysHook
+			if p.plan.SortKeys && keys.expose(n) {
+				p.NeedsKeysHook = true
+			}
 		}
 		return false
 	})

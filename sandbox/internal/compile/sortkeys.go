@@ -14,28 +14,41 @@ import (
 // KeysHook names the global function [builtins.NoteSortKeys]. No script can write this name.
 const KeysHook = "<keys>"
 
+// maxAlternatives bounds how often a comparator's parameters are compiled again, which is once for each key.
+const maxAlternatives = 8
+
 // steadyCalls are the functions and methods that a sort key may use, as they only compute.
 var steadyCalls = strings.Fields(`Date Number String parseFloat parseInt parse abs round floor ceil min max
-	get has includes indexOf at slice split trim toLowerCase toUpperCase toString getTime valueOf`)
+	get has includes indexOf at slice split trim toLowerCase toUpperCase toString getTime valueOf localeCompare`)
 
 func maySort(code string) bool {
 	return strings.Contains(code, ".sort(") || strings.Contains(code, ".toSorted(")
 }
 
-// exposeKeys passes the comparator of a sort through [KeysHook], with a function for each of its
+// A keyFinder takes apart the comparators of one script.
+type keyFinder struct {
+	script    ast.Node
+	redefined map[string]bool // once needed
+}
+
+// expose passes the comparator of a sort through [KeysHook], with a function for each of its
 // keys, if it is of the form (a, b) => key(a) - key(b) || key(b).localeCompare(key(a)) || ...
-func exposeKeys(call *ast.CallExpression) (exposed bool) {
-	if name := calleeName(call.Callee); name != "sort" && name != "toSorted" || len(call.ArgumentList) != 1 {
+func (f *keyFinder) expose(call *ast.CallExpression) (exposed bool) {
+	if name := nameOf(call.Callee); name != "sort" && name != "toSorted" || len(call.ArgumentList) != 1 {
 		return false
 	}
-	comparator, ok := call.ArgumentList[0].(*ast.ArrowFunctionLiteral)
-	if !ok || comparator.Async || len(comparator.ParameterList.List) != 2 || !isSteady(comparator.ParameterList) {
+	comparator := asArrow(call.ArgumentList[0])
+	if comparator == nil || comparator.Async || len(comparator.ParameterList.List) != 2 || !f.isSteady(comparator.ParameterList) {
 		return false
 	}
-	at, args := comparator.Idx0(), []ast.Expression{comparator}
-	for _, term := range alternatives(resultOf(comparator.Body)) {
+	terms := appendAlternatives(nil, resultOf(comparator.Body))
+	if len(terms) > maxAlternatives {
+		return false
+	}
+	at, args := comparator.Idx0(), []ast.Expression{call.ArgumentList[0]}
+	for _, term := range terms {
 		left, right, how := operands(term)
-		if left == nil || !isSteady(left) || !isSteady(right) {
+		if left == nil || !f.isSteady(term) {
 			return false
 		}
 		ofLeft, ofRight := comparator.ParameterList.List[0], comparator.ParameterList.List[1]
@@ -51,6 +64,15 @@ func exposeKeys(call *ast.CallExpression) (exposed bool) {
 	return true
 }
 
+// asArrow returns e, or the arrow function that does the same if its body is steady, or nil.
+func asArrow(e ast.Expression) *ast.ArrowFunctionLiteral {
+	if plain, ok := e.(*ast.FunctionLiteral); ok && plain.Name == nil && !plain.Generator {
+		return &ast.ArrowFunctionLiteral{Start: plain.Function, ParameterList: plain.ParameterList, Body: plain.Body, Async: plain.Async}
+	}
+	arrow, _ := e.(*ast.ArrowFunctionLiteral)
+	return arrow
+}
+
 // resultOf returns nil for a body that does more than return a value.
 func resultOf(body ast.ConciseBody) ast.Expression {
 	if concise, ok := body.(*ast.ExpressionBody); ok {
@@ -64,12 +86,12 @@ func resultOf(body ast.ConciseBody) ast.Expression {
 	return nil
 }
 
-// alternatives splits e at each ||.
-func alternatives(e ast.Expression) []ast.Expression {
+// appendAlternatives splits e at each ||.
+func appendAlternatives(terms []ast.Expression, e ast.Expression) []ast.Expression {
 	if or, ok := e.(*ast.BinaryExpression); ok && or.Operator == token.LOGICAL_OR {
-		return slices.Concat(alternatives(or.Left), alternatives(or.Right))
+		return appendAlternatives(appendAlternatives(terms, or.Left), or.Right)
 	}
-	return []ast.Expression{e}
+	return append(terms, e)
 }
 
 // operands returns nils unless term compares two values.
@@ -88,12 +110,14 @@ func operands(term ast.Expression) (left, right ast.Expression, how builtins.Com
 }
 
 // isSteady reports whether evaluating n once is as good as doing so at every comparison.
-func isSteady(n ast.Node) bool {
+func (f *keyFinder) isSteady(n ast.Node) bool {
 	return !contains(n, func(n ast.Node) bool {
 		switch n := n.(type) {
 		case *ast.DotExpression, *ast.BracketExpression, *ast.OptionalChain, *ast.Optional, *ast.BinaryExpression, *ast.ConditionalExpression,
-			*ast.Identifier, *ast.NumberLiteral, *ast.StringLiteral, *ast.BooleanLiteral, *ast.NullLiteral, *ast.ArrayPattern:
+			*ast.NumberLiteral, *ast.StringLiteral, *ast.BooleanLiteral, *ast.NullLiteral, *ast.ArrayPattern:
 			return false
+		case *ast.Identifier:
+			return n.Name == "arguments" || n.Name == "api" || n.Name == "atp" // a tool may be named get
 		case *ast.ParameterList:
 			return n.Rest != nil
 		case *ast.Binding:
@@ -108,36 +132,70 @@ func isSteady(n ast.Node) bool {
 		case *ast.UnaryExpression:
 			return n.Operator != token.MINUS && n.Operator != token.PLUS && n.Operator != token.NOT
 		case *ast.CallExpression:
-			return !slices.Contains(steadyCalls, calleeName(n.Callee))
+			return !f.isSteadyCall(nameOf(n.Callee))
 		case *ast.NewExpression:
-			return calleeName(n.Callee) != "Date"
+			return nameOf(n.Callee) != "Date" || !f.isSteadyCall("Date")
 		}
 		return true
 	})
 }
 
-func calleeName(callee ast.Expression) string {
-	switch callee := callee.(type) {
+// isSteadyCall does not trust a name that the script may have given to a function of its own.
+func (f *keyFinder) isSteadyCall(name string) bool {
+	if !slices.Contains(steadyCalls, name) {
+		return false
+	}
+	if f.redefined == nil {
+		f.redefined = definableNames(f.script)
+	}
+	return !f.redefined[name]
+}
+
+// definableNames returns the names that script does more with than call them or reach into them.
+func definableNames(script ast.Node) map[string]bool {
+	names, onlyRead := map[string]bool{}, map[ast.Node]bool{}
+	contains(script, func(n ast.Node) bool { // a node is visited before its parts
+		switch n := n.(type) {
+		case *ast.CallExpression:
+			onlyRead[n.Callee] = true
+		case *ast.NewExpression:
+			onlyRead[n.Callee] = true
+		case *ast.DotExpression:
+			onlyRead[n.Left] = true
+		case *ast.StringLiteral: // as is the name of a method
+			names[n.Value.String()] = true
+		}
+		if !onlyRead[n] {
+			names[nameOf(n)] = true
+		}
+		return false
+	})
+	return names
+}
+
+// nameOf returns the name of a variable or a property, or else "".
+func nameOf(n ast.Node) string {
+	switch n := n.(type) {
 	case *ast.Identifier:
-		return callee.Name.String()
+		return n.Name.String()
 	case *ast.DotExpression:
-		return callee.Identifier.Name.String()
+		return n.Identifier.Name.String()
 	}
 	return ""
 }
 
 // uses reports whether e mentions a name that parameter binds.
 func uses(e ast.Expression, parameter *ast.Binding) bool {
-	return contains(parameter, func(n ast.Node) bool {
-		bound, ok := n.(*ast.Identifier)
-		return ok && mentions(e, bound.Name)
+	bound := map[unistring.String]bool{}
+	contains(parameter, func(n ast.Node) bool {
+		if id, ok := n.(*ast.Identifier); ok {
+			bound[id.Name] = true
+		}
+		return false
 	})
-}
-
-func mentions(e ast.Expression, name unistring.String) bool {
 	return contains(e, func(n ast.Node) bool {
 		id, ok := n.(*ast.Identifier)
-		return ok && id.Name == name
+		return ok && bound[id.Name]
 	})
 }
 
