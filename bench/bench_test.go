@@ -146,12 +146,13 @@ func TestWriteReplacesOnlyTheTables(t *testing.T) {
 
 func TestFlagsChooseParts(t *testing.T) {
 	for args, want := range map[string]string{
-		"":                                  "[peers interfaces]",
-		"-interfaces=false":                 "[peers]",
-		"-soak 1m":                          "[soak]",
-		"-parts crowd,start -soak 1m":       "[crowd start soak]",
-		"-parts all -soak 1m":               "[peers interfaces hosts tenfold start crowd overload durability soak]",
-		"-parts peers,hosts -workloads 1mb": "[peers]",
+		"":                                    "[peers interfaces]",
+		"-interfaces=false":                   "[peers]",
+		"-soak 1m":                            "[soak]",
+		"-parts crowd,start -soak 1m":         "[crowd start soak]",
+		"-parts all -soak 1m":                 "[peers variety interfaces hosts tenfold start crowd overload durability soak]",
+		"-parts peers,hosts -workloads 1mb":   "[peers]",
+		"-parts peers,variety -workloads csv": "[variety]",
 	} {
 		jobs, err := plan(parse(strings.Fields(args + " -write ../docs/benchmarks.md")))
 		var got []section
@@ -174,7 +175,7 @@ func TestBadFlagsFailBeforeAnythingStarts(t *testing.T) {
 	for args, want := range map[string]string{
 		"-workloads loop,retrun":       `"retrun" is not one of return, report`,
 		"-contenders node":             `"node" is not one of http, atp`,
-		"-parts speed":                 `"speed" is not one of peers, interfaces`,
+		"-parts speed":                 `"speed" is not one of peers, variety, interfaces`,
 		"-contenders atp -peers=false": "nothing to measure",
 		"-rounds 0":                    "must be at least 1",
 		"-paused 0":                    "-paused is 0",

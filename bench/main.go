@@ -57,7 +57,7 @@ func parse(args []string) options {
 	flags.IntVar(&o.rate, "rate", 50, "scripts a second, in the soak")
 	flags.StringVar(&o.binary, "binary", "", "measure this fermata `file` and build none")
 	flags.StringVar(&o.page, "write", "", "also put each part between its markers in this Markdown `file`")
-	flags.DurationVar(&o.schedule.time, "time", 2*time.Second, "measuring time for each workload and contender, or a quarter of it outside the peers' table; warm-up adds half")
+	flags.DurationVar(&o.schedule.time, "time", 2*time.Second, "measuring time for each workload and contender, or a quarter of it in a table without peers; warm-up adds half")
 	flags.IntVar(&o.schedule.rounds, "rounds", 5, "how many turns that time is split into, or how often a single time is taken")
 	if _ = flags.Parse(args); *short { // an error exits
 		_ = flags.Parse(slices.Concat(quick, args))

@@ -27,6 +27,10 @@ var parts = []part{
 		title: "Fermata and its peers", rows: workloads, compare: true,
 		columns: []*contender{fermataHTTP, atp, cloudflare},
 	}},
+	{section: "variety", table: &layout{
+		title: "Other scripts", rows: varietyWorkloads, compare: true,
+		columns: []*contender{fermataHTTP, atp, cloudflare},
+	}},
 	{section: "interfaces", table: &layout{
 		title: "Fermata's interfaces", rows: smallWorkloads,
 		columns: []*contender{fermataHTTP, fermataWebSocket, fermataStdio, fermataATP, fermataClient, fermataRemoteCLI, fermataCLI},

@@ -89,12 +89,14 @@ func (s *shop) listOrders(r *http.Request) []byte {
 }
 
 // listOf returns the first orders, as JSON.
-func listOf(count int) []byte {
+func listOf(count int) []byte { return codec.MustMarshal(firstOrders(count)) }
+
+func firstOrders(count int) []order {
 	orders := make([]order, count)
 	for i := range orders {
 		orders[i] = orderByID(i + 1)
 	}
-	return codec.MustMarshal(orders)
+	return orders
 }
 
 func getCustomer(r *http.Request) []byte {

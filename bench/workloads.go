@@ -82,7 +82,7 @@ func tenfoldWorkloads() []workload {
 }
 
 func allWorkloads() []workload {
-	all := workloads()
+	all := slices.Concat(workloads(), varietyWorkloads())
 	for _, w := range tenfoldWorkloads() {
 		if !slices.ContainsFunc(all, func(known workload) bool { return known.name == w.name }) {
 			all = append(all, w)
