@@ -3,7 +3,6 @@ package nonblock
 import (
 	"io"
 	"syscall"
-	"unsafe"
 )
 
 // Supported reports whether [Quiet] can tell.
@@ -76,9 +75,8 @@ func newWay(poll func(attempt func(fd uintptr) bool) error, trap uintptr) way {
 
 func call(trap, fd uintptr, data []byte) (int, syscall.Errno) {
 	for {
-		n, _, errno := syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)))
-		if errno != syscall.EINTR {
-			return int(n), errno
+		if n, errno := callOnce(trap, fd, data); errno != syscall.EINTR {
+			return n, errno
 		}
 	}
 }
