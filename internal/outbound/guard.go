@@ -59,8 +59,8 @@ func (c *Client) CheckURL(address *url.URL) error {
 	return refusal
 }
 
-// HTTP returns the client in the form that SDKs take. It obeys the same [Guard] and never sends
-// a request twice, but does not bound replies. It follows only the redirects of a GET, within its origin.
+// HTTP returns the client in the form that SDKs take. It obeys the same [Guard] and repeats only
+// a GET or HEAD, but does not bound replies. It follows only the redirects of a GET, within its origin.
 func (c *Client) HTTP() *http.Client {
 	return &http.Client{Transport: sendOnce{c}, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if via[0].Method != http.MethodGet || len(via) > maxRedirects || !SameOrigin(next.URL, via[0].URL) {

@@ -25,7 +25,8 @@ func (b *body) Read(data []byte) (int, error) {
 	if err == nil {
 		return n, nil
 	}
-	if b.end(err == io.EOF); err != io.EOF {
+	complete := err == io.EOF //nolint:errorlint // a wrapped EOF is a broken connection
+	if b.end(complete); !complete {
 		err = cmp.Or(context.Cause(b.ctx), err)
 	}
 	return n, err

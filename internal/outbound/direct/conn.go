@@ -19,7 +19,8 @@ type conn struct {
 	net.Conn
 	address   string
 	home      *pool
-	idleSince time.Time
+	idleSince time.Time // zero until it has been kept
+	heard     bool      // some of the latest reply has come
 
 	allowance io.LimitedReader // bounds a reply's headers
 	in        *bufio.Reader
@@ -44,6 +45,9 @@ func (c *conn) quiet() bool {
 	return ok && c.in.Buffered() == 0 && nonblock.Quiet(tcp)
 }
 
+// wasStale reports, after an exchange has failed, whether the upstream may have dropped c while it was idle.
+func (c *conn) wasStale() bool { return !c.idleSince.IsZero() && !c.heard }
+
 func (c *conn) roundTrip(request *http.Request, maxHeaderBytes int64) (*http.Response, error) {
 	ctx := request.Context()
 	spare := context.AfterFunc(ctx, func() { c.Close() })
@@ -54,7 +58,7 @@ func (c *conn) roundTrip(request *http.Request, maxHeaderBytes int64) (*http.Res
 		c.Close()
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	reusable := !reply.Close && !request.Close && reply.StatusCode != http.StatusSwitchingProtocols
+	reusable := !reply.Close && !request.Close && reply.StatusCode >= http.StatusOK
 	release := func(complete bool) {
 		if spare() && complete && reusable {
 			c.home.put(c)
@@ -75,6 +79,7 @@ func (c *conn) roundTrip(request *http.Request, maxHeaderBytes int64) (*http.Res
 
 // exchange returns the first reply that is not an interim one, such as 103 Early Hints.
 func (c *conn) exchange(request *http.Request, maxHeaderBytes int64) (*http.Response, error) {
+	c.heard = false
 	if err := request.Write(c.out); err != nil {
 		return nil, err
 	}
@@ -83,7 +88,7 @@ func (c *conn) exchange(request *http.Request, maxHeaderBytes int64) (*http.Resp
 	}
 	for c.allowance.N = maxHeaderBytes; ; {
 		reply, err := http.ReadResponse(c.in, request)
-		switch {
+		switch c.heard = c.allowance.N < maxHeaderBytes; {
 		case c.allowance.N <= 0:
 			return nil, fmt.Errorf("the reply's headers are longer than %d bytes", maxHeaderBytes)
 		case err != nil:
