@@ -43,7 +43,7 @@ func (e *Entry) CheckArguments(args json.RawMessage) error {
 	if err == nil && e.Check != nil {
 		err = e.Check(args)
 	}
-	return e.refusal(err)
+	return e.Refusal(err)
 }
 
 // CheckAhead refuses, of the arguments that pass CheckArguments, those that the handler would.
@@ -51,10 +51,11 @@ func (e *Entry) CheckAhead(args json.RawMessage) error {
 	if e.Rehearse == nil {
 		return nil
 	}
-	return e.refusal(e.Rehearse(args))
+	return e.Refusal(e.Rehearse(args))
 }
 
-func (e *Entry) refusal(err error) error {
+// Refusal words err, which may be nil, as the tool's refusal of its arguments.
+func (e *Entry) Refusal(err error) error {
 	if err == nil {
 		return nil
 	}

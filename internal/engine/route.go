@@ -34,7 +34,11 @@ func (x *execution) routeAll() {
 		x.unrouted = x.unrouted[1:]
 		if c.result == nil && c.task == nil {
 			x.route(c)
-			x.dequeue() // the first of many calls need not wait for the last to be checked
+			// The first of many reads need not wait for the last to be checked. A write would be
+			// marked as sent, though a later call may yet end the execution.
+			if len(x.queued) == 1 && c.task != nil && !c.task.commitFirst {
+				x.dequeue()
+			}
 		}
 	}
 }
@@ -118,6 +122,7 @@ func (x *execution) routeTool(c *call) {
 	default:
 		x.enqueue(c, &task{
 			handler:     tool.Handler,
+			entry:       tool,
 			commitFirst: c.decision.Write,
 			resumable:   !c.decision.Write || tool.Idempotent,
 			observe:     tool.OutputSchema == nil && !c.decision.Sensitive,

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fermata/fermata/internal/catalog"
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/journal"
 	"github.com/fermata/fermata/protocol"
@@ -17,10 +18,11 @@ import (
 // A task is one run of a handler, for a call that the server serves itself.
 type task struct {
 	handler     protocol.Handler
-	commitFirst bool // it changes something
-	resumable   bool // running it again repeats no effect
-	observe     bool // its results teach the shape that its tool does not declare
-	checked     bool // its handler has checked its result
+	entry       *catalog.Entry // of its tool, if it has one
+	commitFirst bool           // it changes something
+	resumable   bool           // running it again repeats no effect
+	observe     bool           // its results teach the shape that its tool does not declare
+	checked     bool           // its handler has checked its result
 	// unwrap, if set, turns what the handler returned into the call's result.
 	unwrap func(json.RawMessage) journal.Result
 
@@ -135,6 +137,9 @@ func (x *execution) runHandler(ctx context.Context, t *task, invocation *protoco
 	value, err := t.handler(ctx, invocation)
 	if needed, ok := errors.AsType[*protocol.LinkRequired](err); ok {
 		return result, needed
+	}
+	if err != nil && t.entry != nil && t.entry.Rehearse != nil && protocol.CodeOf(err) == protocol.CodeInvalidArguments {
+		err = t.entry.Refusal(err) // as if it had been rehearsed
 	}
 	switch {
 	case err != nil && write && ctx.Err() != nil && protocol.CodeOf(err) != protocol.CodeToolUnreachable:
