@@ -226,16 +226,19 @@ func (l pipeListener) Accept() (net.Conn, error) {
 
 func (pipeListener) Close() error { return nil }
 
-func testSocket(t *testing.T, test func(t *testing.T, far *websocket.Conn, served chan error)) {
+func testSocket(t *testing.T, test func(t *testing.T, near *Conn, far *websocket.Conn, served chan error)) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
 		listener, served := pipeListener{conns: make(chan net.Conn, 1)}, make(chan error, 1)
+		accepted := make(chan *Conn, 1)
 		listener.conns <- near
 		close(listener.conns)
 		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			socket, err := websocket.Accept(w, r, nil)
+			socket, err := AcceptWebSocket(w, r, nil, func() int { return testLimit })
 			if err == nil {
-				err = NewConn(WebSocket(socket, func() int { return testLimit }), testDispatcher, testCapacity).Serve()
+				conn := NewConn(socket, testDispatcher, testCapacity)
+				accepted <- conn
+				err = conn.Serve()
 			}
 			served <- err
 		}))
@@ -245,12 +248,12 @@ func testSocket(t *testing.T, test func(t *testing.T, far *websocket.Conn, serve
 			t.Fatal(err)
 		}
 		defer func() { _ = socket.CloseNow() }()
-		test(t, socket, served)
+		test(t, <-accepted, socket, served)
 	})
 }
 
 func TestSocketOutlivesAnOversizedMessageAndALongWait(t *testing.T) {
-	testSocket(t, func(t *testing.T, far *websocket.Conn, _ chan error) {
+	testSocket(t, func(t *testing.T, _ *Conn, far *websocket.Conn, _ chan error) {
 		for _, step := range [][2]string{{request("1", strings.Repeat("x", testLimit)), "1:-32007"}, {request("2", "sleep"), "2:0"}} {
 			if err := far.Write(t.Context(), websocket.MessageText, []byte(step[0])); err != nil {
 				t.Fatal(err)
@@ -263,7 +266,7 @@ func TestSocketOutlivesAnOversizedMessageAndALongWait(t *testing.T) {
 }
 
 func TestSilentSocketIsDropped(t *testing.T) {
-	testSocket(t, func(t *testing.T, _ *websocket.Conn, served chan error) {
+	testSocket(t, func(t *testing.T, _ *Conn, _ *websocket.Conn, served chan error) {
 		select {
 		case err := <-served:
 			if err == nil {

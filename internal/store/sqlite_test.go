@@ -38,6 +38,23 @@ func TestOnlyAParcelWakesTheRelay(t *testing.T) {
 	})
 }
 
+func TestAGlanceNeitherWaitsForATransactionNorSeesInsideIt(t *testing.T) {
+	s := open(t, t.TempDir())
+	want(t, s.Commit(t.Context(), commit("x", 0, "1")), nil)
+	db := s.db.(*sqlite)
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	for _, statement := range []string{`BEGIN IMMEDIATE`, `INSERT INTO letters (execution_id, id, body) VALUES ('x', 'a', '{}')`} {
+		_, err := db.exec(statement)
+		want(t, err, nil)
+	}
+	if letters, err := s.Letters(t.Context(), "x"); len(letters) > 0 || err != nil {
+		t.Errorf("Letters = %v, %v; want none", letters, err)
+	}
+	_, err := db.exec(`ROLLBACK`)
+	want(t, err, nil)
+}
+
 func TestTheDatabaseIsPrivate(t *testing.T) {
 	dir := t.TempDir()
 	want(t, open(t, dir).Commit(t.Context(), commit("x", 0, "1")), nil)

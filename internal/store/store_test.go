@@ -28,6 +28,8 @@ var contract = map[string]func(*testing.T, place){
 	"values come back as they were":        testValuesComeBackAsTheyWere,
 	"a former owner cannot append":         testAFormerOwnerCannotAppend,
 	"a commit may leave the status alone":  testACommitMayLeaveTheStatusAlone,
+	"a routine commit keeps the listing":   testARoutineCommitKeepsTheListing,
+	"letters can be read among commits":    testLettersCanBeReadAmongCommits,
 	"a refused write spares its group":     testARefusedWriteDoesNotFailItsGroup,
 	"a repeated commit is made once":       testARepeatedCommitIsMadeOnce,
 	"prune keeps what has not ended":       testPruneKeepsWhatHasNotEnded,
@@ -99,6 +101,55 @@ func testACommitMayLeaveTheStatusAlone(t *testing.T, p place) {
 	want(t, s.Commit(t.Context(), next), nil)
 	if record, entries := load(t, s, "x"); record.Status != protocol.StatusRunning || record.Detail != "later" || len(entries) != 2 {
 		t.Errorf("got %+v with %d entries", record, len(entries))
+	}
+}
+
+func testARoutineCommitKeepsTheListing(t *testing.T, p place) {
+	s, ctx, next := p.open(), t.Context(), commit("x", 0, "1")
+	r := &next.Record
+	r.Status, r.PauseReason, r.NeedsPerson, r.OutcomeUnknown, r.WakeAt = protocol.StatusPaused, protocol.CallbackApproval, true, true, 5000
+	want(t, s.Commit(ctx, next), nil)
+	want(t, s.Post(ctx, "x", []journal.Letter{{ID: "a"}}), nil)
+
+	next.Routine, next.Read, r.Length, r.Detail, r.UpdatedAt = true, []string{"a"}, 1, "later", 7
+	stale := next
+	stale.Record.Fence++
+	want(t, s.Commit(ctx, stale), journal.ErrFenced)
+	want(t, s.Commit(ctx, next), nil)
+	want(t, s.Commit(ctx, next), journal.ErrFenced)
+	next.Again = true
+	want(t, s.Commit(ctx, next), nil)
+
+	if record, entries := load(t, s, "x"); record.WakeAt != 5000 || record.Owner != s.Node() || record.Letters || len(entries) != 2 {
+		t.Errorf("got %+v with %d entries", record, len(entries))
+	}
+	page, err := s.List(ctx, protocol.ListParams{Status: protocol.StatusPaused, NeedsPerson: true, OutcomeUnknown: true, Limit: 1})
+	want(t, err, nil)
+	if diff := cmp.Diff([]protocol.ExecutionSummary{r.ExecutionSummary}, page.Executions); diff != "" {
+		t.Error(diff)
+	}
+}
+
+// Each letter is posted with another, so a reader that finds an odd number has seen inside a transaction.
+func testLettersCanBeReadAmongCommits(t *testing.T, p place) {
+	const pairs = 20
+	s, other, ctx := p.open(), p.open(), t.Context()
+	want(t, s.Commit(ctx, commit("x", 0, "1")), nil)
+	var posting sync.WaitGroup
+	defer posting.Wait()
+	for i := range pairs {
+		posting.Go(func() {
+			if err := []*Store{s, other}[i%2].Post(ctx, "x", []journal.Letter{{ID: fmt.Sprint("a", i)}, {ID: fmt.Sprint("b", i)}}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	for seen := 0; seen < 2*pairs && !t.Failed(); {
+		letters, err := s.Letters(ctx, "x")
+		if want(t, err, nil); len(letters)%2 == 1 || len(letters) < seen {
+			t.Errorf("read %d letters after %d", len(letters), seen)
+		}
+		seen = len(letters)
 	}
 }
 
