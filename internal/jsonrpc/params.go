@@ -18,6 +18,7 @@ import (
 
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/schema/spelling"
+	"github.com/fermata/fermata/internal/shorten"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -210,9 +211,4 @@ func suggest(name string, known []string) string {
 	return "Use one of: " + strings.Join(known, ", ") + "."
 }
 
-func clip(s string) string {
-	if len(s) > maxQuotedName {
-		return strings.ToValidUTF8(s[:maxQuotedName], "") + "…"
-	}
-	return s
-}
+func clip(s string) string { return shorten.Bytes(s, maxQuotedName) }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fermata/fermata/internal/shorten"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -103,9 +104,4 @@ func leavesDoubt(status int) bool {
 	}
 }
 
-func cut(text []byte, limit int) []byte {
-	if len(text) <= limit {
-		return text
-	}
-	return []byte(strings.ToValidUTF8(string(text[:limit]), "") + "…")
-}
+func cut(text []byte, limit int) []byte { return []byte(shorten.Bytes(string(text), limit)) }
