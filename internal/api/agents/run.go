@@ -33,7 +33,8 @@ func (a agentRoutes) run(r request) error {
 	if err != nil {
 		return err
 	}
-	s, runID := newStream(r.w, id), resource.NewID()
+	runID := resource.NewID()
+	s := newStream(r.w, id, runID)
 	run, err := a.service.Start(r.Context(), r.caller, id, runID, agent.Input{Text: body.Input, History: body.History}, s.relay)
 	// A client may hang up at a pause and then decide, and the decision may get here first.
 	if r.Context().Err() != nil && !body.Detach && !s.paused {
@@ -47,7 +48,7 @@ func (a agentRoutes) followRun(r request) error {
 	if err != nil {
 		return err
 	}
-	s := newStream(r.w, run.AgentID)
+	s := newStream(r.w, run.AgentID, run.ID)
 	return s.end(a.service.Follow(r.Context(), r.caller, run.ID, s.relay))
 }
 

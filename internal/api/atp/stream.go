@@ -4,13 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/sse"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -72,7 +71,10 @@ func (c *call) stream() (any, error) {
 		defer close(replied)
 		x, err = c.Engine.Execute(c.r.Context(), from, run)
 	}()
-	out := &eventWriter{w: c.w}
+	out := eventWriter{&sse.Writer{To: c.w, Header: map[string]string{
+		"Content-Type": "text/event-stream", "Cache-Control": "no-cache, no-transform",
+		"Transfer-Encoding": "identity", // net/http would send a long chunk in two writes
+	}}}
 	for waiting := true; waiting; {
 		select {
 		case <-events.ready:
@@ -86,34 +88,31 @@ func (c *call) stream() (any, error) {
 	switch {
 	case err == nil:
 		out.sendResult(x.ID, c.resultOf(x, retry{}))
-	case out.sent == 0:
+	case out.Sent() == 0:
 		return nil, err
 	default:
 		_, refused := c.explain(err)
-		out.send("error", map[string]any{"message": refused.Error, "code": refused.Code})
+		out.Send("error", map[string]any{"message": refused.Error, "code": refused.Code})
 	}
 	return nil, nil
 }
 
 // An eventWriter writes server-sent events as the stock client can read them.
-type eventWriter struct {
-	w    http.ResponseWriter
-	sent int // bytes
-}
+type eventWriter struct{ *sse.Writer }
 
 // sendResult puts a stand-in before a result that the client may lose: it keeps the last that arrives.
-func (e *eventWriter) sendResult(execution string, r *result) {
+func (e eventWriter) sendResult(execution string, r *result) {
 	whole := json.RawMessage(codec.MustMarshal(r))
-	if e.sent+len(whole) > readBytes {
+	if e.Sent()+len(whole) > readBytes {
 		time.Sleep(catchUp)
 	}
 	if len(whole) > readBytes {
-		e.send("result", result{
+		e.Send("result", result{
 			ExecutionID: execution, Status: statusPaused, Stats: r.Stats,
 			Hint: "The result is too large for a stream. Call resume with this executionId to get it.",
 		})
 	}
-	e.send("result", whole)
+	e.Send("result", whole)
 }
 
 type toolEvent struct {
@@ -125,31 +124,18 @@ type toolEvent struct {
 	Error    string          `json:"error,omitempty"`
 }
 
-func (e *eventWriter) sendEvent(event protocol.Event) {
+func (e eventWriter) sendEvent(event protocol.Event) {
 	switch call := event.Call; event.Type {
 	case protocol.EventStarted:
-		e.send("start", map[string]string{"message": "Execution started", "executionId": event.ExecutionID})
+		e.Send("start", map[string]string{"message": "Execution started", "executionId": event.ExecutionID})
 	case protocol.EventProgress:
-		e.send("progress", event.Progress)
+		e.Send("progress", event.Progress)
 	case protocol.EventCallStarted:
 		group, name, _ := strings.Cut(call.Tool, ".")
-		e.send("tool_start", toolEvent{ToolName: name, Group: group, Input: call.Arguments})
+		e.Send("tool_start", toolEvent{ToolName: name, Group: group, Input: call.Arguments})
 	case protocol.EventCallFinished:
 		group, name, _ := strings.Cut(call.Tool, ".")
-		e.send("tool_end", toolEvent{ToolName: name, Group: group, Duration: &call.Duration, Success: new(call.Status == protocol.CallSucceeded), Error: call.Error})
+		e.Send("tool_end", toolEvent{ToolName: name, Group: group, Duration: &call.Duration, Success: new(call.Status == protocol.CallSucceeded), Error: call.Error})
 	default: // logs and pauses are in the result
 	}
-}
-
-// send writes a frame in one piece. A client that has gone ends the request's context.
-func (e *eventWriter) send(event string, data any) {
-	if header := e.w.Header(); e.sent == 0 {
-		header.Set("Content-Type", "text/event-stream")
-		header.Set("Cache-Control", "no-cache, no-transform")
-		header.Set("Transfer-Encoding", "identity") // net/http would send a long chunk in two writes
-	}
-	frame := slices.Concat([]byte("event: "+event+"\ndata: "), codec.MustMarshal(data), []byte("\n\n"))
-	e.sent += len(frame)
-	_, _ = e.w.Write(frame)
-	_ = http.NewResponseController(e.w).Flush()
 }
