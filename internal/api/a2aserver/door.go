@@ -58,10 +58,13 @@ type Options struct {
 	// Health fails for an agent that cannot be called now.
 	Health func(context.Context, *agent.Agent) error
 	Logger *slog.Logger
+
+	indexes indexes
 }
 
 // Mount adds the routes under /a2a/.
 func Mount(mux *http.ServeMux, options Options) {
+	options.indexes = newIndexes()
 	door := options.Identity.Guard(identity.Door{
 		Serve:   options.serve,
 		Refuse:  func(w http.ResponseWriter, _ *http.Request, status int, err *protocol.Error) { refuse(w, status, err) },

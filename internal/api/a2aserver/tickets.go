@@ -57,6 +57,16 @@ func (v *visit) tickets() shelf.Table[ticket] { return shelf.Table[ticket]{Shelf
 // key needs no user, since only its owner reaches an agent.
 func (v *visit) key(id a2a.TaskID) string { return v.agent.ID + "/" + string(id) }
 
+// prefix begins the keys of one context's tickets, or of all.
+func (v *visit) prefix(contextID string) string {
+	if contextID == "" {
+		return v.key("")
+	}
+	return v.key("") + v.contextMark(contextID)
+}
+
+func (v *visit) expiry(t *ticket) time.Time { return t.CreatedAt.Add(v.Retention).Add(v.Pause) }
+
 // claim stores t if its message is new. Otherwise it returns the message's first ticket, with
 // its run unless that never began. Its caller has the ticket's lock, so no other is beginning it.
 func (v *visit) claim(ctx context.Context, t *ticket) (*ticket, *agent.Run, error) {
@@ -65,7 +75,7 @@ func (v *visit) claim(ctx context.Context, t *ticket) (*ticket, *agent.Run, erro
 	case err != nil:
 		return nil, nil, err
 	case first == nil:
-		return t, nil, v.tickets().Put(ctx, v.key(t.ID), t, shelf.Any, t.CreatedAt.Add(v.Retention).Add(v.Pause))
+		return t, nil, v.tickets().Put(ctx, v.key(t.ID), t, shelf.Any, v.expiry(t))
 	case first.Digest != t.Digest:
 		return nil, nil, invalid("this messageId was used for another message. Give each message an id of its own.")
 	}
@@ -92,29 +102,16 @@ func (v *visit) find(ctx context.Context, id a2a.TaskID) (*ticket, *agent.Run, e
 	return t, run, err
 }
 
-// ticketsOf returns those of one context or of all, newest first.
-func (v *visit) ticketsOf(ctx context.Context, contextID string) ([]*ticket, error) {
-	prefix := v.key("")
-	if contextID != "" {
-		prefix += v.contextMark(contextID)
-	}
-	tickets, err := v.tickets().List(ctx, prefix)
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(tickets, func(a, b *ticket) int { return b.CreatedAt.Compare(a.CreatedAt) })
-	return tickets, nil
-}
-
 // history is what was asked and answered in the latest tasks of a context.
 func (v *visit) history(ctx context.Context, contextID string) (history []agent.Message, _ error) {
 	if contextID == "" {
 		return nil, nil
 	}
-	tickets, err := v.ticketsOf(ctx, contextID)
+	tickets, err := v.tickets().List(ctx, v.prefix(contextID))
 	if err != nil {
 		return nil, err
 	}
+	slices.SortFunc(tickets, func(a, b *ticket) int { return b.CreatedAt.Compare(a.CreatedAt) })
 	size := 0
 	for _, t := range tickets[:min(len(tickets), maxHistoryTasks)] {
 		switch run, err := v.Agents.Run(ctx, v.caller, t.RunID); {
