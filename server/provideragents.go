@@ -23,6 +23,7 @@ func (s *Server) mountRegistry() {
 
 // unasked reports whether policy lets the caller ask a registered source for anything at all.
 func (s *Server) unasked(caller protocol.Caller, name string) bool {
-	source := s.underRegistryPolicy(protocol.Source{Name: name, Tools: []protocol.Tool{{ToolDefinition: protocol.ToolDefinition{Name: policy.AnyTool}}}})
-	return s.tools.current.Load().rules.Unasked(policy.Use{Tool: &source.Tools[0].ToolDefinition, Mode: source.Approval, Caller: caller})
+	p, anything := s.tools.current.Load(), &protocol.ToolDefinition{Namespace: name, Name: policy.AnyTool}
+	p.classify(anything)
+	return p.rules.Unasked(policy.Use{Tool: anything, Mode: p.registry.approval(), Caller: caller})
 }

@@ -24,31 +24,33 @@ func registryField(r *Registry) settings.Field {
 
 // mode is equal for registries that judge alike, and empty for the default.
 func (r Registry) mode() string {
-	if cmp.Or(r.Approval, protocol.ApproveWrites) == protocol.ApproveWrites && len(r.Reads) == 0 {
+	if r.approval() == protocol.ApproveWrites && len(r.Reads) == 0 {
 		return ""
 	}
 	return (&Source{Approval: r.Approval, Reads: r.Reads}).mode()
 }
 
-// apply returns a registered source with the operator's word on what asks and what only reads.
-func (r Registry) apply(source protocol.Source) protocol.Source {
-	source.Approval, source.Tools = cmp.Or(r.Approval, protocol.ApproveWrites), slices.Clone(source.Tools)
-	reads := policy.ToolMatcher(false, r.Reads...)
-	for i := range source.Tools {
-		tool := &source.Tools[i]
-		switch tool.Namespace = source.Name; {
-		case len(r.Reads) > 0 && reads(policy.Use{Tool: &tool.ToolDefinition}):
-			tool.Metadata.OperationType = protocol.Read
-		case tool.Metadata.OperationType != protocol.Destructive:
-			tool.Metadata.OperationType = protocol.Write
-		}
+func (r Registry) approval() protocol.ApprovalMode { return cmp.Or(r.Approval, protocol.ApproveWrites) }
+
+// classify gives a registered tool the operator's word on whether it only reads.
+func (p *plan) classify(tool *protocol.ToolDefinition) {
+	switch {
+	case len(p.registry.Reads) > 0 && p.registeredReads(policy.Use{Tool: tool}):
+		tool.Metadata.OperationType = protocol.Read
+	case tool.Metadata.OperationType != protocol.Destructive:
+		tool.Metadata.OperationType = protocol.Write
 	}
-	return source
 }
 
 // underRegistryPolicy applies the present [Registry] to a source that has registered itself.
 func (s *Server) underRegistryPolicy(source protocol.Source) protocol.Source {
-	return s.tools.current.Load().registry.apply(source)
+	p := s.tools.current.Load()
+	source.Approval, source.Tools = p.registry.approval(), slices.Clone(source.Tools)
+	for i := range source.Tools {
+		source.Tools[i].Namespace = source.Name
+		p.classify(&source.Tools[i].ToolDefinition)
+	}
+	return source
 }
 
 // onRegistryChange has republish called after each reload that changes the [Registry] or the

@@ -42,13 +42,14 @@ type toolbox struct {
 
 // A plan is the part of a config that can be reloaded, checked and ready to take effect.
 type plan struct {
-	sources  map[string]Source
-	specs    []supervisor.Spec
-	policy   Policy
-	registry Registry
-	rules    *policy.Policy
-	warnings []string
-	warned   sync.Map // of the policy's names
+	sources         map[string]Source
+	specs           []supervisor.Spec
+	policy          Policy
+	registry        Registry
+	registeredReads func(policy.Use) bool // registry.Reads, compiled
+	rules           *policy.Policy
+	warnings        []string
+	warned          sync.Map // of the policy's names
 }
 
 // newToolbox has the program's own tools, and loads nothing until it is given a plan.
@@ -90,6 +91,7 @@ func (t *toolbox) plan(config Config) (_ *plan, err error) {
 		}
 		p.specs, modes[name], mistakes = append(p.specs, spec), source.mode(), append(mistakes, err)
 	}
+	p.registeredReads = policy.ToolMatcher(false, config.Registry.Reads...)
 	p.rules, err = config.Policy.compile(modes, config.Registry)
 	return p, errors.Join(append(mistakes, err, config.Registry.Approval.Validate())...)
 }

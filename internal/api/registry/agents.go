@@ -3,7 +3,6 @@ package registry
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -55,12 +54,21 @@ var errWithheld = protocol.Errorf(protocol.CodeForbidden, "agents were found, bu
 
 // callable passes over the agents whose keys are withheld, as a consumer would only fail to call them.
 func (s *Server) callable(r request, query *protocol.ProviderQuery) ([]protocol.ProviderMatch, error) {
-	unasked := func(source string) bool { return s.Unasked(r.caller, source) }
-	matches, err := s.Engine.FindProviders(r.Context(), r.caller, query, nil)
-	if !slices.ContainsFunc(matches, func(match protocol.ProviderMatch) bool { return !unasked(match.Source) }) {
-		return matches, err
+	tools, err := s.Engine.Tools(r.caller, nil, nil)
+	if err != nil {
+		return nil, err
 	}
-	if matches, err = s.Engine.FindProviders(r.Context(), r.caller, query, unasked); err == nil && len(matches) == 0 {
+	withheld := false // from a caller who may know of it
+	matches, err := s.Agents.Find(r.Context(), query, func(source, destination string) bool {
+		unasked := s.Unasked(r.caller, source)
+		if withheld && !unasked {
+			return false
+		}
+		_, visible := tools.Registered(source, destination)
+		withheld = withheld || visible && !unasked
+		return visible && unasked
+	})
+	if len(matches) == 0 && withheld {
 		return nil, errWithheld
 	}
 	return matches, err

@@ -36,14 +36,14 @@ func must[T any](value T, err error) T {
 // A site is a server on loopback, with an admin's client.
 type site struct {
 	*server.Server
-	t     *testing.T
+	t     testing.TB
 	url   string
 	admin *client.Client
 	stop  func()
 	log   bytes.Buffer // to be read once it has stopped
 }
 
-func start(t *testing.T, config server.Config) *site {
+func start(t testing.TB, config server.Config) *site {
 	s := &site{t: t}
 	if config.DataDir == "" {
 		config.DataDir = t.TempDir()
@@ -90,7 +90,7 @@ func (s *site) expect(code, want string) {
 }
 
 type reply struct {
-	t      *testing.T
+	t      testing.TB
 	status int
 	body   string
 }
@@ -159,7 +159,7 @@ type bistro struct {
 	limit  atomic.Bool  // if set, it answers the next request with 429
 }
 
-func newBistro(t *testing.T, id, secret string) *bistro {
+func newBistro(t testing.TB, id, secret string) *bistro {
 	b := new(bistro)
 	b.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var call struct {

@@ -73,6 +73,9 @@ func TestAWithheldAgentDoesNotHideTheNextBest(t *testing.T) {
 	s.register(s.APIKey(), secret, b.listing(object{"id": "agent:trattoria", "name": "Trattoria", "location_scope": "Global"})).want(http.StatusOK)
 	best := object{"categories": food["categories"], "intent": food["intent"], "limit": 1}
 	s.consume(s.key("cora"), "search", best).want(http.StatusOK, `"id":"agent:trattoria"`, `"score":0.57`)
+
+	limited := must(s.admin.CreateKey(t.Context(), protocol.CreateKeyParams{User: "lee", Sources: []string{"shop"}})).Key
+	s.consume(limited, "search", best).want(http.StatusOK, "[]") // a 403 would tell of an agent that it may not see
 }
 
 func TestRequestsNeedTheRightKeyAndToken(t *testing.T) {
