@@ -2,14 +2,18 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/internal/schema/spelling"
 	"github.com/fermata/fermata/internal/terminal"
 	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/server"
@@ -47,7 +51,12 @@ func (a *app) createKeyCommand() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, _ []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := a.connect(toManage, client.Options{})
+			if err != nil {
+				return err
+			}
+			defer a.disconnect(c)
 			params.Permissions, params.Sources = listed[protocol.Permission](permissions), listed[string](params.Sources)
 			if expires > 0 {
 				params.ExpiresAt = time.Now().Add(expires).UnixMilli()
@@ -56,13 +65,14 @@ func (a *app) createKeyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			defer a.warnOfUnknownSources(cmd.Context(), c, params.Sources) // once the key is safely shown
 			if a.json {
 				return a.printJSON(created)
 			}
 			a.note("Created %s for %s. The key is shown only this once.", terminal.Line(created.ID), terminal.Line(created.User))
 			_, err = fmt.Fprintln(a.stdout, terminal.Line(created.Key))
 			return err
-		}),
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&params.User, "user", "", "the `name` of the user that it stands for")
@@ -71,6 +81,34 @@ func (a *app) createKeyCommand() *cobra.Command {
 	flags.StringVar(&params.Name, "name", "", "a `label` that says what it is for")
 	flags.DurationVar(&expires, "expires", 0, "how long it lasts, such as 720h (default for ever)")
 	return cmd
+}
+
+// warnOfUnknownSources only warns, since a source may be added or register later.
+func (a *app) warnOfUnknownSources(ctx context.Context, c *connection, names []string) {
+	var configured []string
+	if c.embedded != nil && len(names) > 0 { // it was started without the config's sources
+		_, config, err := a.loadConfig()
+		if err != nil {
+			a.note("Warning: --sources is not checked, as the config does not load: %s", terminal.Line(err.Error()))
+			return
+		}
+		configured = slices.Collect(maps.Keys(config.Sources))
+	}
+	for _, name := range names {
+		if slices.Contains(configured, name) {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(ctx, noticeableWait) // a listing waits for a source that is loading
+		_, err := c.ListTools(ctx, protocol.ToolListParams{Source: name, Limit: 1})
+		if cancel(); protocol.CodeOf(err) != protocol.CodeNotFound {
+			continue
+		}
+		hint := protocol.AsError(err, "").Hint
+		if near := spelling.Nearest(name, configured, 3); len(near) > 0 {
+			hint = "Did you mean " + strings.Join(near, " or ") + "?"
+		}
+		a.note("Warning: no source is named %q now. %s", name, terminal.Line(hint))
+	}
 }
 
 // listed trims a flag's items. It keeps an empty list apart from none, which may allow more.
