@@ -60,6 +60,8 @@ type Server struct {
 	replying sync.RWMutex              // read-locked by each call of a tool, until its reply has left
 	open     context.Context           // ends with Drain
 	drain    context.CancelFunc
+	alive    context.Context // ends with Close
+	end      context.CancelFunc
 }
 
 // New returns a server in front of an engine.
@@ -72,6 +74,7 @@ func New(options Options) *Server {
 	s := &Server{options: options, stateKey: options.Identity.Key("mcp request state")}
 	s.visits, _ = lru.New[string, visit](maxVisits) // fails only if the size is 0
 	s.open, s.drain = context.WithCancel(context.Background())
+	s.alive, s.end = context.WithCancel(context.Background())
 	s.protocol = mcp.NewServer(&mcp.Implementation{Name: "fermata", Title: "Fermata", Version: options.Version}, &mcp.ServerOptions{
 		Instructions: instructions,
 		GetSessionID: s.newSessionID,
@@ -101,6 +104,7 @@ func (s *Server) Close() {
 		closing.Go(func() { _ = session.Close() }) // its host may have gone already
 	}
 	closing.Wait()
+	s.end()
 }
 
 type callerKey struct{}

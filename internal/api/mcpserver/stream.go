@@ -20,7 +20,14 @@ const lastReplies = time.Second
 func (s *Server) ServeStream(ctx context.Context, stream io.ReadWriteCloser, caller protocol.Caller) error {
 	sieved := newSieve(stream)
 	lines := &mcp.IOTransport{Reader: sieved, Writer: sieved, MaxLineLength: -1} // the sieve has the limit
-	return s.protocol.Run(context.WithValue(ctx, callerKey{}, caller), &lingering{lines: lines, replied: make(chan struct{}, 1)})
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, callerKey{}, caller))
+	defer cancel()
+	defer context.AfterFunc(s.alive, cancel)() // Close misses a session that has yet to begin
+	err := s.protocol.Run(ctx, &lingering{lines: lines, replied: make(chan struct{}, 1)})
+	if s.open.Err() != nil {
+		return nil // the SDK may report the read that its own closing cut off
+	}
+	return err
 }
 
 // A lingering transport holds back the end of its input, at which the SDK drops every
