@@ -1,6 +1,9 @@
 package engine
 
-import "time"
+import (
+	"sync"
+	"time"
+)
 
 // turns lets one goroutine at a time at an execution. There is no goroutine for it: whoever
 // brings news takes a turn, and goes on with the job that comes of it. So a script that makes
@@ -10,6 +13,9 @@ type turns struct {
 	mail chan func()   // for whoever has the turn, or takes it next
 	gone chan struct{} // closed when it has left memory
 
+	// door orders a sender's try for the turn and its holder's last look at the mail, so that one sees the other.
+	door sync.Mutex
+
 	kept    job // for whoever has the turn to do afterwards
 	alarm   *time.Timer
 	ringsAt time.Time
@@ -17,18 +23,28 @@ type turns struct {
 
 // newTurns gives the first turn to its caller.
 func newTurns() turns {
-	t := turns{turn: make(chan struct{}, 1), mail: make(chan func(), 16), gone: make(chan struct{})}
-	t.turn <- struct{}{}
-	return t
+	turn := make(chan struct{}, 1)
+	turn <- struct{}{}
+	return turns{turn: turn, mail: make(chan func(), 16), gone: make(chan struct{})}
 }
 
 func (t *turns) tryTurn() bool {
+	t.door.Lock()
+	defer t.door.Unlock()
 	select {
 	case t.turn <- struct{}{}:
 		return true
 	default:
 		return false
 	}
+}
+
+// endTurn reports whether mail has come that nobody may have been summoned for.
+func (t *turns) endTurn() (unread bool) {
+	t.door.Lock()
+	defer t.door.Unlock()
+	<-t.turn
+	return len(t.mail) > 0
 }
 
 // post has f called in a turn, unless the execution leaves memory first.
@@ -99,8 +115,7 @@ func (x *execution) attend() job {
 		x.setAlarm()
 		next := x.kept
 		x.kept = nil
-		<-x.turn
-		if len(x.mail) == 0 || !x.tryTurn() {
+		if unread := x.endTurn(); !unread || !x.tryTurn() {
 			return next
 		}
 		x.engine.crew.run(next)
