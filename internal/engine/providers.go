@@ -14,22 +14,13 @@ type Providers interface {
 	Find(ctx context.Context, query *protocol.ProviderQuery, visible func(source, destination string) bool) ([]protocol.ProviderMatch, error)
 }
 
-// FindProviders returns the provider agents that best answer a query, of those that the
-// caller may use and that are wanted. Nil wants all.
-func (e *Engine) FindProviders(ctx context.Context, caller protocol.Caller, query *protocol.ProviderQuery, wanted func(source string) bool) ([]protocol.ProviderMatch, error) {
-	if err := caller.Require(protocol.PermissionExecute); err != nil {
-		return nil, err
-	}
-	return e.findProviders(ctx, e.visible(e.options.Catalog, caller, nil, nil), query, wanted)
-}
-
-func (e *Engine) findProviders(ctx context.Context, tools Tools, query *protocol.ProviderQuery, wanted func(source string) bool) ([]protocol.ProviderMatch, error) {
+func (e *Engine) findProviders(ctx context.Context, tools Tools, query *protocol.ProviderQuery) ([]protocol.ProviderMatch, error) {
 	if e.options.Providers == nil {
 		return nil, query.Validate()
 	}
 	return e.options.Providers.Find(ctx, query, func(source, destination string) bool {
 		_, visible := tools.Registered(source, destination)
-		return visible && (wanted == nil || wanted(source))
+		return visible
 	})
 }
 
@@ -56,7 +47,7 @@ func (x *execution) routeFind(c *call) {
 		var matches []protocol.ProviderMatch
 		query, err := scriptParams[protocol.ProviderQuery](call.Arguments, "intent")
 		if err == nil {
-			matches, err = x.engine.findProviders(ctx, tools, &query, nil)
+			matches, err = x.engine.findProviders(ctx, tools, &query)
 		}
 		if protocol.CodeOf(err) == protocol.CodeInvalidParams {
 			err = protocol.Errorf(protocol.CodeInvalidArguments, "atp.agents.find: %v", err).
