@@ -72,7 +72,10 @@ func (x *execution) deliverLetters(v *visit) error {
 	if len(v.letters) == 0 {
 		return nil
 	}
-	x.readLetters()
+	// Only a person's word is worth a look at the store each time. No other letter to a living owner has been said to count.
+	if x.hasLetters.Swap(false) || slices.ContainsFunc(v.letters, x.isPersonal) {
+		x.readLetters()
+	}
 	x.expireQuestions(time.Now())
 	if err := x.checkLetters(v); err != nil {
 		return err
@@ -81,6 +84,12 @@ func (x *execution) deliverLetters(v *visit) error {
 		x.take(letter)
 	}
 	return nil
+}
+
+// isPersonal reports whether a letter cancels, or answers a question for a person.
+func (l *ledger) isPersonal(letter journal.Letter) bool {
+	q := l.questions[letter.ID]
+	return q == nil || q.Type.NeedsPerson()
 }
 
 func (x *execution) readLetters() {

@@ -54,7 +54,11 @@ func (r *remoteVisit) poll(ctx context.Context, e *Engine, at location, v *visit
 		return view, err
 	}
 	r.wasSilent = false
+	posted := r.posted
 	view, err := r.readStore(ctx, e, at, v)
+	if err == nil && r.posted != posted {
+		return nil, nil // it may have been adopted meanwhile, by a process that has looked for letters already
+	}
 	if view == nil && err == nil {
 		select {
 		case <-time.After(pollInterval):
