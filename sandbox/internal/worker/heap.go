@@ -60,7 +60,7 @@ func (h *heap) expect(run *wire.Run) {
 	}
 }
 
-// tidy collects if that is due. Between scripts nothing is live, so it is cheap.
+// tidy collects if that is due. Between scripts, or early in one, little is live, so it is cheap.
 func (h *heap) tidy() {
 	metrics.Read(h.allocated[:])
 	if allocated := h.allocated[0].Value.Uint64(); allocated-h.tidiedAt > tidyBytes {

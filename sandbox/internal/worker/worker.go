@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"time"
 
 	"github.com/fermata/fermata/sandbox/internal/builtins"
 	"github.com/fermata/fermata/sandbox/internal/confine"
@@ -16,7 +17,10 @@ import (
 	"github.com/fermata/fermata/sandbox/internal/wire"
 )
 
-const programName = "fermata-worker"
+const (
+	programName = "fermata-worker"
+	backToBack  = 2 * time.Millisecond
+)
 
 // Args returns the command line, name included, of a worker whose scripts may hold memory bytes.
 func Args(memory int64) []string { return []string{programName, strconv.FormatInt(memory, 10)} }
@@ -43,12 +47,17 @@ func serve(memory int64) {
 	s.Send(&wire.Ready{Guards: confine.Self(memory)})
 
 	var current, next *script.Runtime
+	var pressed bool // the latest script came on the heels of the last, so the next may too
+	var untidy bool  // a script has ended since the heap was tidied
 	for {
 		if next == nil {
 			next = script.New(s)
 		}
+		idleSince := time.Now()
 		run := receive[*wire.Run](s)
-		if run.Script != nil {
+		first := run.Script != nil
+		if first {
+			pressed = time.Since(idleSince) < backToBack
 			dropped := current != nil // while it waited
 			if current, next = next, nil; dropped {
 				heap.tidy()
@@ -59,7 +68,11 @@ func serve(memory int64) {
 		s.Send(done)
 		if done.Over {
 			current = nil
+		}
+		// The next script should not wait for a collection, which can go on during its first call.
+		if untidy = untidy || done.Over; untidy && (first || !pressed) {
 			heap.tidy()
+			untidy = false
 		}
 	}
 }
