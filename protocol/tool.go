@@ -73,8 +73,8 @@ type Tool struct {
 	ChecksResults bool
 	// Check, if set, refuses arguments that the schema cannot, before anyone is asked to approve.
 	Check func(args json.RawMessage) error
-	// Rehearse, if set, refuses the arguments that Handler would, and does nothing. It is
-	// called only where a refusal would otherwise follow an approval or a commit.
+	// Rehearse, if set, refuses the arguments that Handler would, and has no effect. The server
+	// calls it only where a refusal would otherwise follow an approval or a commit.
 	Rehearse func(args json.RawMessage) error
 	// Handler is nil for a tool that the client runs.
 	Handler Handler

@@ -7,7 +7,7 @@ import (
 	"github.com/fermata/fermata/sandbox"
 )
 
-// A scriptHost is the [sandbox.Host] of one program. It is called on a step's goroutine.
+// A scriptHost is the [sandbox.Host] of one program. It is called during a step, outside the turn.
 type scriptHost struct {
 	x *execution
 	r *run

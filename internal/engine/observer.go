@@ -11,8 +11,8 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// An Observer is told what executions do, on their own goroutines. A replay tells it nothing twice,
-// but a crash may. Only Asking may block.
+// An Observer is told what executions do, by whichever goroutine has each one's turn. A replay tells it
+// nothing twice, but a crash may. Only Asking may block.
 type Observer interface {
 	Started(execution Activity)
 	// Calling returns the context in which a call's handler runs.

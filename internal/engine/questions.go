@@ -72,7 +72,8 @@ func (x *execution) deliverLetters(v *visit) error {
 	if len(v.letters) == 0 {
 		return nil
 	}
-	// Only a person's word is worth a look at the store each time. No other letter to a living owner has been said to count.
+	// Only a person's word is worth a look at the store each time. Any other letter may lose the
+	// race: while the owner lives, its sender is not told that it counts until the owner has taken it.
 	if x.hasLetters.Swap(false) || slices.ContainsFunc(v.letters, x.isPersonal) {
 		x.readLetters()
 	}

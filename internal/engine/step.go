@@ -50,7 +50,7 @@ func (x *execution) startStep(r *run) {
 		machine, outcome, err := s.take(ctx, x, r)
 		x.engine.steps.Add(-1)
 		cancel()
-		if !x.awaitTurn() { // and no mail, which would not tell whether the machine was taken back
+		if !x.awaitTurn() { // a post would not tell whether the machine was taken back
 			if machine != nil {
 				machine.Close()
 			}
@@ -82,7 +82,7 @@ func (x *execution) scriptFor(r *run) sandbox.Script {
 	return script
 }
 
-// take runs on the step's own goroutine.
+// take runs outside the turn.
 func (s *step) take(ctx context.Context, x *execution, r *run) (Machine, sandbox.Step, error) {
 	if s.shed != nil {
 		_, entries, err := x.engine.options.Store.Load(ctx, x.id)

@@ -124,7 +124,7 @@ func (x *execution) startTask(c *call) {
 	})
 }
 
-// runHandler runs on the task's own goroutine.
+// runHandler runs outside the turn.
 func (x *execution) runHandler(ctx context.Context, t *task, invocation *protocol.Invocation, tool string, write bool) (result journal.Result, needed *protocol.LinkRequired) {
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -130,7 +130,7 @@ func (x *execution) readMail() {
 	}
 }
 
-// spawn has j done outside the turn. The last of a turn's jobs is kept for its own goroutine.
+// spawn has j done outside the turn. The last of a turn's jobs is kept for the goroutine that has the turn.
 func (x *execution) spawn(j job) {
 	x.handOff()
 	x.kept = j

@@ -19,7 +19,7 @@ import (
 
 const (
 	programName = "fermata-worker"
-	backToBack  = 2 * time.Millisecond
+	backToBack  = 2 * time.Millisecond // the longest rest between scripts that still counts as none
 )
 
 // Args returns the command line, name included, of a worker whose scripts may hold memory bytes.
