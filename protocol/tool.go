@@ -44,6 +44,12 @@ func (m ToolMetadata) Operation() OperationType { return cmp.Or(m.OperationType,
 // ClientNamespace is the source of a client's tool that names no other.
 const ClientNamespace = "client"
 
+// The sources that hold a user's own hosted agents and custom tools, once there are any.
+const (
+	AgentsSource = "agents"
+	CustomSource = "custom"
+)
+
 // A ToolDefinition describes a tool. A script calls it as api.<Namespace>.<Name>(input).
 type ToolDefinition struct {
 	Namespace    string          `json:"namespace,omitempty"`

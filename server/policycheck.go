@@ -80,7 +80,7 @@ func (p Policy) strayNames(tools *catalog.Catalog) []string {
 		c.checkRule(fmt.Sprint("policy rule ", i+1), rule)
 	}
 	c.checkTools("policy sensitive", p.Sensitive, c.tools, true)
-	builtIn := []string{protocol.ClientNamespace, "agents", policy.ModelSource(protocol.CallbackLLM), policy.ModelSource(protocol.CallbackEmbedding)}
+	builtIn := []string{protocol.ClientNamespace, protocol.AgentsSource, policy.ModelSource(protocol.CallbackLLM), policy.ModelSource(protocol.CallbackEmbedding)}
 	for i, pair := range p.Trust {
 		for _, name := range []string{pair.From, pair.To} {
 			if !slices.Contains(builtIn, name) && !slices.Contains(c.sources, name) {

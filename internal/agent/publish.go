@@ -13,7 +13,7 @@ import (
 const (
 	origin = "agents"
 	// Agents are the tools of source or, on a server that has configured one of that name, of spareSource.
-	source, spareSource = "agents", "hostedAgents"
+	source, spareSource = protocol.AgentsSource, "hostedAgents"
 )
 
 const inputSchema = `{"type":"object","properties":{` +

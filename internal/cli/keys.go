@@ -95,7 +95,7 @@ func (a *app) warnOfUnknownSources(ctx context.Context, c *connection, names []s
 		configured = slices.Collect(maps.Keys(config.Sources))
 	}
 	for _, name := range names {
-		if slices.Contains(configured, name) {
+		if slices.Contains(configured, name) || name == protocol.AgentsSource || name == protocol.CustomSource {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(ctx, noticeableWait) // a listing waits for a source that is loading

@@ -13,9 +13,7 @@ import (
 )
 
 const (
-	// CustomSource holds a user's scripts.
-	CustomSource = "custom"
-	// customOrigin is that source's Origin and Destination.
+	// customOrigin is the Origin and Destination of the source of a user's scripts.
 	customOrigin = "custom tools"
 
 	maxDescriptionBytes = 4 << 10
@@ -37,16 +35,16 @@ type Script struct {
 }
 
 func (s *Script) definition() protocol.ToolDefinition {
-	return protocol.ToolDefinition{Namespace: CustomSource, Name: s.Name, Description: s.Description, InputSchema: s.Input, OutputSchema: s.Output}
+	return protocol.ToolDefinition{Namespace: protocol.CustomSource, Name: s.Name, Description: s.Description, InputSchema: s.Input, OutputSchema: s.Output}
 }
 
 func (b *Box) publishScripts(owner string, live []*Script) {
 	if len(live) == 0 {
-		b.options.Catalog.Unregister(owner, CustomSource)
+		b.options.Catalog.Unregister(owner, protocol.CustomSource)
 		return
 	}
 	// Each call inside a script is judged, so it needs no approval of its own.
-	source := protocol.Source{Name: CustomSource, Owner: owner, Origin: customOrigin, Destination: customOrigin, Approval: protocol.ApproveNever}
+	source := protocol.Source{Name: protocol.CustomSource, Owner: owner, Origin: customOrigin, Destination: customOrigin, Approval: protocol.ApproveNever}
 	for _, s := range live {
 		source.Tools = append(source.Tools, b.options.ScriptTool(s.definition(), s.Code))
 	}
@@ -54,7 +52,7 @@ func (b *Box) publishScripts(owner string, live []*Script) {
 }
 
 func (b *Box) openScripts(ctx context.Context, caller protocol.Caller) error {
-	if err := mayUse(caller, CustomSource); err != nil {
+	if err := mayUse(caller, protocol.CustomSource); err != nil {
 		return err
 	}
 	return b.open(ctx)
@@ -107,8 +105,8 @@ func (b *Box) RestoreScript(ctx context.Context, caller protocol.Caller, id stri
 }
 
 func (b *Box) checkRoom(_, s *Script) error {
-	if b.options.Catalog.Taken(s.Owner, CustomSource, customOrigin) {
-		return protocol.Errorf(protocol.CodeConflict, "custom tools go in api.%s, and this server has another source of that name", CustomSource).
+	if b.options.Catalog.Taken(s.Owner, protocol.CustomSource, customOrigin) {
+		return protocol.Errorf(protocol.CodeConflict, "custom tools go in api.%s, and this server has another source of that name", protocol.CustomSource).
 			WithHint("Have the operator rename it.")
 	}
 	return nil

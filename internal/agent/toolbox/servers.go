@@ -129,7 +129,7 @@ func (b *Box) checkServer(ctx context.Context, caller protocol.Caller, old, s *S
 	}
 	b.options.Catalog.AwaitRestored(ctx)
 	switch alias := catalog.Alias(s.Source()); {
-	case alias == CustomSource || slices.Contains(b.options.Reserved, alias) || b.options.Catalog.Taken(s.Owner, s.Source(), s.origin()):
+	case alias == protocol.CustomSource || slices.Contains(b.options.Reserved, alias) || b.options.Catalog.Taken(s.Owner, s.Source(), s.origin()):
 		return resource.About("name", protocol.CodeConflict, "api.%s is another source", alias).WithHint("Choose another name.")
 	case len(live) >= maxServersPerUser && (old == nil || old.Deleted()):
 		return protocol.Errorf(protocol.CodeConflict, "you have reached the limit of %d MCP servers", maxServersPerUser).WithHint("Delete one first.")

@@ -47,7 +47,7 @@ func (b *Box) Tools(ctx context.Context, caller protocol.Caller) (tools []Tool, 
 	if err := b.open(ctx); err != nil {
 		return nil, err
 	}
-	if caller.CanUse(CustomSource) {
+	if caller.CanUse(protocol.CustomSource) {
 		scripts, err := b.scripts.List(ctx, caller.User)
 		if err != nil {
 			return nil, err
@@ -68,7 +68,7 @@ func (b *Box) Tools(ctx context.Context, caller protocol.Caller) (tools []Tool, 
 	}
 	ownCustom := hasCustom(view)
 	for _, entry := range view.Entries() {
-		if !slices.Contains(b.options.Reserved, entry.Namespace) && (entry.Namespace != CustomSource || !ownCustom) {
+		if !slices.Contains(b.options.Reserved, entry.Namespace) && (entry.Namespace != protocol.CustomSource || !ownCustom) {
 			tools = append(tools, Tool{ToolDefinition: &entry.ToolDefinition})
 		}
 	}
@@ -83,7 +83,7 @@ func load(ctx context.Context, view engine.Tools, source string) error {
 
 // hasCustom is false if a configured source has taken the name.
 func hasCustom(view engine.Tools) bool {
-	_, ok := view.Registered(CustomSource, customOrigin)
+	_, ok := view.Registered(protocol.CustomSource, customOrigin)
 	return ok
 }
 
