@@ -40,9 +40,9 @@ installable: ## Install the last commit with go install, and run the main job wi
 test: ## Run the tests, which need only Go
 	go test ./...
 
-# e2e and bench drive a binary that the detector cannot see into.
+# e2e and bench drive a binary that the detector cannot see into. Vetting is left to lint.
 race: ## Run the tests under the race detector
-	CGO_ENABLED=1 go test -race $$(go list ./... | grep -Ev '/(e2e|bench)$$')
+	CGO_ENABLED=1 go test -race -vet=off $$(go list ./... | grep -Ev '/(e2e|bench)$$')
 
 lint: $(GOLANGCI_LINT) $(addsuffix /node_modules/.package-lock.json,interop $(PEERS)) ## Check the Go code, and the types of the JavaScript
 	go vet -tags interop ./...
@@ -53,7 +53,7 @@ lint: $(GOLANGCI_LINT) $(addsuffix /node_modules/.package-lock.json,interop $(PE
 cross: ## Check that the packages with code for each system build for the others
 	@set -e; for platform in $(PLATFORMS); do \
 		echo "$$platform"; \
-		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -gcflags 'all=-N -l' -o /dev/null $(CROSS_PACKAGES); \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -gcflags 'all=-N -l -dwarf=false' -o /dev/null $(CROSS_PACKAGES); \
 	done
 
 # Of the package's 426 MB, the tests read four files.
@@ -117,7 +117,7 @@ interop: interop-install ## Run the tests against real peers: those in files tag
 	@set -e; files=$$(git grep --untracked -l '^//go:build.*interop' -- '*_test.go'); \
 	tests=$$(sed -n 's/^func \(Test[[:alnum:]_]*\)(.*/\1/p' $$files | paste -s -d '|' -); \
 	packages=$$(for file in $$files; do dirname "./$$file"; done | sort -u); \
-	go test -tags interop -run "^($$tests)$$" $$packages
+	go test -vet=off -tags interop -run "^($$tests)$$" $$packages
 
 bench: ## Time Fermata beside its peers; flags go in ARGS
 	go run ./bench $(ARGS)
