@@ -12,7 +12,7 @@ FUZZTIME ?= 10s
 KILLS ?= 500
 EXECUTIONS ?= 2000
 SEED ?= 0
-PEERS := bench/peers/atp bench/peers/cloudflare
+PEERS := bench/peers/atp bench/peers/cloudflare bench/peers/executor
 EDITOR_SOURCE := internal/api/console/editor
 
 # conda-forge's build saves minutes of compiling.

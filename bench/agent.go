@@ -24,7 +24,7 @@ var fermataAgent = &contender{name: "agent", title: "Hosted agent", start: func(
 
 // newAgentHost starts a server that can host the agent, with the shop as its model.
 func (l *lab) newAgentHost(sources ...string) (*instance, error) {
-	chat := object{"baseUrl": "http://" + l.shopAddr, "apiKey": "bench", "model": "bench"}
+	chat := object{"baseUrl": l.shop.URL, "apiKey": "bench", "model": "bench"}
 	return l.startInstance(l.documents(append(sources, agentSources()...)...), object{"model": object{"chat": chat}})
 }
 

@@ -146,11 +146,11 @@ func TestWriteReplacesOnlyTheTables(t *testing.T) {
 
 func TestFlagsChooseParts(t *testing.T) {
 	for args, want := range map[string]string{
-		"":                                    "[peers interfaces]",
-		"-interfaces=false":                   "[peers]",
+		"":                                    "[peers waiting interfaces]",
+		"-interfaces=false":                   "[peers waiting]",
 		"-soak 1m":                            "[soak]",
 		"-parts crowd,start -soak 1m":         "[crowd start soak]",
-		"-parts all -soak 1m":                 "[peers variety interfaces hosts tenfold start crowd overload durability soak]",
+		"-parts all -soak 1m":                 "[peers waiting variety interfaces hosts tenfold start crowd overload durability soak]",
 		"-parts peers,hosts -workloads 1mb":   "[peers]",
 		"-parts peers,variety -workloads csv": "[variety]",
 	} {
@@ -175,7 +175,7 @@ func TestBadFlagsFailBeforeAnythingStarts(t *testing.T) {
 	for args, want := range map[string]string{
 		"-workloads loop,retrun":       `"retrun" is not one of return, report`,
 		"-contenders node":             `"node" is not one of http, atp`,
-		"-parts speed":                 `"speed" is not one of peers, variety, interfaces`,
+		"-parts speed":                 `"speed" is not one of peers, waiting, variety`,
 		"-contenders atp -peers=false": "nothing to measure",
 		"-rounds 0":                    "must be at least 1",
 		"-paused 0":                    "-paused is 0",

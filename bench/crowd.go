@@ -33,7 +33,7 @@ func crowd(l *lab, o options, out io.Writer) error {
 			return err
 		}
 		c := &cell{contender: fermataHTTP.name, run: s.admin().run}
-		f, err := s.peakDuring(func() error { return l.checker.runFor(l.ctx, w, c, 0) })
+		f, err := peakDuring(s.process.Pid, func() error { return l.checker.runFor(l.ctx, w, c, 0) })
 		if err != nil {
 			return err
 		}

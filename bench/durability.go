@@ -184,7 +184,7 @@ func (d *durability) crowd(s *instance) (peak footprint, err error) {
 	for range pausingAtOnce {
 		clients.Go(func() error { return d.pauseSome(ctx, s, &started) })
 	}
-	return s.peakDuring(clients.Wait)
+	return peakDuring(s.process.Pid, clients.Wait)
 }
 
 func (d *durability) pauseSome(ctx context.Context, s *instance, started *atomic.Int64) error {

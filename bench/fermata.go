@@ -50,7 +50,7 @@ func (l *lab) prepareFermata(documents map[string]string, settings object) ([]st
 	}
 	sources := map[string]any{}
 	for name, document := range documents {
-		sources[name] = map[string]string{"openapi": document, "baseUrl": "http://" + l.shopAddr}
+		sources[name] = map[string]string{"openapi": document, "baseUrl": l.shop.URL}
 	}
 	config, path := object{"sources": sources, "rateLimit": object{"perSecond": 1_000_000}}, filepath.Join(folder, "fermata.json")
 	maps.Copy(config, settings)
@@ -60,7 +60,7 @@ func (l *lab) prepareFermata(documents map[string]string, settings object) ([]st
 
 func (l *lab) fermata(ctx context.Context, flags []string, args ...string) *exec.Cmd {
 	cmd := l.command(ctx, l.binary, slices.Concat(args, flags)...)
-	cmd.Env = append(os.Environ(), "FERMATA_API_KEY="+secret)
+	cmd.Env = append(os.Environ(), "FERMATA_API_KEY="+secret, "SSL_CERT_FILE="+l.certificate())
 	return cmd
 }
 

@@ -60,25 +60,6 @@ func (s *instance) kill() {
 
 func (s *instance) footprint() (footprint, error) { return footprintOf(s.process.Pid) }
 
-// peakDuring returns the most memory that it saw, looking each second, while work ran.
-func (s *instance) peakDuring(work func() error) (peak footprint, err error) {
-	done := make(chan error, 1)
-	go func() { done <- work() }()
-	for working := true; working; {
-		select {
-		case err = <-done:
-			working = false
-		case <-time.After(time.Second):
-		}
-		now, unread := s.footprint()
-		if unread != nil {
-			return peak, unread
-		}
-		peak = larger(peak, now)
-	}
-	return peak, err
-}
-
 // metric reads a series that has no labels from /metrics.
 func (s *instance) metric(name string) (value float64, err error) {
 	text, err := fetch(s.lab.ctx, http.MethodGet, s.url+"/metrics", map[string]string{"X-API-Key": secret}, nil)

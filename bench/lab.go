@@ -2,17 +2,19 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"encoding/pem"
 	"fmt"
 	"io"
+	"log"
 	"math"
-	"net"
-	"net/http"
+	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 )
 
 // A contender is a server, and a way to reach it.
@@ -29,9 +31,12 @@ type contender struct {
 const anyNumber = math.MaxInt
 
 var allContenders = []*contender{
-	fermataHTTP, atp, cloudflare, fermataWebSocket, fermataStdio, fermataATP, fermataClient, fermataRemoteCLI, fermataCLI,
+	fermataHTTP, atp, cloudflare, executor, fermataWebSocket, fermataStdio, fermataATP, fermataClient, fermataRemoteCLI, fermataCLI,
 	fermataMCP, fermataMCPStdio, fermataAgent, fermataPostgres,
 }
+
+// compared are the columns of a table with ratios.
+var compared = []*contender{fermataHTTP, atp, cloudflare, executor}
 
 func (c *contender) String() string { return c.name }
 
@@ -55,7 +60,8 @@ type lab struct {
 	running sync.WaitGroup
 	lastly  []func() // run at the close, once the processes have ended
 
-	shopAddr string
+	shop     *httptest.Server
+	newest   *os.Process // that it has started
 	checker  checker
 	runners  map[setup]runner
 	versions []string
@@ -76,17 +82,19 @@ func (w *workspace) newLab(ctx context.Context) (*lab, error) {
 	return l, nil
 }
 
+// openShop serves the shop as real APIs are served: over TLS, with HTTP/2 for those who ask for it.
 func (l *lab) openShop() error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	l.shopAddr, l.checker.shop = listener.Addr().String(), &shop{}
-	server := &http.Server{Handler: l.checker.shop.handler(), ReadHeaderTimeout: time.Minute}
-	l.running.Go(func() { _ = server.Serve(listener) }) // if it ends early, the scripts fail
-	l.onClose(server)
-	return nil
+	l.checker.shop = &shop{}
+	l.shop = httptest.NewUnstartedServer(l.checker.shop.handler())
+	l.shop.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	l.shop.Config.ErrorLog = log.New(io.Discard, "", 0) // of spare connections that clients drop
+	l.shop.StartTLS()
+	l.lastly = append(l.lastly, l.shop.Close)
+	return os.WriteFile(l.certificate(), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: l.shop.Certificate().Raw}), 0o600)
 }
+
+// certificate is the path of the shop's, which each contender is told to trust.
+func (l *lab) certificate() string { return filepath.Join(l.scratch, "shop.pem") }
 
 func (l *lab) onClose(c io.Closer) {
 	l.running.Go(func() {

@@ -10,9 +10,9 @@ import (
 )
 
 func TestInteropLoadsFillTheirTables(t *testing.T) {
-	report := runOnce(t, "-parts start,crowd,overload,durability -crowd 20 -flood 5 -paused 20 -rest 0")
-	if figures := regexp.MustCompile(`\| [\d.]*[1-9][\d.]* (ms|MB|/)`).FindAllString(report, -1); len(figures) != 18 {
-		t.Errorf("the tables have %d figures, want 18:\n%s", len(figures), report)
+	report := runOnce(t, "-parts start,waiting,crowd,overload,durability -peers=false -waiting 5 -delay 1ms -crowd 20 -flood 5 -paused 20 -rest 0")
+	if figures := regexp.MustCompile(`\| [\d.]*[1-9][\d.]* (ms|MB|/)`).FindAllString(report, -1); len(figures) != 19 {
+		t.Errorf("the tables have %d figures, want 19:\n%s", len(figures), report)
 	}
 }
 

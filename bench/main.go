@@ -28,6 +28,8 @@ type options struct {
 	paused     int
 	rest       time.Duration
 	crowd      int
+	waiting    int
+	delay      time.Duration
 	flood      int
 	soak       time.Duration
 	rate       int
@@ -52,6 +54,8 @@ func parse(args []string) options {
 	flags.IntVar(&o.paused, "paused", 100_000, "how many executions durability leaves paused")
 	flags.DurationVar(&o.rest, "rest", 40*time.Second, "how long a server is left alone before its memory is read again; 7s at most for start")
 	flags.IntVar(&o.crowd, "crowd", 1000, "how many scripts the crowd has")
+	flags.IntVar(&o.waiting, "waiting", 300, "how many scripts wait at once, in that part")
+	flags.DurationVar(&o.delay, "delay", 100*time.Millisecond, "how long each of their calls takes")
 	flags.IntVar(&o.flood, "flood", 4000, "how many clients the overloading user has")
 	flags.DurationVar(&o.soak, "soak", 0, "soak the server for this long, after any -parts")
 	flags.IntVar(&o.rate, "rate", 50, "scripts a second, in the soak")
@@ -100,6 +104,15 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) error {
 		fmt.Fprintf(progress, "%s took %v\n", j.section, time.Since(began).Round(time.Second))
 	}
 	return nil
+}
+
+// among returns those of the contenders that the options leave.
+func (o options) among(contenders []*contender) ([]*contender, error) {
+	chosen, err := choose(allContenders, o.contenders)
+	if err != nil {
+		return nil, fmt.Errorf("-contenders: %w", err)
+	}
+	return slices.DeleteFunc(slices.Clone(contenders), func(c *contender) bool { return !slices.Contains(chosen, c) || c.peer && !o.peers }), nil
 }
 
 // choose returns the items named in a comma-separated list, or all if it is empty.

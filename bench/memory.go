@@ -30,6 +30,25 @@ func larger(a, b footprint) footprint {
 	return a
 }
 
+// peakDuring returns the most memory that it saw, looking twice a second, while work ran.
+func peakDuring(pid int, work func() error) (peak footprint, err error) {
+	done := make(chan error, 1)
+	go func() { done <- work() }()
+	for working := true; working; {
+		select {
+		case err = <-done:
+			working = false
+		case <-time.After(time.Second / 2):
+		}
+		now, unread := footprintOf(pid)
+		if unread != nil {
+			return peak, unread
+		}
+		peak = larger(peak, now)
+	}
+	return peak, err
+}
+
 func descriptorsOf(pid int) (float64, error) {
 	open, err := os.ReadDir(fmt.Sprint("/proc/", pid, "/fd"))
 	return float64(len(open)), err

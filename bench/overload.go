@@ -67,7 +67,7 @@ func overload(l *lab, o options, out io.Writer) error {
 		wait.Sleep(ctx, half)
 		return beside.runUntil(ctx, &l.checker, end)
 	})
-	peak, err := s.peakDuring(clients.Wait)
+	peak, err := peakDuring(s.process.Pid, clients.Wait)
 	if err != nil {
 		return err
 	}

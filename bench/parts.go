@@ -18,18 +18,19 @@ type part struct {
 	measure func(l *lab, o options, out io.Writer) error
 }
 
-const usualParts = "peers,interfaces"
+const usualParts = "peers,waiting,interfaces"
 
 var soakPart = part{section: "soak", measure: soak}
 
 var parts = []part{
 	{section: "peers", table: &layout{
 		title: "Fermata and its peers", rows: workloads, compare: true,
-		columns: []*contender{fermataHTTP, atp, cloudflare},
+		columns: compared,
 	}},
+	{section: "waiting", measure: waiting},
 	{section: "variety", table: &layout{
 		title: "Other scripts", rows: varietyWorkloads, compare: true,
-		columns: []*contender{fermataHTTP, atp, cloudflare},
+		columns: compared,
 	}},
 	{section: "interfaces", table: &layout{
 		title: "Fermata's interfaces", rows: smallWorkloads,
@@ -57,7 +58,7 @@ type job struct {
 
 // plan returns what the options ask for. A mistake fails now, not after minutes of measuring.
 func plan(o options) (jobs []job, err error) {
-	for name, n := range map[string]int{"rounds": o.schedule.rounds, "paused": o.paused, "crowd": o.crowd, "flood": o.flood, "rate": o.rate} {
+	for name, n := range map[string]int{"rounds": o.schedule.rounds, "paused": o.paused, "crowd": o.crowd, "waiting": o.waiting, "flood": o.flood, "rate": o.rate} {
 		if n < 1 {
 			return nil, fmt.Errorf("-%s is %d; it must be at least 1", name, n)
 		}

@@ -18,6 +18,7 @@ import (
 var (
 	atp        = &contender{name: "atp", title: "ATP", peer: true, pauses: anyNumber, openAPI: true, start: startATP}
 	cloudflare = &contender{name: "cloudflare", title: "Cloudflare", peer: true, start: startCloudflare}
+	executor   = &contender{name: "executor", title: "Executor", peer: true, start: startExecutor}
 )
 
 // installPeer installs a peer's folder and notes the version of its main package.
@@ -28,21 +29,31 @@ func (l *lab) installPeer(folder, pkg string) error {
 	return l.noteVersion(pkg, "node", "--print", fmt.Sprintf("require('./%s/node_modules/%s/package.json').version", folder, pkg))
 }
 
-func startATP(l *lab, documents map[string]string) (runner, error) {
-	const folder = "bench/peers/atp"
-	if err := l.installPeer(folder, "@mondaydotcomorg/atp-server"); err != nil {
-		return nil, err
+// serveWithNode starts the server.js of a peer's folder, whose first argument is the shop's URL.
+func (l *lab) serveWithNode(folder, pkg string, args ...string) (url string, err error) {
+	if err := l.installPeer(folder, pkg); err != nil {
+		return "", err
 	}
 	if err := l.noteVersion("Node.js", "node", "--version"); err != nil {
-		return nil, err
+		return "", err
 	}
-	cmd := l.command(l.ctx, "node", "--no-node-snapshot", folder+"/server.js", "http://"+l.shopAddr, string(codec.MustMarshal(documents)))
-	cmd.Env = append(os.Environ(), "NODE_ENV=production", "ATP_JWT_SECRET="+secret)
-	url, _, err := l.serve(cmd, regexp.MustCompile(`listening on port (\d+)`))
+	cmd := l.command(l.ctx, "node", append([]string{"--no-node-snapshot", folder + "/server.js", l.shop.URL}, args...)...)
+	cmd.Env = append(os.Environ(), "NODE_ENV=production", "ATP_JWT_SECRET="+secret, "NODE_EXTRA_CA_CERTS="+l.certificate())
+	url, _, err = l.serve(cmd, regexp.MustCompile(`listening on port (\d+)`))
+	return url, err
+}
+
+func startATP(l *lab, documents map[string]string) (runner, error) {
+	url, err := l.serveWithNode("bench/peers/atp", "@mondaydotcomorg/atp-server", string(codec.MustMarshal(documents)))
 	if err != nil {
 		return nil, err
 	}
 	return atpRunner(l, url)
+}
+
+func startExecutor(l *lab, _ map[string]string) (runner, error) {
+	url, err := l.serveWithNode("bench/peers/executor", "@executor-js/runtime-quickjs")
+	return postingRunner(url), err
 }
 
 // atpRunner opens a session. ATP's own server ignores the key.
@@ -104,11 +115,13 @@ func startCloudflare(l *lab, _ map[string]string) (runner, error) {
 		return nil, fmt.Errorf("bundling worker.js: %s", bundle.Errors[0].Text)
 	}
 	url, _, err := l.serve(l.command(l.ctx, workerd, "serve", folder+"/config.capnp", "--experimental", "--multithreaded",
-		"--import-path", l.scratch, "--external-addr", "shop="+l.shopAddr, "--control-fd", "1",
+		"--import-path", l.scratch, "--external-addr", "shop="+l.shop.Listener.Addr().String(), "--control-fd", "1",
 	), regexp.MustCompile(`"port":(\d+)`))
-	if err != nil {
-		return nil, err
-	}
+	return postingRunner(url), err
+}
+
+// postingRunner reaches a peer that is a library, through the small server in its folder.
+func postingRunner(url string) runner {
 	return func(ctx context.Context, code string) (json.RawMessage, error) {
 		var reply struct {
 			Result json.RawMessage `json:"result"`
@@ -121,5 +134,5 @@ func startCloudflare(l *lab, _ map[string]string) (runner, error) {
 			return nil, errors.New(reply.Error)
 		}
 		return reply.Result, nil
-	}, nil
+	}
 }

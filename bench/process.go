@@ -28,7 +28,7 @@ func (l *lab) spawn(cmd *exec.Cmd) (exited chan struct{}, err error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	exited = make(chan struct{})
+	exited, l.newest = make(chan struct{}), cmd.Process
 	l.running.Go(func() {
 		_ = cmd.Wait() // if it ends early, its scripts fail
 		close(exited)
@@ -88,10 +88,16 @@ func (l *lab) passOnLine(line string) {
 func (l *lab) noteVersion(label, name string, args ...string) error {
 	text, err := output(l.command(l.ctx, name, args...))
 	version, _, _ := strings.Cut(text, "\n")
-	if version = strings.TrimSpace(label + " " + version); err == nil && !slices.Contains(l.versions, version) {
-		l.versions = append(l.versions, version)
-	}
+	l.addVersions(strings.TrimSpace(label + " " + version))
 	return err
+}
+
+func (l *lab) addVersions(versions ...string) {
+	for _, version := range versions {
+		if !slices.Contains(l.versions, version) {
+			l.versions = append(l.versions, version)
+		}
+	}
 }
 
 // output runs a command to its end and returns what it printed.

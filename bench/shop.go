@@ -65,6 +65,7 @@ func (s *shop) handler() http.Handler {
 	}
 	route("GET /orders", s.listOrders)
 	route("GET /customers/{id}", getCustomer)
+	route("GET /notes", func(*http.Request) []byte { return notesReply() })
 	route("GET /meta", func(*http.Request) []byte { return []byte(githubProbeResult) })
 	route("GET /stock/{id}", func(r *http.Request) []byte {
 		wait.Sleep(r.Context(), slowCall)
@@ -105,8 +106,16 @@ func getCustomer(r *http.Request) []byte {
 	if err != nil {
 		return nil
 	}
+	if delay, err := strconv.Atoi(r.URL.Query().Get("delay")); err == nil {
+		wait.Sleep(r.Context(), time.Duration(delay)*time.Millisecond)
+	}
 	return codec.MustMarshal(customerByID(id))
 }
+
+var notesReply = sync.OnceValue(func() []byte {
+	text, _ := notes()
+	return codec.MustMarshal(map[string]string{"text": text})
+})
 
 func customerByID(id int) customer {
 	return customer{ID: id, Name: fmt.Sprint("Customer ", id), Email: fmt.Sprintf("customer%d@shop.example", id), Points: id * 37 % 1000}

@@ -24,15 +24,14 @@ func (all *layout) narrow(o options) (*table, error) {
 	if err != nil {
 		return nil, fmt.Errorf("-workloads: %w", err)
 	}
-	columns, err := choose(allContenders, o.contenders)
+	columns, err := o.among(all.columns)
 	if err != nil {
-		return nil, fmt.Errorf("-contenders: %w", err)
+		return nil, err
 	}
-	t := &table{title: all.title, compare: all.compare, schedule: o.schedule}
+	t := &table{title: all.title, columns: columns, compare: all.compare, schedule: o.schedule}
 	t.rows = slices.DeleteFunc(all.rows(), func(w workload) bool {
 		return !slices.ContainsFunc(rows, func(chosen workload) bool { return chosen.name == w.name })
 	})
-	t.columns = slices.DeleteFunc(slices.Clone(all.columns), func(c *contender) bool { return !slices.Contains(columns, c) || c.peer && !o.peers })
 	if !t.compare { // such a table has many cells, and no target hangs on one
 		t.schedule.time /= 4
 	}

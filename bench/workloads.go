@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A workload is a kind of script, with the result that it must give.
@@ -42,14 +43,17 @@ func workloads() []workload {
 		trivial(),
 		usualReport(),
 		crowd,
-		sequential(50, 2).named("sequential"),
+		distant(50, 50*time.Millisecond),
+		sequential(50, 1.5).named("sequential"),
 		parallel(100, 3).named("parallel"),
 		approval,
 		conversation(20, 10),
-		conversation(200, 20),
+		conversation(200, 18),
 		github,
-		report("1mb", "The report over a 1 MB tool result", ordersIn(1e6), 2),
-		report("10mb", "The report over 10 MB", ordersIn(10e6), 1.5),
+		report("1mb", "The report over a 1 MB tool result", ordersIn(1e6), 2.5),
+		report("10mb", "The report over 10 MB", ordersIn(10e6), 2),
+		wordCount(),
+		findJoin(firstOrders(1000)),
 		{
 			name: "loop", title: "A loop of a million additions",
 			source: `let sum = $N;
@@ -92,11 +96,11 @@ func allWorkloads() []workload {
 }
 
 func trivial() workload {
-	return workload{name: "return", title: "`return 1`", source: "return $N/* as number*/;", want: strconv.Itoa, target: 10}
+	return workload{name: "return", title: "`return 1`", source: "return $N/* as number*/;", want: strconv.Itoa, target: 3}
 }
 
 func usualReport() workload {
-	return report("report", "Fetch 200 orders, group, sort, 3 parallel lookups", 200, 3)
+	return report("report", "Fetch 200 orders, group, sort, 3 parallel lookups", 200, 3.5)
 }
 
 var approval = workload{

@@ -10,7 +10,7 @@ import { DynamicWorkerExecutor } from "@cloudflare/codemode";
 function shopTools(shop) {
   /** @param {string} path */
   async function get(path) {
-    const response = await shop.fetch(`http://shop${path}`);
+    const response = await shop.fetch(`https://shop${path}`);
     if (!response.ok) throw new Error(`${path}: HTTP ${response.status}`);
     return response.json();
   }
@@ -19,7 +19,11 @@ function shopTools(shop) {
     prelude: "const api = { shop };", // the name that the other servers give it
     fns: {
       listOrders: (args) => get(`/orders?limit=${/** @type {{ limit: number }} */ (args).limit}`),
-      getCustomer: (args) => get(`/customers/${/** @type {{ id: number }} */ (args).id}`),
+      getCustomer(args) {
+        const { id, delay } = /** @type {{ id: number, delay?: number }} */ (args);
+        return get(`/customers/${id}${delay ? `?delay=${delay}` : ""}`);
+      },
+      getNotes: () => get("/notes"),
     },
   };
 }
