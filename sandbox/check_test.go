@@ -28,7 +28,7 @@ func hear(data []byte) (Step, error) {
 	p := &process{in: wire.NewReader(bytes.NewReader(data), 1<<20), out: wire.NewWriter(io.Discard)}
 	conn := &scriptConn{host: &shop{}}
 	conn.time.start(ample)
-	step, _, err := conn.step(context.Background(), p, nil, nil)
+	step, _, err := conn.step(context.Background(), p, wire.Run{}, nil)
 	return step, err
 }
 

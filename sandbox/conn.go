@@ -36,11 +36,10 @@ type scriptConn struct {
 
 // step runs one step. A [protocol.Error] is the script's failure, and any other error a broken
 // pipe. After either, the process is of no more use.
-func (c *scriptConn) step(ctx context.Context, p *process, script *wire.Script, results []Result) (step Step, over bool, err error) {
+func (c *scriptConn) step(ctx context.Context, p *process, run wire.Run, results []Result) (step Step, over bool, err error) {
 	c.argsBytes = 0
 	for first := true; err == nil && !over && (first || len(results) > 0); first = false {
-		run := wire.Run{Script: script, Budget: int64(c.time.left())}
-		if run.Budget <= 0 {
+		if run.Budget = int64(c.time.left()); run.Budget <= 0 {
 			step.Failure, over = wire.Timeout(), true
 			break
 		}
@@ -54,7 +53,7 @@ func (c *scriptConn) step(ctx context.Context, p *process, script *wire.Script, 
 		for _, result := range run.Results {
 			delete(c.timers, result.Seq)
 		}
-		script = nil
+		run.Script = nil
 	}
 	step.Drawn = c.drawn
 	return step, over, err

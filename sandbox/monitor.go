@@ -58,22 +58,31 @@ func (p *Pool) watch() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.polling, p.active = p.active, false
-	now := time.Now()
+	now, brief := time.Now(), p.briefLocked()
 	for _, s := range p.slots {
 		if s.state != running || s.killReason != nil {
 			continue
 		}
 		p.polling = true
-		if s.process.memory-s.used < safeHeadroom || now.Sub(s.measured) >= safeInterval {
+		vm, limit, ran := s.current, s.process.memory, now.Sub(s.since)
+		if s.crowded { // well before the collector begins to struggle, which would cost the script its time
+			limit /= 2
+		}
+		if limit-s.used < safeHeadroom || now.Sub(s.measured) >= safeInterval {
 			s.used, s.measured = s.process.gauge.read(), now
 		}
 		switch {
-		case s.ctx.Err() != nil:
-			s.kill(interruption{context.Cause(s.ctx)})
-		case s.used > s.process.memory:
+		case vm.ctx.Err() != nil && (!s.crowded || ran > brief):
+			s.kill(interruption{context.Cause(vm.ctx)})
+		case s.used > limit:
 			s.kill(memoryLimit(s.process.memory))
-		case s.time.left() < -killGrace:
+		case vm.conn.time.left() < -killGrace:
 			s.kill(wire.Timeout())
+		}
+		for _, other := range slices.Clone(s.ready) {
+			if ran > max(brief, other.took) { // a replay elsewhere costs less than it has waited
+				p.evictLocked(other)
+			}
 		}
 	}
 	p.freeMemoryLocked()
@@ -95,7 +104,6 @@ func (p *Pool) freeMemoryLocked() {
 		if s, _ := p.oldestNewestLocked(idle); s != nil {
 			p.removeLocked(s)
 		} else if s, _ := p.oldestNewestLocked(waiting); s != nil {
-			p.evictions++
 			p.removeLocked(s)
 		} else if s := p.secondLargestLocked(); s != nil {
 			s.kill(ErrWorkerLost)

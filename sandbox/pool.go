@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/fermata/fermata/internal/budget/wait"
 )
@@ -15,7 +14,8 @@ import (
 const (
 	defaultMemory     = 512 << 20
 	defaultMaxWorkers = 64
-	maxResting        = 4
+	maxVMs            = 64 // in one worker, which is how many a runaway can evict
+	maxResting        = 16
 )
 
 var errClosed = errors.New("sandbox: the pool is closed")
@@ -39,6 +39,8 @@ type Pool struct {
 	mu      sync.Mutex
 	slots   []*slot
 	queue   queue
+	resting []*VM // the one that has rested longest is first: see [VM.Rest]
+	lastID  int
 	memory  int64 // the limit of the latest script, which spares are started with
 	active  bool  // a step has begun since the monitor last looked
 	polling bool  // the monitor is checking every watchEvery
@@ -46,34 +48,6 @@ type Pool struct {
 
 	evictions int64
 }
-
-// A slot holds one worker. The pool's lock guards its fields, with two exceptions: whoever has claimed a
-// slot may read process and used, and may go on reading process while it runs.
-type slot struct {
-	process  *process // nil until started
-	state    state
-	since    time.Time // when it became idle, running or waiting
-	used     int64     // bytes, when last measured
-	measured time.Time // during a step
-	owner    string    // of the script, unless idle or warming
-	vm       *VM       // if running or waiting
-	resting  bool      // if waiting: see [VM.Rest]
-
-	// These describe the running step.
-	ctx        context.Context
-	time       *stopwatch
-	killReason error // why the pool killed it
-}
-
-type state int
-
-const (
-	warming state = iota // a spare that is starting
-	idle
-	claimed // by a Start
-	running
-	waiting // holds a VM between steps
-)
 
 // NewPool returns a pool, and starts its first workers in the background.
 func NewPool(options Options) *Pool {
@@ -100,7 +74,7 @@ func (p *Pool) Close() {
 	p.closed = true
 	p.end()
 	for p.queue.length > 0 {
-		close(p.queue.take(p.queue.owners[0]))
+		p.queue.take(p.queue.owners[0]).scheduled <- errClosed
 	}
 	for _, s := range slices.Clone(p.slots) {
 		s.killReason = errClosed
@@ -108,72 +82,33 @@ func (p *Pool) Close() {
 	}
 }
 
-// acquire returns a claimed slot whose process has the given memory limit.
-func (p *Pool) acquire(ctx context.Context, owner string, memory int64) (*slot, error) {
-	s, err := p.awaitSlot(ctx, owner, memory)
-	if err != nil {
-		return nil, err
-	}
-	// What an earlier script left behind must not take this one past its limit.
-	if s.process != nil && s.process.memory == memory && s.used <= memory/2 {
-		return s, nil
-	}
-	if err := p.fill(s, memory); err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
-func (p *Pool) awaitSlot(ctx context.Context, owner string, memory int64) (*slot, error) {
-	waiter := p.enqueue(owner, memory)
-	select {
-	case s, ok := <-waiter:
-		if !ok {
-			return nil, errClosed
-		}
-		return s, nil
-	case <-ctx.Done():
+// acquire makes a new VM the current one of a worker.
+func (p *Pool) acquire(ctx context.Context, vm *VM) error {
+	p.enqueue(vm)
+	if err := vm.await(ctx); err != nil {
+		return err
 	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.queue.withdraw(owner, waiter) {
-		if s := <-waiter; s != nil {
-			p.releaseLocked(s)
-		}
+	s := vm.slot
+	p.mu.Unlock()
+	if s != nil && s.process == nil {
+		return p.fill(s, vm.memory)
 	}
-	return nil, context.Cause(ctx)
+	return nil
 }
 
-func (p *Pool) enqueue(owner string, memory int64) chan *slot {
-	waiter := make(chan *slot, 1)
+func (p *Pool) enqueue(vm *VM) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
-		close(waiter)
-		return waiter
+		vm.scheduled <- errClosed
+		return
 	}
-	p.memory = memory
-	p.queue.add(owner, waiter)
+	p.lastID++
+	vm.id, p.memory = p.lastID, vm.memory
+	p.queue.add(vm)
 	if p.dispatchLocked(); p.queue.length == 0 {
 		p.warmLocked()
-	}
-	return waiter
-}
-
-// restLocked marks s as resting, and evicts the script that has rested longest if too many do.
-func (p *Pool) restLocked(s *slot) {
-	s.resting = true
-	oldest, count := s, 0
-	for _, other := range p.slots {
-		if other.state == waiting && other.resting {
-			if count++; other.since.Before(oldest.since) {
-				oldest = other
-			}
-		}
-	}
-	if count > maxResting {
-		p.evictions++
-		p.releaseLocked(oldest)
 	}
 }
 
@@ -193,11 +128,8 @@ func (p *Pool) warmLocked() {
 	})
 }
 
-// fill gives s a new process, or else removes it.
+// fill gives s a process, or else removes it.
 func (p *Pool) fill(s *slot, memory int64) error {
-	if s.process != nil {
-		s.process.end()
-	}
 	process, err := startProcess(p.ctx, memory)
 	p.first.note(process, err)
 	p.mu.Lock()
@@ -212,18 +144,8 @@ func (p *Pool) fill(s *slot, memory int64) error {
 		p.removeLocked(s)
 		return err
 	}
-	s.process, s.used = process, 0
+	s.process = process
 	return nil
-}
-
-// releaseLocked makes s idle. Its worker is not told: the next script replaces the last.
-func (p *Pool) releaseLocked(s *slot) {
-	if s.process == nil {
-		p.removeLocked(s)
-		return
-	}
-	s.state, s.vm, s.since = idle, nil, time.Now()
-	p.dispatchLocked()
 }
 
 // removeLocked ends the worker of s, and so evicts any VM that it holds.
@@ -232,7 +154,8 @@ func (p *Pool) removeLocked(s *slot) {
 	if i < 0 {
 		return
 	}
-	p.slots, s.vm = slices.Delete(p.slots, i, i+1), nil
+	p.slots = slices.Delete(p.slots, i, i+1)
+	p.emptyLocked(s)
 	if process := s.process; process != nil {
 		p.tasks.Go(func() { process.end() })
 	}

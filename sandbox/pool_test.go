@@ -80,24 +80,14 @@ func TestLongestWaitingScriptIsEvicted(t *testing.T) {
 func TestRestingScriptsDoNotGrowThePool(t *testing.T) {
 	pool := newPool(t, Options{})
 	busy := start(t, pool, waits)
-	for range 5 * maxResting {
+	for range 2 * maxResting {
 		start(t, pool, waits).Rest()
 	}
-	if held := len(inState(pool, waiting)); held > maxResting+1 {
-		t.Errorf("%d workers hold a script, want at most %d", held, maxResting+1)
+	if held := len(inState(pool, waiting)); held > pool.targetWorkers() {
+		t.Errorf("%d workers hold a script, want at most %d", held, pool.targetWorkers())
 	}
 	if step, err := busy.Deliver(t.Context(), seven, ample); string(step.Value) != "7" {
 		t.Errorf("the script that did not rest: %s, %v", step.Value, err)
-	}
-}
-
-func TestScriptsThatHaveOnlyBegunDoNotGrowThePool(t *testing.T) {
-	pool := newPool(t, Options{})
-	for range 30 {
-		start(t, pool, waits)
-	}
-	if held := len(inState(pool, waiting)); held > pool.targetWorkers()+5 { // a few may have been slow to start
-		t.Errorf("%d workers hold a script, and %d are ample", held, pool.targetWorkers())
 	}
 }
 
@@ -215,14 +205,16 @@ func TestManyScriptsShareFewWorkers(t *testing.T) {
 	var scripts sync.WaitGroup
 	for n := range 40 {
 		scripts.Go(func() {
-			script := Script{Source: fmt.Sprintf("let sum = %d; for (let i = 0; i < 5; i++) sum += await api.shop.list(); sum", n)}
+			script := Script{Source: fmt.Sprintf("let sum = %d; for (let i = 0; i < 5; i++) sum += await api.shop.list(); sum", n), Shared: n%4 > 0}
 			var journal []Result
 			vm, step, err := pool.Start(t.Context(), script, nil, &shop{}, ample)
-			for err == nil && !step.Returned && step.Failure == nil {
-				journal = append(journal, Result{Seq: len(journal) + 1, Value: []byte("100")})
-				if step, err = vm.Deliver(t.Context(), journal[len(journal)-1:], ample); errors.Is(err, ErrEvicted) {
+			for errors.Is(err, ErrEvicted) || err == nil && !step.Returned && step.Failure == nil {
+				if err != nil {
 					vm, step, err = pool.Start(t.Context(), script, journal, &shop{}, ample)
+					continue
 				}
+				journal = append(journal, Result{Seq: len(journal) + 1, Value: []byte("100")})
+				step, err = vm.Deliver(t.Context(), journal[len(journal)-1:], ample)
 			}
 			if string(step.Value) != strconv.Itoa(n+500) {
 				t.Errorf("script %d gave %s, %v, %v", n, step.Value, step.Failure, err)

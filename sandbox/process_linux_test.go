@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/sandbox/internal/confine"
 )
 
@@ -103,5 +104,20 @@ func TestTotalMemoryEvictsWaitingScripts(t *testing.T) {
 	}
 	if step, err := second.Deliver(t.Context(), seven, ample); !step.Returned {
 		t.Errorf("the second script: %v, %v", step.Failure, err)
+	}
+}
+
+func TestNobodyIsBlamedForASharedWorkersMemory(t *testing.T) {
+	pool := measuredPool(t, Options{MaxWorkers: 1})
+	script := Script{Source: "await api.shop.list(); const keep = []; for (;;) keep.push(new Uint8Array(1 << 20).fill(1))", Memory: 128 << 20}
+	hog, neighbour := share(t, pool, script, &shop{}), share(t, pool, Script{Source: waits, Memory: script.Memory}, &shop{})
+	if step, err := hog.Deliver(t.Context(), seven, ample); !errors.Is(err, ErrCrowded) {
+		t.Errorf("in a shared worker: %v, %v; want ErrCrowded", step.Failure, err)
+	}
+	if _, err := neighbour.Deliver(t.Context(), seven, ample); !errors.Is(err, ErrEvicted) || errors.Is(err, ErrCrowded) {
+		t.Errorf("the neighbour: %v, want ErrEvicted", err)
+	}
+	if _, step, err := pool.Start(t.Context(), script, seven, &shop{}, ample); protocol.CodeOf(step.Failure) != protocol.CodeMemoryLimit {
+		t.Errorf("alone: %v, %v; want MEMORY_LIMIT", step.Failure, err)
 	}
 }

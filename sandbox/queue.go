@@ -8,7 +8,7 @@ import (
 // briefStep is how long a step may have had a core, and still be expected to end soon.
 const briefStep = 50 * time.Millisecond
 
-// A queue holds the Starts that wait for a worker, by owner and in order of arrival.
+// A queue holds the new VMs that wait for a worker, by owner and in order of arrival.
 type queue struct {
 	owners  []*ownerQueue // the one served longest ago is first
 	byOwner map[string]*ownerQueue
@@ -16,42 +16,41 @@ type queue struct {
 }
 
 type ownerQueue struct {
-	owner   string
-	waiters []chan *slot // never empty
+	owner string
+	vms   []*VM // never empty
 }
 
-func (q *queue) add(owner string, waiter chan *slot) {
-	l := q.byOwner[owner]
+func (q *queue) add(vm *VM) {
+	l := q.byOwner[vm.owner]
 	if l == nil {
-		l = &ownerQueue{owner: owner}
-		q.owners, q.byOwner[owner] = append(q.owners, l), l
+		l = &ownerQueue{owner: vm.owner}
+		q.owners, q.byOwner[vm.owner] = append(q.owners, l), l
 	}
-	l.waiters = append(l.waiters, waiter)
+	l.vms = append(l.vms, vm)
 	q.length++
 }
 
-// take removes the first waiter of l, and moves l to the back.
-func (q *queue) take(l *ownerQueue) chan *slot {
-	waiter := l.waiters[0]
-	l.waiters = l.waiters[1:]
+// take removes the first VM of l, and moves l to the back.
+func (q *queue) take(l *ownerQueue) *VM {
+	vm := l.vms[0]
+	l.vms = l.vms[1:]
 	q.length--
-	if q.drop(l); len(l.waiters) > 0 {
+	if q.drop(l); len(l.vms) > 0 {
 		q.owners, q.byOwner[l.owner] = append(q.owners, l), l
 	}
-	return waiter
+	return vm
 }
 
-// withdraw reports false if waiter has been taken.
-func (q *queue) withdraw(owner string, waiter chan *slot) bool {
-	l := q.byOwner[owner]
-	if l == nil || !slices.Contains(l.waiters, waiter) {
-		return false
+// withdraw removes vm, if it is there.
+func (q *queue) withdraw(vm *VM) {
+	l := q.byOwner[vm.owner]
+	if l == nil || vm.took > 0 || !slices.Contains(l.vms, vm) {
+		return
 	}
-	l.waiters = slices.DeleteFunc(l.waiters, func(other chan *slot) bool { return other == waiter })
-	if q.length--; len(l.waiters) == 0 {
+	l.vms = without(l.vms, vm)
+	if q.length--; len(l.vms) == 0 {
 		q.drop(l)
 	}
-	return true
 }
 
 func (q *queue) drop(l *ownerQueue) {
@@ -66,7 +65,7 @@ func (p *Pool) Queued(owner string) (own, all int) {
 	defer p.mu.Unlock()
 	all = max(0, p.queue.length-p.countLocked(warming))
 	if l := p.queue.byOwner[owner]; l != nil {
-		own = min(len(l.waiters), all)
+		own = min(len(l.vms), all)
 	}
 	return own, all
 }
@@ -87,9 +86,13 @@ type ownerLoad struct {
 	fillsCores bool
 }
 
+// briefLocked is how long a step is brief. Steps take longer when they share cores, and overload must not start yet more workers.
+func (p *Pool) briefLocked() time.Duration {
+	return briefStep * time.Duration(max(p.countLocked(running)/p.cores, 1))
+}
+
 func (p *Pool) loadLocked(owner string) (load ownerLoad) {
-	// Steps take longer when they share cores. Allow for that, or overload would start yet more workers.
-	brief, since := 0, time.Now().Add(-briefStep*time.Duration(max(p.countLocked(running)/p.cores, 1)))
+	brief, since := 0, time.Now().Add(-p.briefLocked())
 	for _, s := range p.slots {
 		if s.state == idle || s.state == warming || s.owner != owner {
 			continue
@@ -117,71 +120,85 @@ func (p *Pool) nextOwnerLocked() (next *ownerQueue, least ownerLoad) {
 	return next, least
 }
 
-// dispatchLocked gives slots to as many queued Starts as it can.
+// dispatchLocked gives slots to as many queued VMs as it can.
 func (p *Pool) dispatchLocked() {
 	for p.queue.length > 0 {
 		l, load := p.nextOwnerLocked()
-		s := p.findLocked(l.owner, load)
+		s := p.findLocked(l.vms[0], load)
 		if s == nil {
 			return
 		}
-		s.state, s.vm, s.owner = claimed, nil, l.owner
-		p.queue.take(l) <- s
+		vm := p.queue.take(l)
+		// What an earlier script left behind must not take this one past its limit.
+		if old := s.process; old != nil && len(s.vms) == 0 && (old.memory != vm.memory || s.used > vm.memory/2) {
+			s.process, s.used = nil, 0
+			p.tasks.Go(func() { old.end() })
+		}
+		vm.slot, s.owner, s.vms = s, vm.owner, append(s.vms, vm)
+		s.schedule(vm)
 	}
 }
 
-// findLocked prefers the idle worker with the warmest caches, then a new one, and then the
-// one whose script has waited longest. An owner that has its share can take only its own.
-func (p *Pool) findLocked(owner string, load ownerLoad) *slot {
+// findLocked spreads an owner's scripts over a worker for each core, and then has them share. Otherwise it
+// prefers the idle worker with the warmest caches, then a new one, and then the one that has waited longest.
+// An owner that has its share can take only its own.
+func (p *Pool) findLocked(vm *VM, load ownerLoad) *slot {
 	if p.overBudgetLocked() && p.countLocked(running)+p.countLocked(claimed) > 0 {
 		return nil
 	}
-	if load.fillsCores && p.queue.length > p.options.MaxWorkers { // this owner is flooding the pool, so keep idle workers for others
-		return nil
-	}
-	if load.workers >= p.share() {
-		return p.evictLocked(func(s *slot) bool { return s.owner == owner })
-	}
-	if _, newest := p.oldestNewestLocked(idle); newest != nil {
-		return newest
-	}
-	if p.queue.length <= p.countLocked(warming) {
-		return nil
-	}
-	if len(p.slots) < p.options.MaxWorkers {
-		if load.fillsCores {
-			return nil
-		}
-		if s := p.cheapestLocked(owner); s != nil {
+	_, spare := p.oldestNewestLocked(idle)
+	if spare == nil || load.workers >= min(p.cores, p.share()) {
+		if s := p.roomiestLocked(vm); s != nil {
 			return s
 		}
-		p.slots = append(p.slots, &slot{})
-		return p.slots[len(p.slots)-1]
 	}
-	return p.evictLocked(func(*slot) bool { return true })
-}
-
-// cheapestLocked evicts a script that is cheaper to replay than a new process is to start, once the pool
-// has targetWorkers.
-func (p *Pool) cheapestLocked(owner string) *slot {
-	if len(p.slots) < p.targetWorkers() {
+	switch {
+	case load.fillsCores && p.queue.length > p.options.MaxWorkers: // this owner is flooding the pool, so keep idle workers for others
+		return nil
+	case load.workers >= p.share():
+		return p.reclaimLocked(func(s *slot) bool { return s.owner == vm.owner })
+	case spare != nil:
+		return spare
+	case p.queue.length <= p.countLocked(warming):
+		return nil
+	case len(p.slots) >= p.options.MaxWorkers:
+		return p.reclaimLocked(func(*slot) bool { return true })
+	case load.fillsCores:
 		return nil
 	}
-	if s := p.evictLocked(func(s *slot) bool { return s.resting }); s != nil {
-		return s
+	if len(p.slots) >= p.targetWorkers() {
+		if s := p.reclaimLocked(p.cheapLocked); s != nil {
+			return s
+		}
 	}
-	return p.evictLocked(func(s *slot) bool { return s.owner == owner && s.vm.briefReplay() })
+	p.slots = append(p.slots, &slot{})
+	return p.slots[len(p.slots)-1]
 }
 
-// evictLocked returns the slot of the eligible script that has waited longest, if there is one.
-func (p *Pool) evictLocked(eligible func(*slot) bool) (oldest *slot) {
+// roomiestLocked returns the slot with the fewest VMs that admits vm, if there is one.
+func (p *Pool) roomiestLocked(vm *VM) (best *slot) {
+	for _, s := range p.slots {
+		if (best == nil || len(s.vms) < len(best.vms)) && s.admits(vm) {
+			best = s
+		}
+	}
+	return best
+}
+
+// cheapLocked reports whether all the VMs of s rest, and so are cheaper to replay than a new process is to start.
+func (p *Pool) cheapLocked(s *slot) bool {
+	return !slices.ContainsFunc(s.vms, func(vm *VM) bool { return !slices.Contains(p.resting, vm) })
+}
+
+// reclaimLocked empties and returns the eligible slot that has waited longest, if there is one.
+func (p *Pool) reclaimLocked(eligible func(*slot) bool) (oldest *slot) {
 	for _, s := range p.slots {
 		if s.state == waiting && eligible(s) && (oldest == nil || s.since.Before(oldest.since)) {
 			oldest = s
 		}
 	}
 	if oldest != nil {
-		p.evictions++
+		p.emptyLocked(oldest)
 	}
 	return oldest
 }

@@ -118,14 +118,14 @@ func TestAnOwnerWithItsShareEvictsOnlyItsOwn(t *testing.T) {
 func TestAnOwnerThatFillsTheCoresHoldsUpNoOther(t *testing.T) {
 	pool := &Pool{options: Options{MaxWorkers: 64, TotalMemory: 1}, cores: 2, queue: queue{byOwner: map[string]*ownerQueue{}}}
 	for range 10 {
-		pool.slots = append(pool.slots, &slot{state: waiting, owner: "ann"})
+		pool.slots = append(pool.slots, &slot{state: waiting, owner: "ann", vms: []*VM{{}}})
 	}
 	for range 100 {
-		pool.queue.add("flood", make(chan *slot, 1))
+		pool.queue.add(&VM{owner: "flood", scheduled: make(chan error, 1)})
 	}
 	pool.dispatchLocked()
 	pool.slots = append(pool.slots, &slot{state: idle}, &slot{state: idle})
-	pool.queue.add("ann", make(chan *slot, 1))
+	pool.queue.add(&VM{owner: "ann", scheduled: make(chan error, 1)})
 	pool.dispatchLocked()
 	if flood, ann := pool.loadLocked("flood").workers, pool.loadLocked("ann").workers; flood != 4 || ann != 11 {
 		t.Errorf("the flood holds %d workers and the other owner %d, want 4 and 11", flood, ann)

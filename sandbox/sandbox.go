@@ -11,6 +11,7 @@ package sandbox
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/fermata/fermata/protocol"
@@ -35,6 +36,8 @@ type Script struct {
 	Seed      Seed
 	// Owner identifies the user, so that workers are shared fairly. The script cannot see it.
 	Owner string
+	// Shared lets the script share a worker with other such scripts of its owner.
+	Shared bool
 }
 
 // A Seed is the secret source of a script's random values.
@@ -140,5 +143,6 @@ type Names struct {
 // Errors after which a script can be rebuilt by replay.
 var (
 	ErrEvicted    = errors.New("sandbox: the worker was needed for another script")
+	ErrCrowded    = fmt.Errorf("%w: memory ran out in a shared worker, so replay it alone", ErrEvicted)
 	ErrWorkerLost = errors.New("sandbox: the worker died for no fault of the script")
 )

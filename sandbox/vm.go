@@ -10,29 +10,38 @@ import (
 	"github.com/fermata/fermata/sandbox/internal/wire"
 )
 
-// A worker that dies this soon after a Start, having sent nothing, was already dead, so Start tries another.
-const alreadyDeadWithin = 50 * time.Millisecond
+const (
+	// A worker that dies this soon after a Start, having sent nothing, was already dead, so Start tries another.
+	alreadyDeadWithin = 50 * time.Millisecond
+	// What a VM takes, and what values take for each byte of their JSON.
+	emptyVMBytes, bytesPerJSONByte = 256 << 10, 12
+)
 
 // A VM is a script in a worker. One goroutine at a time may use it.
 type VM struct {
-	pool *Pool
-	slot *slot // which is the VM's for as long as slot.vm says so
-	conn scriptConn
-	over *Step // what any later Deliver returns, once the script can do nothing more
+	pool   *Pool
+	owner  string
+	memory int64
+	shared bool
+	conn   scriptConn
+	over   *Step // what any later Deliver returns, once the script can do nothing more
 
-	results int           // that it has had
-	took    time.Duration // in all its steps
+	scheduled chan error // says that a step may begin, or why it cannot
+
+	// The pool's lock guards these.
+	id   int
+	slot *slot           // nil while it is queued, and once it is evicted
+	ctx  context.Context // of its step
+	size int64           // bytes that it holds, if it has kept all its results
+	took time.Duration   // in all its steps
 }
-
-// briefReplay reports whether the script has only just begun. Its VM must be waiting.
-func (vm *VM) briefReplay() bool { return vm.results <= 1 && vm.took < briefStep }
 
 // Start waits for a worker, until ctx ends, and runs the script to its first wait.
 // In the same step it then delivers results, which is how a script is replayed.
 // The step fails with [protocol.CodeTimeout] if it takes longer than budget.
 //
-// The error is [ErrWorkerLost] or the cause of ctx, unless the pool is closed or cannot
-// start a process. Without an error, the caller must close the VM.
+// The error is [ErrWorkerLost], the cause of ctx or, for a shared script, [ErrEvicted], unless the pool
+// is closed or cannot start a process. Without an error, the caller must close the VM.
 func (p *Pool) Start(ctx context.Context, script Script, results []Result, host Host, budget time.Duration) (*VM, Step, error) {
 	if len(script.Source) > protocol.MaxSourceBytes {
 		failure := protocol.Errorf(protocol.CodeTooLarge, "the script is longer than %d bytes", protocol.MaxSourceBytes)
@@ -40,11 +49,15 @@ func (p *Pool) Start(ctx context.Context, script Script, results []Result, host 
 		return vm, *vm.over, nil
 	}
 	for attempt := 0; ; attempt++ {
-		s, err := p.acquire(ctx, script.Owner, cmp.Or(max(script.Memory, 0), defaultMemory))
-		if err != nil {
+		vm := &VM{
+			pool: p, owner: script.Owner, memory: cmp.Or(max(script.Memory, 0), defaultMemory), shared: script.Shared,
+			conn: scriptConn{host: host}, scheduled: make(chan error, 1), size: emptyVMBytes + bytesPerJSONByte*int64(len(script.Context)),
+		}
+		vm.grow(results)
+		if err := p.acquire(ctx, vm); err != nil {
 			return nil, Step{}, err
 		}
-		vm, began := &VM{pool: p, slot: s, conn: scriptConn{host: host}}, time.Now()
+		began := time.Now()
 		step, err := vm.step(ctx, toWire(&script), results, budget)
 		if err == nil {
 			return vm, step, nil
@@ -64,6 +77,12 @@ func (vm *VM) Deliver(ctx context.Context, results []Result, budget time.Duratio
 	if vm.over != nil {
 		return *vm.over, nil
 	}
+	if !vm.schedule(results) {
+		return Step{}, cmp.Or(context.Cause(ctx), ErrEvicted)
+	}
+	if err := vm.await(ctx); err != nil {
+		return Step{}, err
+	}
 	return vm.step(ctx, nil, results, budget)
 }
 
@@ -72,40 +91,78 @@ func (vm *VM) Rest() {
 	if vm.over != nil {
 		return
 	}
-	vm.pool.mu.Lock()
-	defer vm.pool.mu.Unlock()
-	if vm.slot.vm == vm {
-		vm.pool.restLocked(vm.slot)
+	p := vm.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if vm.slot == nil {
+		return
+	}
+	if p.resting = append(without(p.resting, vm), vm); len(p.resting) > maxResting {
+		p.evictLocked(p.resting[0])
 	}
 }
 
-// Close frees the VM's worker. It does not block, and may be called again or on nil, but not during a step.
+// Close frees the VM's place in its worker. It does not block, and may be called again or on nil, but not during a step.
 func (vm *VM) Close() {
 	if vm == nil || vm.over != nil {
 		return
 	}
 	vm.pool.mu.Lock()
 	defer vm.pool.mu.Unlock()
-	if vm.slot.vm == vm {
-		vm.pool.releaseLocked(vm.slot)
+	vm.pool.queue.withdraw(vm)
+	vm.pool.dropLocked(vm)
+}
+
+func (vm *VM) grow(results []Result) {
+	for _, result := range results {
+		if vm.size += bytesPerJSONByte * int64(len(result.Value)); result.Load != nil { // so it is large
+			vm.size += bytesPerJSONByte * batchBytes
+		}
+	}
+}
+
+// schedule asks the VM's worker for a step, unless the VM is evicted, as it is when it outgrows a shared worker.
+func (vm *VM) schedule(results []Result) bool {
+	p := vm.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	vm.grow(results)
+	if s := vm.slot; s != nil && len(s.vms) > 1 && s.size() > vm.memory/4 {
+		p.evictLocked(vm)
+	}
+	if vm.slot == nil {
+		return false
+	}
+	p.resting = without(p.resting, vm)
+	vm.slot.schedule(vm)
+	return true
+}
+
+// await returns once the VM is its worker's current one. After an error, the VM is gone.
+func (vm *VM) await(ctx context.Context) error {
+	select {
+	case err := <-vm.scheduled:
+		return err
+	case <-ctx.Done():
+		vm.Close()
+		return context.Cause(ctx)
 	}
 }
 
 func (vm *VM) step(ctx context.Context, script *wire.Script, results []Result, budget time.Duration) (Step, error) {
 	vm.conn.time.start(budget)
-	process, err := vm.begin(ctx, script != nil)
+	s, run, err := vm.begin(ctx)
 	if err != nil {
 		return Step{}, err
 	}
-	step, over, err := vm.conn.step(ctx, process, script, results)
+	run.Script = script
+	step, over, err := vm.conn.step(ctx, s.process, run, results)
 	step.Took = budget - vm.conn.time.left()
-	vm.results, vm.took = vm.results+len(results), vm.took+step.Took
 	_, isFailure := errors.AsType[*protocol.Error](err)
 	if _, interrupted := errors.AsType[interruption](err); err != nil && !isFailure && !interrupted {
-		err = process.exitCause()
+		err = s.process.exitCause()
 	}
-	crashed := step.Failure != nil && step.Failure.Code == protocol.CodeSandboxCrashed
-	switch err := vm.finish(err, over, crashed).(type) { //nolint:errorlint // a context's cause may wrap anything
+	switch err := vm.finish(s, step, over, err).(type) { //nolint:errorlint // a context's cause may wrap anything
 	case nil:
 	case *protocol.Error:
 		step.Failure, over = err, true
@@ -120,40 +177,42 @@ func (vm *VM) step(ctx context.Context, script *wire.Script, results []Result, b
 	return step, nil
 }
 
-// begin puts the step under the monitor's watch.
-func (vm *VM) begin(ctx context.Context, first bool) (*process, error) {
-	p, s, cause := vm.pool, vm.slot, context.Cause(ctx)
+// begin puts the step under the monitor's watch, and returns the start of its first message.
+func (vm *VM) begin(ctx context.Context) (*slot, wire.Run, error) {
+	p, cause := vm.pool, context.Cause(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch {
-	case first && p.closed:
-		return nil, errClosed
-	case !first && s.vm != vm:
-		return nil, cmp.Or(cause, ErrEvicted)
-	case cause != nil:
-		p.releaseLocked(s)
-		return nil, cause
+	s := vm.slot
+	if cause != nil || s == nil {
+		p.dropLocked(vm)
+		return nil, wire.Run{}, cmp.Or(cause, errClosed)
 	}
-	s.state, s.since, s.vm, s.ctx, s.time = running, time.Now(), vm, ctx, &vm.conn.time
+	run := wire.Run{VM: vm.id, Keep: make([]int, len(s.vms))}
+	for i, held := range s.vms {
+		run.Keep[i] = held.id
+	}
+	s.state, s.since, s.crowded, vm.ctx = running, time.Now(), len(s.vms) > 1, ctx
 	p.wakeMonitorLocked()
-	return s.process, nil
+	return s, run, nil
 }
 
-// finish releases, removes or keeps the worker after a step. It returns the reason if the pool killed it, or else err.
-func (vm *VM) finish(err error, over, crashed bool) error {
-	p, s := vm.pool, vm.slot
+// finish removes or passes on the worker after a step. It returns the reason if the pool killed it, or else err.
+func (vm *VM) finish(s *slot, step Step, over bool, err error) error {
+	p := vm.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.ctx, err = nil, cmp.Or(s.killReason, err)
+	vm.ctx, vm.took, err = nil, vm.took+max(step.Took, 1), cmp.Or(s.killReason, err)
 	switch {
-	case err != nil || crashed:
+	case err != nil || step.Failure != nil && step.Failure.Code == protocol.CodeSandboxCrashed:
 		p.removeLocked(s)
 		p.warmLocked()
 	case over:
-		p.releaseLocked(s)
+		p.dropLocked(vm)
 	default:
-		s.state, s.since, s.resting = waiting, time.Now(), false
-		p.dispatchLocked()
+		p.releaseLocked(s)
+	}
+	if s.crowded && protocol.CodeOf(err) == protocol.CodeMemoryLimit {
+		return ErrCrowded
 	}
 	return err
 }

@@ -36,6 +36,7 @@ type program struct {
 	modelCalls  map[int]*runner.ModelCall // of a loop, by number
 	needsReplay bool                      // to make a model call again, which the journal does not hold
 
+	alone     bool // it needs a worker of its own
 	crashes   int
 	crowdedAt time.Time // when it first lost its worker while others ran, since its last step
 	notBefore time.Time
@@ -184,6 +185,7 @@ func (x *execution) concludeIfDone(p *program) {
 func (x *execution) stepFailed(p *program, err error) {
 	switch {
 	case p.Call.Result != nil, errors.Is(err, sandbox.ErrEvicted):
+		p.alone = p.alone || errors.Is(err, sandbox.ErrCrowded)
 	case protocol.CodeOf(err) == protocol.CodeStoreUnavailable:
 		p.notBefore = time.Now().Add(retryInterval)
 	case errors.Is(err, sandbox.ErrWorkerLost) && x.engine.steps.Load() > 0 && p.delayReplay() < x.limits().MaxTimeout:

@@ -52,6 +52,7 @@ func (x *execution) startStep(p *program) {
 	if s.machine == nil {
 		from, p.emitted = 0, 0
 		s.runner, s.script = x.engine.options.Scripts, x.scriptOf(p.Run)
+		s.script.Shared = !p.alone
 		if p.Program.Loop != "" {
 			s.runner = x.engine.options.Loops[p.Program.Loop]
 		}

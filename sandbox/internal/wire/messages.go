@@ -75,8 +75,10 @@ func (m *Ready) fields(c *coder) {
 	})
 }
 
-// Run asks for a step. With a Script, the worker first drops the VM that it has.
+// Run asks for a step of a VM, which is a new one if there is a Script.
 type Run struct {
+	VM      int
+	Keep    []int // the worker first drops all VMs but these
 	Script  *Script
 	Results []Result
 	Budget  int64 // nanoseconds
@@ -111,6 +113,8 @@ type Result struct {
 
 func (*Run) kind() kind { return kindRun }
 func (m *Run) fields(c *coder) {
+	number(c, &m.VM)
+	list(c, &m.Keep, number)
 	optional(c, &m.Script, func(c *coder, s *Script) {
 		text(c, &s.Source)
 		text(c, &s.Compiled)

@@ -10,6 +10,8 @@ import (
 
 const (
 	usualGCPercent = 400
+	// leastGCPercent is for a worker that many scripts share, whose live values are most of the server's memory.
+	leastGCPercent = 50
 	// Go first collects at 4 MiB per hundred percent.
 	bytesPerGCPercent = (4 << 20) / 100
 	// Values take about 12 times their JSON, and the script then needs room to work on them.
@@ -42,24 +44,38 @@ func (h *heap) expect(run *wire.Run) {
 	for _, result := range run.Results {
 		size += len(result.Value)
 	}
+	percent := max(size*heapPerJSONByte/bytesPerGCPercent, usualGCPercent)
+	if len(run.Keep) > 1 { // the same room in bytes, however much the others hold
+		h.setPercent(max(percent/max(int(h.liveBytes()/(100*bytesPerGCPercent)), 1), leastGCPercent))
+		return
+	}
 	// The room that an earlier one got would otherwise fill with garbage, which the pool counts as in use.
 	if size > largeBytes && h.percent > usualGCPercent {
-		metrics.Read(h.live[:])
-		h.collectAfter(max(h.live[0].Value.Uint64(), collectAfterBytes))
+		h.collectAfter(h.liveBytes())
 	}
-	h.setPercent(max(h.percent, size*heapPerJSONByte/bytesPerGCPercent))
+	h.setPercent(max(h.percent, percent))
 }
 
-// collect runs the collector if it is due. Between scripts, or early in one, little is live, so it is cheap.
-func (h *heap) collect() {
-	h.collectAfter(collectAfterBytes)
+func (h *heap) liveBytes() uint64 {
+	metrics.Read(h.live[:])
+	return h.live[0].Value.Uint64()
+}
+
+// collect runs the collector if it is due. Between scripts, or early in one, little is live, so it is cheap,
+// unless the worker is shared.
+func (h *heap) collect(shared bool) {
+	if shared {
+		h.collectAfter(h.liveBytes())
+		return
+	}
+	h.collectAfter(0)
 	h.setPercent(usualGCPercent)
 }
 
 // collectAfter collects if so many bytes have been allocated since it last did.
 func (h *heap) collectAfter(bytes uint64) {
 	metrics.Read(h.allocated[:])
-	if allocated := h.allocated[0].Value.Uint64(); allocated-h.collectedAt > bytes {
+	if allocated := h.allocated[0].Value.Uint64(); allocated-h.collectedAt > max(bytes, collectAfterBytes) {
 		h.collectedAt = allocated
 		runtime.GC()
 	}

@@ -1,13 +1,15 @@
 // Package worker is the main program of a worker process.
 //
 // A worker confines itself, and then runs the steps that arrive on its standard input,
-// for one script at a time. It exits when that input ends.
+// one at a time. It exits when that input ends.
 package worker
 
 import (
+	"maps"
 	"math"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 
@@ -46,7 +48,8 @@ func serve(memory int64) {
 	s.out.Greet()
 	s.Send(&wire.Ready{Guards: confine.Self(memory)})
 
-	var current, next *script.Runtime
+	vms := map[int]*script.Runtime{}
+	var next *script.Runtime
 	var busy bool       // the latest script came right after the last, so the next may too
 	var hasGarbage bool // a script has ended since the last collection
 	for {
@@ -58,20 +61,21 @@ func serve(memory int64) {
 		first := run.Script != nil
 		if first {
 			busy = time.Since(idleSince) < backToBack
-			dropped := current != nil // the previous script was evicted while it waited
-			if current, next = next, nil; dropped {
-				heap.collect()
-			}
+			vms[run.VM], next = next, nil
+		}
+		if len(vms) > len(run.Keep) {
+			maps.DeleteFunc(vms, func(id int, _ *script.Runtime) bool { return !slices.Contains(run.Keep, id) })
+			heap.collect(len(vms) > 1)
 		}
 		heap.expect(run)
-		done := current.Step(run)
+		done := vms[run.VM].Step(run)
 		s.Send(done)
 		if done.Over {
-			current = nil
+			delete(vms, run.VM)
 		}
 		// Under load, collect during the next script's first call, so that its start is not delayed.
 		if hasGarbage = hasGarbage || done.Over; hasGarbage && (first || !busy) {
-			heap.collect()
+			heap.collect(len(run.Keep) > 1)
 			hasGarbage = false
 		}
 	}
