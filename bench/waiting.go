@@ -53,7 +53,7 @@ func waiting(l *lab, o options, out io.Writer) error {
 		} else {
 			target = judge(fmt.Sprintf("under %d MB", int64(waitingMemoryTarget/1e6)), peaks[c].total() < waitingMemoryTarget)
 		}
-		table.add(c.title, fmt.Sprintf("%s ms, %.0f MB", milliseconds(median(times[c])), float64(peaks[c].total())/1e6), target)
+		table.add(c.title, fmt.Sprintf("%s ms, %s", milliseconds(median(times[c])), peaks[c]), target)
 	}
 	if ours := times[fermataHTTP]; ours != nil && len(ofPeers) > 0 {
 		ratio := float64(slices.Min(ofPeers)) / float64(median(ours))

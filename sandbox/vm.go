@@ -14,7 +14,7 @@ const (
 	// A worker that dies this soon after a Start, having sent nothing, was already dead, so Start tries another.
 	alreadyDeadWithin = 50 * time.Millisecond
 	// What a VM takes, and what values take for each byte of their JSON.
-	emptyVMBytes, bytesPerJSONByte = 256 << 10, 12
+	emptyVMBytes, bytesPerJSONByte = 128 << 10, 14
 )
 
 // A VM is a script in a worker. One goroutine at a time may use it.
@@ -187,7 +187,7 @@ func (vm *VM) begin(ctx context.Context) (*slot, wire.Run, error) {
 		p.dropLocked(vm)
 		return nil, wire.Run{}, cmp.Or(cause, errClosed)
 	}
-	run := wire.Run{VM: vm.id, Keep: make([]int, len(s.vms))}
+	run := wire.Run{VM: vm.id, Keep: make([]int, len(s.vms)), Held: s.size()}
 	for i, held := range s.vms {
 		run.Keep[i] = held.id
 	}

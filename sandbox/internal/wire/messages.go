@@ -79,6 +79,7 @@ func (m *Ready) fields(c *coder) {
 type Run struct {
 	VM      int
 	Keep    []int // the worker first drops all VMs but these
+	Held    int64 // bytes that those are thought to hold, with these results
 	Script  *Script
 	Results []Result
 	Budget  int64 // nanoseconds
@@ -115,6 +116,7 @@ func (*Run) kind() kind { return kindRun }
 func (m *Run) fields(c *coder) {
 	number(c, &m.VM)
 	list(c, &m.Keep, number)
+	number(c, &m.Held)
 	optional(c, &m.Script, func(c *coder, s *Script) {
 		text(c, &s.Source)
 		text(c, &s.Compiled)

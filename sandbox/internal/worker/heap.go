@@ -10,8 +10,8 @@ import (
 
 const (
 	usualGCPercent = 400
-	// leastGCPercent is for a worker that many scripts share, whose live values are most of the server's memory.
-	leastGCPercent = 50
+	// A worker that many scripts share has less room for garbage, as their values are most of the server's memory.
+	leastGCPercent, sharedGarbageBytes = 50, 16 << 20
 	// Go first collects at 4 MiB per hundred percent.
 	bytesPerGCPercent = (4 << 20) / 100
 	// Values take about 12 times their JSON, and the script then needs room to work on them.
@@ -37,6 +37,11 @@ func newHeap() *heap {
 
 // expect makes room for the values of a large result.
 func (h *heap) expect(run *wire.Run) {
+	if len(run.Keep) > 1 { // collecting is no use until the heap has passed what the scripts are thought to hold
+		live := int64(max(h.liveBytes(), 100*bytesPerGCPercent))
+		h.setPercent(max(int(100*(run.Held+sharedGarbageBytes-live)/live), leastGCPercent))
+		return
+	}
 	size := 0
 	if run.Script != nil {
 		size = len(run.Script.Context)
@@ -44,16 +49,11 @@ func (h *heap) expect(run *wire.Run) {
 	for _, result := range run.Results {
 		size += len(result.Value)
 	}
-	percent := max(size*heapPerJSONByte/bytesPerGCPercent, usualGCPercent)
-	if len(run.Keep) > 1 { // the same room in bytes, however much the others hold
-		h.setPercent(max(percent/max(int(h.liveBytes()/(100*bytesPerGCPercent)), 1), leastGCPercent))
-		return
-	}
 	// The room that an earlier one got would otherwise fill with garbage, which the pool counts as in use.
 	if size > largeBytes && h.percent > usualGCPercent {
 		h.collectAfter(h.liveBytes())
 	}
-	h.setPercent(max(h.percent, percent))
+	h.setPercent(max(h.percent, size*heapPerJSONByte/bytesPerGCPercent))
 }
 
 func (h *heap) liveBytes() uint64 {
@@ -61,13 +61,8 @@ func (h *heap) liveBytes() uint64 {
 	return h.live[0].Value.Uint64()
 }
 
-// collect runs the collector if it is due. Between scripts, or early in one, little is live, so it is cheap,
-// unless the worker is shared.
-func (h *heap) collect(shared bool) {
-	if shared {
-		h.collectAfter(h.liveBytes())
-		return
-	}
+// collect runs the collector if it is due. Between scripts, or early in one, little is live, so it is cheap.
+func (h *heap) collect() {
 	h.collectAfter(0)
 	h.setPercent(usualGCPercent)
 }

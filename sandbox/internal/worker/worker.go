@@ -63,9 +63,12 @@ func serve(memory int64) {
 			busy = time.Since(idleSince) < backToBack
 			vms[run.VM], next = next, nil
 		}
+		alone := len(run.Keep) == 1
 		if len(vms) > len(run.Keep) {
 			maps.DeleteFunc(vms, func(id int, _ *script.Runtime) bool { return !slices.Contains(run.Keep, id) })
-			heap.collect(len(vms) > 1)
+			if alone {
+				heap.collect()
+			}
 		}
 		heap.expect(run)
 		done := vms[run.VM].Step(run)
@@ -74,8 +77,8 @@ func serve(memory int64) {
 			delete(vms, run.VM)
 		}
 		// Under load, collect during the next script's first call, so that its start is not delayed.
-		if hasGarbage = hasGarbage || done.Over; hasGarbage && (first || !busy) {
-			heap.collect(len(run.Keep) > 1)
+		if hasGarbage = hasGarbage || done.Over; hasGarbage && alone && (first || !busy) {
+			heap.collect()
 			hasGarbage = false
 		}
 	}
