@@ -86,6 +86,9 @@ type Result struct {
 	Load func() (json.RawMessage, error)
 }
 
+// Lenient is a [Result.Placeholder] that refers to no call, and never stops the script: it is NaN as a number, and has one item.
+const Lenient = wire.Lenient
+
 // CodeValueNeeded is that of a [Step.Failure] to go on with a placeholder. Its message is a verb, such as "iterates over".
 const CodeValueNeeded = wire.CodeValueNeeded
 

@@ -233,7 +233,7 @@ func newEntry(from *Source, tool protocol.Tool) (*Entry, error) {
 	}
 	return &Entry{
 		Tool: tool, Alias: identifier(tool.Name),
-		Approval: from.Approval, Instructions: from.Instructions, Definitions: from.Definitions, ChecksResults: from.ChecksResults,
+		Approval: from.Approval, Instructions: from.Instructions, Definitions: from.Definitions, ChecksResults: from.ChecksResults, ReadAhead: from.ReadAhead,
 	}, nil
 }
 

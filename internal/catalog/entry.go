@@ -20,11 +20,12 @@ type Entry struct {
 	protocol.Tool
 	// Alias is the name that a script writes after a dot. Policy and the journal use Name.
 	Alias string
-	// Approval, Instructions, Definitions and ChecksResults are those of the tool's [Source].
+	// Approval, Instructions, Definitions, ChecksResults and ReadAhead are those of the tool's [Source].
 	Approval      protocol.ApprovalMode
 	Instructions  string
 	Definitions   map[string]json.RawMessage
 	ChecksResults bool
+	ReadAhead     bool
 	Reach         ReachFunc // nil unless it is a [Fetch]
 
 	position int // in its toolset

@@ -49,6 +49,8 @@ type Source struct {
 	Approval protocol.ApprovalMode `key:"approval" oneof:"writes destructive always never"`
 	// Patterns of the tools that change nothing, whatever they say of themselves. They match own names, not aliases.
 	Reads []string `key:"reads"`
+	// Whether a loop's next reads may be sent early, and so perhaps in vain. Default: `true` for OpenAPI and GraphQL.
+	ReadAhead *bool `key:"readAhead"`
 }
 
 // An MCP server is a process to start, or a URL.

@@ -26,6 +26,7 @@ import (
 	"github.com/fermata/fermata/internal/engine/history"
 	"github.com/fermata/fermata/internal/engine/invoke"
 	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/plan"
 	"github.com/fermata/fermata/internal/engine/remote"
 	"github.com/fermata/fermata/internal/engine/request"
 	"github.com/fermata/fermata/internal/engine/runner"
@@ -146,14 +147,15 @@ type Options struct {
 
 // An Engine runs executions. It is safe for concurrent use.
 type Engine struct {
-	options   Options
-	directory discovery.Directory
-	builtins  builtin.Services
-	history   history.Reader
-	remote    remote.Client
-	crashes   *crashloop.Guard
-	invoker   invoke.Invoker
-	steps     atomic.Int64 // under way, in all executions
+	options    Options
+	directory  discovery.Directory
+	builtins   builtin.Services
+	readAheads plan.Attempts
+	history    history.Reader
+	remote     remote.Client
+	crashes    *crashloop.Guard
+	invoker    invoke.Invoker
+	steps      atomic.Int64 // under way, in all executions
 
 	mu         sync.Mutex
 	resident   map[string]*execution    // those in memory

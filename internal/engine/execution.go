@@ -14,6 +14,7 @@ import (
 	"github.com/fermata/fermata/internal/engine/discovery"
 	"github.com/fermata/fermata/internal/engine/history"
 	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/plan"
 	"github.com/fermata/fermata/internal/engine/request"
 	"github.com/fermata/fermata/internal/engine/state"
 	"github.com/fermata/fermata/protocol"
@@ -42,7 +43,8 @@ type execution struct {
 	lookups  lookups
 	activity activity.Reporter
 
-	stopLooking context.CancelFunc // set while looking ahead
+	stopLooking context.CancelFunc // set while a plan is being made
+	readAhead   plan.ReadAhead
 
 	waiters     []*waiter
 	attachments []*attachment
@@ -189,6 +191,7 @@ func (x *execution) unload() {
 	if x.stopLooking != nil {
 		x.stopLooking()
 	}
+	x.readAhead.Stop()
 	for _, p := range x.programs {
 		p.stop()
 	}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -39,13 +38,10 @@ func (x *execution) lookAhead() {
 	if x.stopLooking != nil || x.Root.Result != nil {
 		return
 	}
-	options := x.engine.options
-	scratch := options.Budget.Open(x.user, budget.Held)
+	scratch := x.engine.options.Budget.Open(x.user, budget.Held)
 	ctx, cancel := context.WithCancel(budget.With(context.Background(), scratch))
 	x.stopLooking = cancel
-	look := plan.New(ctx, x.State, plan.Options{
-		Execution: lookahead{x}, Scripts: options.Scripts, Viewer: x.viewer, Builtins: &x.engine.builtins, Budget: options.Budget,
-	})
+	look := plan.New(ctx, x.State, x.lookOptions())
 	go func() {
 		defer scratch.Close()
 		defer cancel()
@@ -102,6 +98,15 @@ func (x *execution) throwDenials() {
 // A lookahead is an execution as a [plan.Execution].
 type lookahead struct{ x *execution }
 
+func (x *execution) lookOptions() plan.Options {
+	e := x.engine
+	return plan.Options{Execution: lookahead{x}, Scripts: e.options.Scripts, Viewer: x.viewer, Builtins: &e.builtins, Budget: e.options.Budget, Attempts: &e.readAheads}
+}
+
+func (l lookahead) Computed(r *state.Run) time.Duration {
+	return time.Duration(l.x.program(r).progress.Computed) * time.Microsecond
+}
+
 func (l lookahead) Replay(ctx context.Context, r *state.Run) (sandbox.Script, []sandbox.Result, time.Duration) {
 	results, evicted := history.Results(r.Results)
 	if evicted != nil {
@@ -123,11 +128,20 @@ func (l lookahead) Lookup(ctx context.Context, run string, scope *journal.Scope,
 
 func (l lookahead) Read(ctx context.Context, tool *catalog.Entry, decision journal.Decision, call *protocol.Invocation) (journal.Result, error) {
 	x, e := l.x, l.x.engine
-	if err := cmp.Or(e.options.Standing(call.Caller), ctx.Err()); err != nil {
+	if err := e.options.Standing(call.Caller); err != nil {
 		return journal.Result{}, err
 	}
+	audited := make(chan struct{})
 	x.send(func() {
-		x.write(journal.Entry{EarlyRead: &journal.Request{Op: sandbox.OpTool, Tool: tool.FullName(), Args: call.Arguments}})
+		if ctx.Err() == nil && x.Root.Result == nil {
+			x.write(journal.Entry{EarlyRead: &journal.Request{Op: sandbox.OpTool, Tool: tool.FullName(), Args: call.Arguments}})
+			close(audited)
+		}
 	})
+	select {
+	case <-audited:
+	case <-ctx.Done(): // as it is when the execution leaves memory
+		return journal.Result{}, ctx.Err()
+	}
 	return e.invoker.Call(ctx, e.invoker.Tool(tool, decision), call, tool.FullName(), false)
 }

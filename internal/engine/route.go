@@ -51,6 +51,7 @@ func (x *execution) open(parent *state.Call, request journal.Request) *state.Cal
 	request.Matches = x.Reusable.Match(request)
 	x.write(journal.Entry{Call: parent.InnerID(len(parent.Inner) + 1), Request: &request})
 	c := parent.Inner[len(parent.Inner)-1]
+	x.readAhead.Note(c)
 	x.reroute(c)
 	x.emitCall(protocol.EventCallStarted, c)
 	return c
@@ -170,7 +171,8 @@ func (x *execution) routeTool(c *state.Call) {
 	case tool.Handler == nil:
 		x.ask(c, callbacks.ForTool(&tool.ToolDefinition, c.Args))
 	default:
-		x.enqueue(&task{call: c, serve: x.engine.invoker.Tool(tool, c.Decision), commitFirst: c.Decision.Write, resumable: !c.Decision.Write || tool.Idempotent})
+		serve := x.readAhead.Serve(x.State, c, tool, x.engine.invoker.Tool(tool, c.Decision), x.lookOptions)
+		x.enqueue(&task{call: c, serve: serve, commitFirst: c.Decision.Write, resumable: !c.Decision.Write || tool.Idempotent})
 	}
 }
 

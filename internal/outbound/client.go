@@ -144,6 +144,13 @@ func (c *Client) Open(ctx context.Context, request *Request) (*http.Response, er
 	return nil, err
 }
 
+type withoutRetries struct{}
+
+// WithoutRetries returns a context in which a read is sent once.
+func WithoutRetries(ctx context.Context) context.Context {
+	return context.WithValue(ctx, withoutRetries{}, true)
+}
+
 // retry sends a request, repeats a read while that may help, and returns the last attempt.
 func (c *Client) retry(ctx context.Context, request *Request, streaming bool) *exchange {
 	waits := backoff.ExponentialBackOff{InitialInterval: firstBackoff, MaxInterval: maxRetryAfter, Multiplier: 2, RandomizationFactor: 0.3}
@@ -151,7 +158,7 @@ func (c *Client) retry(ctx context.Context, request *Request, streaming bool) *e
 		x := &exchange{client: c, request: request, streaming: streaming}
 		x.run(ctx)
 		delay, worthRetrying := x.retryDelay(waits.NextBackOff())
-		if !worthRetrying || attempt == maxReadAttempts || !sleep(ctx, delay) {
+		if !worthRetrying || attempt == maxReadAttempts || ctx.Value(withoutRetries{}) != nil || !sleep(ctx, delay) {
 			return x
 		}
 	}

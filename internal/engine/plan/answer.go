@@ -44,7 +44,7 @@ func (l *Lookahead) answerAll(ctx context.Context, p *program, calls []sandbox.C
 		}
 		if r := a.read; r != nil && !r.started {
 			r.started = true
-			reading.Go(func() error { return l.make(ctx, r) })
+			reading.Go(func() error { return l.makeWithinBounds(ctx, r) })
 		}
 	}
 	if err = cmp.Or(err, reading.Wait(), context.Cause(ctx)); err != nil {

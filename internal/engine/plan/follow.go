@@ -25,6 +25,7 @@ type machine struct {
 	host    scriptHost
 	results []sandbox.Result // all that it has been given
 	calls   int              // that it has made
+	compute time.Duration    // for each step, besides a replay
 }
 
 // follow runs p to its end. Timers fire at once, but only when nothing else is left.
@@ -32,7 +33,7 @@ func (l *Lookahead) follow(ctx context.Context, p *program) (journal.Result, err
 	if p.isLoop {
 		return journal.Result{}, l.followLoop(ctx, p)
 	}
-	m := &machine{host: scriptHost{ctx, l, p}, results: p.results}
+	m := &machine{host: scriptHost{ctx, l, p}, results: p.results, compute: maxCompute}
 	defer m.close()
 	var results []sandbox.Result
 	var timers []sandbox.Call
@@ -137,10 +138,10 @@ func describe(message string) string {
 func (m *machine) step(ctx context.Context, results []sandbox.Result) (step sandbox.Step, err error) {
 	m.results = append(m.results, results...)
 	if m.Machine != nil {
-		step, err = m.Deliver(ctx, results, maxCompute)
+		step, err = m.Deliver(ctx, results, m.compute)
 	}
 	if l, p := m.host.l, m.host.p; m.Machine == nil || errors.Is(err, sandbox.ErrEvicted) {
-		m.Machine, step, err = l.Scripts.Start(ctx, p.script, m.results, m.host, p.cost+maxCompute)
+		m.Machine, step, err = l.Scripts.Start(ctx, p.script, m.results, m.host, p.cost+m.compute)
 		step.Calls = step.Calls[min(m.calls, len(step.Calls)):]
 	}
 	m.calls += len(step.Calls)

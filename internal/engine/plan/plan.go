@@ -1,8 +1,8 @@
-// Package plan looks ahead in an execution, and lists the calls that it would make.
+// Package plan looks ahead in an execution, to list the calls that it would make or to send a loop's reads early.
 //
 // It replays each script into a throwaway VM. Reads that policy allows are made, and every
 // other call is answered with a placeholder. It sends no write, model call or callback, and
-// nothing that it learns reaches the real script.
+// the real script never sees a placeholder.
 package plan
 
 import (
@@ -34,10 +34,12 @@ const (
 	maxNesting   = 4  // of saved scripts that have yet to start
 )
 
-// An Execution is what looking ahead needs of the engine. Only Replay is called on the goroutine that calls [New].
+// An Execution is what looking ahead needs of the engine. Only the first two are called on the execution's goroutine.
 type Execution interface {
 	// Replay returns what would rebuild a program that has started. The results load under ctx.
 	Replay(ctx context.Context, r *state.Run) (script sandbox.Script, results []sandbox.Result, cost time.Duration)
+	// Computed is the time that a program's steps have taken.
+	Computed(r *state.Run) time.Duration
 	// Child returns the script that a program would be, under that call id.
 	Child(id string, program protocol.Program) sandbox.Script
 	// Lookup answers as for the real script, and records nothing.
@@ -53,6 +55,7 @@ type Options struct {
 	Viewer   discovery.Viewer
 	Builtins *builtin.Services
 	Budget   *budget.Budget
+	Attempts *Attempts
 }
 
 // A Lookahead is one attempt to foresee an execution's calls.

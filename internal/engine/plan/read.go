@@ -29,14 +29,17 @@ func (l *Lookahead) readOf(k *judge.Check) *read {
 }
 
 // make runs on a goroutine of its own.
-func (l *Lookahead) make(ctx context.Context, r *read) error {
+func (l *Lookahead) make(ctx context.Context, r *read) {
 	host := &toolHost{}
 	call := l.invocation(r.check.Args, host)
 	call.IdempotencyKey = l.id + "-" + rand.Text() // no real call may get this one's reply
 	if result, err := l.Read(ctx, r.check.Tool, r.check.Decision(), call); err == nil && !host.refused.Load() {
 		r.result, r.made = result, true
 	}
-	if l.readBytes.Add(int64(len(r.result.Value))) > maxReadBytes {
+}
+
+func (l *Lookahead) makeWithinBounds(ctx context.Context, r *read) error {
+	if l.make(ctx, r); l.readBytes.Add(int64(len(r.result.Value))) > maxReadBytes {
 		return stop(fmt.Sprintf("looking ahead stops after reading %d MiB", maxReadBytes>>20))
 	}
 	return nil

@@ -1,6 +1,7 @@
 package configured
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/fermata/fermata/internal/auth/linked"
@@ -34,13 +35,15 @@ func (s *Sources) spec(plan *Plan, name string) (spec supervisor.Spec) {
 	// A change to the key loads the source again. What Adjust applies is left out of it,
 	// but OpenAPI and GraphQL also use Reads to decide how a request is sent.
 	key := source
-	key.Approval = ""
+	key.Approval, key.ReadAhead = "", nil
 	if source.OpenAPI == "" && source.GraphQL == nil {
 		key.Reads = nil
 	}
 	spec.Name, spec.Key = name, []any{key, spec.Key}
 	spec.Adjust = func(loaded catalog.Source) catalog.Source {
 		loaded.Approval = approval(source)
+		// Their specs make a read safe to send in vain.
+		loaded.ReadAhead = *cmp.Or(source.ReadAhead, new(source.OpenAPI != "" || source.GraphQL != nil))
 		loaded.Tools = s.filterTools(name, source.MCP, s.markReads(name, source.Reads, loaded.Tools))
 		return loaded
 	}

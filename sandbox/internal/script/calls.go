@@ -79,6 +79,9 @@ func (p *deferred) ask(call wire.Call, use func(goja.Value)) goja.Value {
 		p.r.runTask(func() {
 			if result.Err != nil {
 				p.refuse(result.Err)
+			} else if result.Placeholder == wire.Lenient {
+				p.r.lenient = true
+				use(p.r.newPlaceholder(nil))
 			} else if result.Placeholder > 0 {
 				use(p.r.newPlaceholder(&placeholder.Reference{Call: result.Placeholder}))
 			} else if value, err := p.r.parse(result.Value); err != nil {

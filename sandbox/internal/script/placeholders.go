@@ -7,6 +7,7 @@ import (
 
 	"github.com/fermata/fermata/internal/codec/placeholder"
 	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox/internal/values"
 	"github.com/fermata/fermata/sandbox/internal/wire"
 )
 
@@ -33,10 +34,13 @@ func (r *Runtime) newPlaceholder(reference *placeholder.Reference) goja.Value {
 	}
 	convert := func(text bool) goja.Value {
 		return r.vm.ToValue(func(call goja.FunctionCall) goja.Value {
-			if call.Argument(0).StrictEquals(r.vm.ToValue("number")) && text {
-				return r.needValue("calculates with")
+			switch {
+			case !text || !call.Argument(0).StrictEquals(r.vm.ToValue("number")):
+				return r.vm.ToValue(marker(text))
+			case r.lenient:
+				return goja.NaN()
 			}
-			return r.vm.ToValue(marker(text))
+			return r.needValue("calculates with")
 		})
 	}
 	target := r.vm.ToValue(func(goja.FunctionCall) goja.Value { return nil }).(*goja.Object) // or methods could not be called
@@ -57,15 +61,27 @@ func (r *Runtime) newPlaceholder(reference *placeholder.Reference) goja.Value {
 			case goja.SymToPrimitive:
 				return convert(true)
 			case goja.SymIterator, goja.SymAsyncIterator:
-				return r.needValue("iterates over")
+				if !r.lenient {
+					return r.needValue("iterates over")
+				}
+				return r.vm.ToValue(func(goja.FunctionCall) goja.Value {
+					items := r.vm.NewArray(r.newPlaceholder(nil))
+					iterate, _ := goja.AssertFunction(items.GetSymbol(goja.SymIterator))
+					return values.Must(iterate(items))
+				})
 			}
 			return goja.Undefined()
 		},
 		Apply: func(_ *goja.Object, _ goja.Value, args []goja.Value) goja.Value {
 			for _, arg := range args { // a callback might make calls
-				if _, isFunction := goja.AssertFunction(arg); isFunction && r.values.Placeholders[arg.(*goja.Object)] == "" {
+				callback, isFunction := goja.AssertFunction(arg)
+				if !isFunction || r.values.Placeholders[arg.(*goja.Object)] != "" {
+					continue
+				}
+				if !r.lenient {
 					return r.needValue("iterates over")
 				}
+				values.Must(callback(goja.Undefined(), r.newPlaceholder(nil), r.newPlaceholder(nil)))
 			}
 			return r.newPlaceholder(nil)
 		},

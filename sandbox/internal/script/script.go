@@ -42,8 +42,9 @@ type Runtime struct {
 	task     func()
 	deadline *time.Timer // of the step in hand
 
-	clock  int64
-	random randomSource
+	clock   int64
+	random  randomSource
+	lenient bool // its placeholders are: see [wire.Lenient]
 
 	result  *goja.Promise // nil once it has been reported
 	calls   calls

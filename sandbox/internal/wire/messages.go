@@ -103,6 +103,9 @@ type Draws struct {
 // CodeValueNeeded is that of a failure to go on with a placeholder. Its message is what the script does with it.
 const CodeValueNeeded protocol.Code = "VALUE_NEEDED"
 
+// Lenient is the number of a placeholder that never stops its script.
+const Lenient = -1
+
 // A Result settles a [Call].
 type Result struct {
 	Seq         int

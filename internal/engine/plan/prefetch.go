@@ -1,0 +1,174 @@
+package plan
+
+import (
+	"bytes"
+	"context"
+	"math/bits"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/fermata/fermata/internal/budget"
+	"github.com/fermata/fermata/internal/budget/wait"
+	"github.com/fermata/fermata/internal/catalog"
+	"github.com/fermata/fermata/internal/codec/placeholder"
+	"github.com/fermata/fermata/internal/engine/invoke"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/judge"
+	"github.com/fermata/fermata/internal/engine/state"
+	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/internal/policy"
+	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox"
+)
+
+const (
+	maxWindow = 8
+	// maxIteration is how long a loop may compute between two reads. Its worker may have other scripts to run.
+	maxIteration = 50 * time.Millisecond
+)
+
+// A prefetch runs one loop in a throwaway VM, a few reads ahead of the real script.
+type prefetch struct {
+	*Lookahead
+	loop   loop // as it was at the start
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	foreseen chan *earlyRead // in the script's order; closed once no more will come
+	asked    atomic.Int64    // reads that the real script has asked for since the start
+	moved    wait.Notifier   // asked has grown
+
+	used, refused atomic.Bool
+}
+
+// An earlyRead is a call that the script is expected to make.
+type earlyRead struct {
+	read
+	done chan struct{} // closed once it has its result, or will get none
+	free func()        // gives the result's memory back
+}
+
+// startPrefetch returns nil if a replay is not worth its cost now.
+func startPrefetch(s *state.State, l loop, options Options) *prefetch {
+	c := l.last
+	if options.Computed(c.Parent.Run) > l.waited || !options.Budget.Ample() {
+		return nil
+	}
+	end := options.Attempts.begin(s.Start.Caller.User)
+	if end == nil {
+		return nil
+	}
+	p := &prefetch{loop: l, foreseen: make(chan *earlyRead, maxWindow+1), moved: wait.NewNotifier()}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	scratch := options.Budget.Open(s.Start.Caller.User, budget.Held)
+	ctx := budget.With(p.ctx, scratch)
+	p.Lookahead = &Lookahead{Options: options, id: s.ID, start: s.Start, taint: c.Taint}
+	p.root = p.copyRun(ctx, s, c.Parent.Run)
+	p.root.script.Shared = true
+	go func() {
+		defer scratch.Close()
+		defer close(p.foreseen)
+		m := &machine{host: scriptHost{ctx, p.Lookahead, p.root}, results: p.root.results, compute: maxIteration}
+		defer m.close()
+		var next *earlyRead
+		if _, err := m.step(ctx, nil); err == nil {
+			next = p.foresee(ctx, m)
+		}
+		end(next != nil)
+		for n := 1; next != nil && p.send(next, n); n++ {
+			next = p.foresee(ctx, m)
+		}
+	}()
+	return p
+}
+
+// foresee answers the last read with a placeholder. It returns nil unless all that follows is another read that policy allows.
+func (p *prefetch) foresee(ctx context.Context, m *machine) *earlyRead {
+	step, err := m.step(ctx, []sandbox.Result{{Seq: m.calls, Placeholder: sandbox.Lenient, Clock: lastClock(p.root)}})
+	if err != nil || step.Failure != nil || len(step.Calls) != 1 {
+		return nil
+	}
+	c := step.Calls[0]
+	tool, found := p.Viewer.All().Tool(c.Tool)
+	if !found || c.Tool != p.loop.tool || c.Line != p.loop.number || placeholder.In(c.Args) || bytes.Contains(c.Args, []byte("NaN")) {
+		return nil
+	}
+	k := judge.New(p.Viewer, judge.Call{Tool: tool, Args: c.Args, Taint: p.taint, Scope: p.root.scope})
+	if !k.Quickly() || k.Refusal != nil || k.Verdict.Action != policy.Allow || k.Decision().Write || !tool.ReadAhead {
+		return nil
+	}
+	return &earlyRead{read: read{check: k}, done: make(chan struct{}), free: func() {}}
+}
+
+// window is how far ahead to be once the loop has asked for so many reads: 2, 4 or 8, and never more than those.
+func window(reads int) int { return min(1<<(bits.Len(uint(reads))-1), maxWindow) }
+
+// send waits until the nth read is within the window, and reports whether it was sent.
+// A repeat may be a poll, so it is left to the script, and nothing is sent past it until then.
+func (p *prefetch) send(r *earlyRead, n int) bool {
+	args := string(r.check.Args)
+	repeat := p.loop.seen[args]
+	p.loop.seen[args] = true
+	for asked := int(p.asked.Load()); n > asked && (repeat || n > asked+window(p.loop.reads+asked)); asked = int(p.asked.Load()) {
+		select {
+		case <-p.moved:
+		case <-p.ctx.Done():
+			return false
+		}
+	}
+	if p.refused.Load() || !p.Budget.Ample() {
+		return false
+	}
+	if repeat {
+		close(r.done)
+	} else {
+		go p.fetch(r)
+	}
+	select {
+	case p.foreseen <- r:
+		return true
+	case <-p.ctx.Done():
+		return false
+	}
+}
+
+func (p *prefetch) fetch(r *earlyRead) {
+	defer close(r.done)
+	// A result that waits to be asked for must not hold an overdraft, which the read before it may need.
+	reading, held := p.Budget.Open(p.start.Caller.User, budget.Scratch), p.Budget.Open(p.start.Caller.User, budget.Held)
+	defer reading.Close()
+	p.make(outbound.WithoutRetries(budget.With(p.ctx, reading)), &r.read)
+	held.Set(int64(len(r.result.Value)))
+	stop := context.AfterFunc(p.ctx, held.Close)
+	r.free = func() { stop(); held.Close() }
+	// Any other failure may be a rate limit, which the script would not have met.
+	if err := r.result.Err; (!r.made || err != nil && err.Status != http.StatusNotFound) && p.ctx.Err() == nil {
+		r.made = false
+		p.refused.Store(true)
+	}
+}
+
+// serve returns the work of the loop's next real read. If that was not the one foreseen, the prefetch ends.
+func (p *prefetch) serve(tool *catalog.Entry, usual invoke.Func) invoke.Func {
+	return func(ctx context.Context, call *protocol.Invocation) (journal.Result, error) {
+		defer context.AfterFunc(ctx, p.cancel)()
+		p.asked.Add(1)
+		p.moved.Notify()
+		var r *earlyRead
+		select {
+		case r = <-p.foreseen:
+		case <-time.After(p.loop.waited / time.Duration(p.loop.reads)): // its VM may be waiting for a worker
+		}
+		if r == nil || r.check.Tool != tool || !bytes.Equal(r.check.Args, call.Arguments) {
+			p.cancel()
+			return usual(ctx, call)
+		}
+		<-r.done
+		if r.free(); !r.made || p.ctx.Err() != nil {
+			return usual(ctx, call)
+		}
+		p.used.Store(true)
+		return r.result, nil
+	}
+}
