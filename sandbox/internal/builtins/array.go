@@ -11,10 +11,16 @@ import (
 
 // An array points to the unexported fields of a goja array.
 type array struct {
-	items     *[]goja.Value // nil at a hole
-	length    *uint32
-	count     *int // of items that are not holes
-	irregular *int // items with attributes of their own, as in a frozen array
+	items      *[]goja.Value // nil at a hole
+	length     *uint32
+	count      *int // of items that are not holes
+	extensible *bool
+	irregular  *int // items with attributes of their own, as in a frozen array
+}
+
+// isFull reports whether it has items, all ordinary, and no holes as far as its count knows.
+func (a array) isFull() bool {
+	return *a.count > 0 && *a.count == len(*a.items) && *a.count == int(*a.length) && *a.irregular == 0 && (*a.items)[0] != nil
 }
 
 // An arrayOpener reports false for any value but an ordinary array.
@@ -30,6 +36,7 @@ func newArrayOpener(sample *goja.Object) arrayOpener {
 	self := index(reflect.TypeFor[*goja.Object](), "self")
 	items, length := index(arrayType, "values"), index(arrayType, "length")
 	count, irregular := index(arrayType, "objCount"), index(arrayType, "propValueCount")
+	extensible, _ := arrayType.Elem().FieldByName("extensible")
 	return func(value goja.Value) (array, bool) {
 		object, isObject := value.(*goja.Object)
 		if !isObject {
@@ -43,6 +50,7 @@ func newArrayOpener(sample *goja.Object) arrayOpener {
 		return array{
 			items: (*[]goja.Value)(a.Field(items).Addr().UnsafePointer()), length: (*uint32)(a.Field(length).Addr().UnsafePointer()),
 			count: (*int)(a.Field(count).Addr().UnsafePointer()), irregular: (*int)(a.Field(irregular).Addr().UnsafePointer()),
+			extensible: (*bool)(a.FieldByIndex(extensible.Index).Addr().UnsafePointer()),
 		}, true
 	}
 }
@@ -52,7 +60,7 @@ func newArrayOpener(sample *goja.Object) arrayOpener {
 func (open arrayOpener) shift(_ *goja.Runtime, standard native.Func) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		a, ok := open(call.This)
-		if !ok || *a.count == 0 || *a.count != len(*a.items) || *a.count != int(*a.length) || *a.irregular > 0 || (*a.items)[0] == nil {
+		if !ok || !a.isFull() {
 			return standard(call)
 		}
 		first := (*a.items)[0]
@@ -60,6 +68,47 @@ func (open arrayOpener) shift(_ *goja.Runtime, standard native.Func) native.Func
 		*a.length--
 		*a.count--
 		return first
+	}
+}
+
+// makeRoom grows an array as push does. For splice goja makes a new one, just long enough, at every call.
+func (open arrayOpener) makeRoom(_ *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		if a, ok := open(call.This); ok {
+			*a.items = slices.Grow(*a.items, len(call.Arguments))
+		}
+		return standard(call)
+	}
+}
+
+// recountIfUneven keeps a wrong count from sending every shift or unshift the slow way.
+func (open arrayOpener) recountIfUneven(_ *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		if a, ok := open(call.This); ok && *a.count != len(*a.items) {
+			open.recount(call.This)
+		}
+		return standard(call)
+	}
+}
+
+// unshift takes constant time on average, as it leaves room in front of the array that it was last called on.
+func (open arrayOpener) unshift(vm *goja.Runtime, standard native.Func) native.Func {
+	var backing []goja.Value
+	return func(call goja.FunctionCall) goja.Value {
+		a, ok := open(call.This)
+		if !ok || !a.isFull() || !*a.extensible {
+			return standard(call)
+		}
+		had, added := len(*a.items), len(call.Arguments)
+		room := cap(backing) - cap(*a.items)
+		if room < added || &backing[room] != &(*a.items)[0] {
+			room = had + added
+			backing = make([]goja.Value, 2*room)
+			copy(backing[room:], *a.items)
+		}
+		*a.items, *a.count, *a.length = backing[room-added:room+had], had+added, uint32(had+added)
+		copy(*a.items, call.Arguments)
+		return vm.ToValue(had + added)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/dop251/goja"
 
 	"github.com/fermata/fermata/sandbox/internal/builtins/native"
+	"github.com/fermata/fermata/sandbox/internal/plain"
 )
 
 // Hooks are a script's only view of the world.
@@ -37,6 +38,8 @@ func setup() {
 	opener := newArrayOpener(vm.NewArray())
 	overrideMethods(vm, opener)
 	completeGlobals(templateOf(vm.GlobalObject()), opener)
+	sample, _ := vm.RunString("/./")
+	plain.LearnRegExp(sample.(*goja.Object))
 	// The default fails /"(?:[^"\\]|\\.)*"/ on 30 kB. The worker's memory limit is the real bound.
 	regexp2.DefaultOptimizationOptions.MaxBacktrackingStackSize = -1
 }

@@ -14,7 +14,7 @@ import (
 
 // patchDate makes the constructor read strings as Date.parse does.
 func patchDate(vm *goja.Runtime, class *goja.Object) {
-	native.Intercept(class, func(args []goja.Value, standard native.Maker) goja.Value {
+	native.Intercept(class, func(args []goja.Value, standard native.Maker, _ bool) goja.Value {
 		if len(args) == 1 && goja.IsString(args[0]) {
 			args = []goja.Value{parsable(vm, args[0])}
 		}

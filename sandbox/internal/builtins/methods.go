@@ -49,7 +49,7 @@ func sinceVersion2(patch patcher) patcher {
 	}
 }
 
-// overrideMethods replaces the goja methods that behave differently from Node's. It reaches their
+// overrideMethods replaces the goja methods that behave differently from Node's, or are far slower. It reaches their
 // templates through vm.
 func overrideMethods(vm *goja.Runtime, opener arrayOpener) {
 	prototypeOf := func(primitive any) *goja.Object { return vm.ToValue(primitive).ToObject(vm).Prototype() }
@@ -57,6 +57,10 @@ func overrideMethods(vm *goja.Runtime, opener arrayOpener) {
 	arrays := vm.NewArray().Prototype()
 	override(arrays, "pop", opener.pop)
 	override(arrays, "shift", opener.shift)
+	override(arrays, "shift", sinceVersion2(opener.recountIfUneven))
+	override(arrays, "unshift", sinceVersion2(opener.unshift))
+	override(arrays, "splice", opener.makeRoom)
+	override(arrays, "unshift", sinceVersion2(opener.recountIfUneven))
 	override(arrays, "sort", sortThen(overwrite))
 	override(arrays, "toSorted", sortThen(newArray))
 	override(arrays, "toLocaleString", formatItems)
@@ -72,6 +76,14 @@ func overrideMethods(vm *goja.Runtime, opener arrayOpener) {
 	for _, name := range []string{"match", "matchAll", "search"} {
 		override(texts, name, patchPatternArgument)
 	}
+	for name := range strings.FieldsSeq("at charAt charCodeAt codePointAt endsWith includes indexOf lastIndexOf startsWith") {
+		override(texts, name, readView)
+	}
+	for _, name := range []string{"slice", "substr", "substring"} {
+		override(texts, name, shareSuffix)
+	}
+	override(texts, "trimStart", shareTrimmed)
+	override(texts, "concat", joinLazily)
 	override(texts, "localeCompare", localeCompare)
 	override(texts, "toLocaleLowerCase", changeCase(unicode.TurkishCase.ToLower))
 	override(texts, "toLocaleUpperCase", changeCase(unicode.TurkishCase.ToUpper))

@@ -10,17 +10,36 @@ import (
 	"github.com/fermata/fermata/sandbox/internal/builtins/native"
 )
 
+const maxKeptPatterns = 64
+
 func patchRegExp(vm *goja.Runtime, class *goja.Object) {
 	refuseLegacyMatches(vm, class)
-	showAsWritten(vm, class.Get("prototype").ToObject(vm))
-	native.Intercept(class, func(args []goja.Value, standard native.Maker) goja.Value {
+	prototype := class.Get("prototype").ToObject(vm)
+	showAsWritten(vm, prototype)
+	speedUpMatching(prototype)
+	compiled := map[[2]string]goja.Value{} // by pattern and flags, as matchAll compiles its pattern at every call
+	native.Intercept(class, func(args []goja.Value, standard native.Maker, forSubclass bool) goja.Value {
 		// New flags may need a different patch.
 		if len(args) > 1 && goja.IsString(args[1]) {
 			if model, ok := args[0].(*goja.Object); ok && model.ClassName() == "RegExp" {
 				args = []goja.Value{model.Get("source"), args[1]}
 			}
 		}
-		return standard(withPatchedPattern(vm, goja.FunctionCall{Arguments: args}))
+		call := goja.FunctionCall{Arguments: args}
+		pattern, flags := call.Argument(0), call.Argument(1)
+		if forSubclass || !goja.IsString(pattern) || !goja.IsString(flags) || strings.Contains(pattern.String(), "\uFFFD") { // which half a pair becomes
+			return standard(withPatchedPattern(vm, call))
+		}
+		key := [2]string{pattern.String(), flags.String()}
+		if compiled[key] == nil {
+			if len(compiled) == maxKeptPatterns {
+				clear(compiled)
+			}
+			compiled[key] = standard(withPatchedPattern(vm, call))
+		}
+		made, err := vm.New(class, compiled[key])
+		native.Check(err)
+		return made
 	})
 }
 

@@ -66,7 +66,7 @@ func (t *thrown) undescribed() *rejection {
 // hideAddresses rewords goja's complaint about an object with no toString or valueOf.
 // It prints the Go struct, whose heap addresses would differ in a replay.
 func (r *Runtime) hideAddresses() {
-	native.Intercept(r.vm.Get("TypeError").(*goja.Object), func(args []goja.Value, standard native.Maker) goja.Value {
+	native.Intercept(r.vm.Get("TypeError").(*goja.Object), func(args []goja.Value, standard native.Maker, _ bool) goja.Value {
 		if len(args) == 1 && goja.IsString(args[0]) && strings.HasPrefix(args[0].String(), "Could not convert &{") {
 			args = []goja.Value{r.vm.ToValue("Could not convert object to primitive value")}
 		}

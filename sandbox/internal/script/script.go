@@ -128,6 +128,7 @@ func (r *Runtime) start(script *wire.Script) {
 	})
 	r.installGlobals()
 	r.checkNames()
+	builtins.ExpectMatching(r.vm, script.Source)
 	if mayReadStacks(script.Source) {
 		r.traceErrors()
 	}

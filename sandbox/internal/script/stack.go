@@ -22,7 +22,7 @@ func mayReadStacks(source string) bool {
 // into bytecode, which mean nothing to a script and could differ in a replay.
 func (r *Runtime) traceErrors() {
 	for class := range strings.FieldsSeq("Error AggregateError EvalError RangeError ReferenceError SyntaxError TypeError URIError") {
-		native.Intercept(r.vm.Get(class).(*goja.Object), func(args []goja.Value, standard native.Maker) goja.Value {
+		native.Intercept(r.vm.Get(class).(*goja.Object), func(args []goja.Value, standard native.Maker, _ bool) goja.Value {
 			made := standard(args).(*goja.Object)
 			r.captureStack(made)
 			return made

@@ -1,7 +1,6 @@
 package intl
 
 import (
-	"bytes"
 	"cmp"
 	"strings"
 	"sync"
@@ -116,21 +115,14 @@ func (c collator) compare(a, b string) int {
 	if !c.movesASCII && isPlain(a) && isPlain(b) {
 		return c.comparePlain(a, b)
 	}
-	a, b = norm.NFD.String(a), norm.NFD.String(b)
 	level := letters
 	if c.accents {
 		level = lettersAndAccents
 	}
-	if order := c.compareKeys(a, b, level); order != 0 || !c.cases {
+	if order := strings.Compare(c.key(a, level), c.key(b, level)); order != 0 || !c.cases {
 		return order
 	}
-	if !c.accents {
-		a, b = withoutMarks(a), withoutMarks(b)
-	}
-	if c.upperFirst { // which x/text does not offer
-		a, b = strings.Map(c.swapCase, a), strings.Map(c.swapCase, b)
-	}
-	return c.compareKeys(a, b, everything)
+	return strings.Compare(c.key(a, everything), c.key(b, everything))
 }
 
 // prepare rewrites text so that the default options give the order that was asked for.
@@ -231,26 +223,48 @@ const (
 
 type ruleSet struct{ rules, level string }
 
-// keyMakers keeps x/text's collators, which are slow to make and unsafe to share.
-var keyMakers struct {
-	sync.Mutex
-	byRules map[ruleSet]*collate.Collator
-	buffer  collate.Buffer
+type keySource struct {
+	collator
+	text, level string
 }
 
-func (c collator) compareKeys(a, b, level string) int {
-	keyMakers.Lock()
-	defer keyMakers.Unlock()
-	set := ruleSet{c.rules, level}
-	maker := keyMakers.byRules[set]
-	if maker == nil {
-		tag := must(language.Make(c.rules).SetTypeForKey("ks", level))
-		maker = collate.New(tag)
-		if keyMakers.byRules == nil {
-			keyMakers.byRules = map[ruleSet]*collate.Collator{}
-		}
-		keyMakers.byRules[set] = maker
+// maxKeyBytes is enough for a sort of some 70,000 names.
+const maxKeyBytes = 16 << 20
+
+// keyMakers keeps x/text's collators, which are slow to make and unsafe to share, and their latest keys, as a sort asks for each many times.
+var keyMakers struct {
+	sync.Mutex
+	byRules  map[ruleSet]*collate.Collator
+	buffer   collate.Buffer
+	keys     map[keySource]string
+	keyBytes int
+}
+
+// key returns a text whose bytes are in the collator's order, as far as level goes.
+func (c collator) key(text, level string) string {
+	k := &keyMakers
+	k.Lock()
+	defer k.Unlock()
+	if key, known := k.keys[keySource{c, text, level}]; known {
+		return key
 	}
-	keyMakers.buffer.Reset()
-	return bytes.Compare(maker.KeyFromString(&keyMakers.buffer, a), maker.KeyFromString(&keyMakers.buffer, b))
+	source := keySource{c, strings.Clone(text), level} // or it might keep a whole result alive
+	if text = norm.NFD.String(text); level == everything && !c.accents {
+		text = withoutMarks(text)
+	}
+	if level == everything && c.upperFirst { // which x/text does not offer
+		text = strings.Map(c.swapCase, text)
+	}
+	if k.keys == nil || k.keyBytes > maxKeyBytes {
+		k.byRules, k.keys, k.keyBytes = map[ruleSet]*collate.Collator{}, map[keySource]string{}, 0
+	}
+	set := ruleSet{c.rules, level}
+	if k.byRules[set] == nil {
+		k.byRules[set] = collate.New(must(language.Make(c.rules).SetTypeForKey("ks", level)))
+	}
+	k.buffer.Reset()
+	key := string(k.byRules[set].KeyFromString(&k.buffer, text))
+	const overhead = 128
+	k.keys[source], k.keyBytes = key, k.keyBytes+len(source.text)+len(key)+overhead
+	return key
 }

@@ -1,0 +1,114 @@
+package builtins
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dop251/goja"
+
+	"github.com/fermata/fermata/sandbox/internal/builtins/native"
+)
+
+// goja keeps a text that is not ASCII as a mark and then its UTF-16 units, so it copies every slice, and a loop of
+// rest = rest.slice(n) takes quadratic time. Here a long suffix is a view: the same units, with whichever comes before
+// them in the mark's place. goja would compare and hash a view wrongly, so a script gets it only joined to "", in a
+// rope, which goja copies when it first needs the text. The methods that only read a text are given the view.
+
+// longText is the length from which a text is worth more care than a copy.
+const longText = 256
+
+var (
+	unitsType = reflect.TypeFor[[]uint16]()
+	emptyText = goja.StringFromUTF16(nil)
+)
+
+// viewOf returns the view in a rope, or else text as it is.
+func viewOf(text goja.String) goja.String {
+	text = text.ToString().(goja.String) // which is a rope's copy, if it has made one
+	if rope := reflect.ValueOf(text); rope.Kind() == reflect.Pointer && rope.Type().Elem().Name() == "concatString" {
+		if right, _ := native.Field(rope, "right").Interface().(goja.String); right != nil && right.Length() == 0 {
+			return native.Field(rope, "left").Interface().(goja.String)
+		}
+	}
+	return text
+}
+
+func asLongText(value goja.Value) (goja.String, bool) {
+	text, ok := value.(goja.String)
+	return text, ok && text.Length() >= longText
+}
+
+// readView is for a method whose result is never its text itself.
+func readView(_ *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		if text, ok := asLongText(call.This); ok {
+			call.This = viewOf(text)
+		}
+		return standard(call)
+	}
+}
+
+// shareSuffix is for slice and its kin, which agree on what one argument means unless it is negative.
+func shareSuffix(_ *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		text, ok := asLongText(call.This)
+		if !ok {
+			return standard(call)
+		}
+		view := viewOf(text)
+		if len(call.Arguments) == 1 && goja.IsNumber(call.Arguments[0]) {
+			if suffix := suffixOf(view, call.Arguments[0].ToInteger()); suffix != nil {
+				return suffix
+			}
+		}
+		call.This = view
+		return standard(call)
+	}
+}
+
+func shareTrimmed(_ *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		if text, ok := asLongText(call.This); ok {
+			view, start := viewOf(text), 0
+			for start < view.Length() && strings.ContainsRune(goja.WhitespaceChars, rune(view.CharAt(start))) {
+				start++
+			}
+			if suffix := suffixOf(view, int64(start)); suffix != nil {
+				return suffix
+			}
+		}
+		return standard(call)
+	}
+}
+
+// suffixOf returns nil unless the suffix is long and not ASCII.
+func suffixOf(view goja.String, start int64) goja.String {
+	inside := reflect.ValueOf(view)
+	if inside.Kind() != reflect.Slice || start < 0 || start > int64(view.Length()-longText) {
+		return nil
+	}
+	units := inside.Convert(unitsType).Interface().([]uint16)
+	if !keepsWide(units[1:], int(start)) {
+		return nil
+	}
+	return reflect.ValueOf(units[start:]).Convert(inside.Type()).Interface().(goja.String).Concat(emptyText)
+}
+
+// keepsWide reports whether units are still not all ASCII from start. Over a loop, it reads each only twice.
+func keepsWide(units []uint16, start int) bool {
+	wide := func(unit uint16) bool { return unit >= utf8.RuneSelf }
+	return !slices.ContainsFunc(units[:start], wide) || slices.ContainsFunc(units[start:], wide)
+}
+
+// joinLazily makes a rope, as + does. goja's concat copies the whole text.
+func joinLazily(_ *goja.Runtime, standard native.Func) native.Func {
+	return func(call goja.FunctionCall) goja.Value {
+		text, ok := asLongText(call.This)
+		if !ok {
+			return standard(call)
+		}
+		return text.Concat(standard(goja.FunctionCall{This: emptyText, Arguments: call.Arguments}).(goja.String))
+	}
+}
