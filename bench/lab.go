@@ -32,7 +32,7 @@ const anyNumber = math.MaxInt
 
 var allContenders = []*contender{
 	fermataHTTP, atp, cloudflare, executor, fermataWebSocket, fermataStdio, fermataATP, fermataClient, fermataRemoteCLI, fermataCLI,
-	fermataMCP, fermataMCPStdio, fermataAgent, fermataPostgres,
+	fermataMCP, fermataMCPStdio, fermataAgent, fermataPostgres, viaGraphQL, viaMCP,
 }
 
 // compared are the columns of a table with ratios.

@@ -40,6 +40,10 @@ var parts = []part{
 		title: "MCP hosts, hosted agents and PostgreSQL", rows: smallWorkloads,
 		columns: []*contender{fermataHTTP, fermataMCP, fermataMCPStdio, fermataAgent, fermataPostgres},
 	}},
+	{section: "sources", table: &layout{
+		title: "Kinds of source", rows: sourceWorkloads,
+		columns: []*contender{fermataHTTP, viaGraphQL, viaMCP},
+	}},
 	{section: "tenfold", table: &layout{
 		title: "Ten times the size", rows: tenfoldWorkloads,
 		columns: []*contender{fermataHTTP, fermataWebSocket, fermataATP, fermataRemoteCLI, fermataMCP, fermataMCPStdio, fermataAgent, fermataPostgres},

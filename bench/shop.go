@@ -74,6 +74,8 @@ func (s *shop) handler() http.Handler {
 	route("POST /shipments/{id}", func(r *http.Request) []byte { return []byte(r.PathValue("id")) })
 	route("GET /outage", func(*http.Request) []byte { return nil })
 	mux.HandleFunc("POST /chat/completions", serveModel)
+	mux.HandleFunc("POST /graphql", s.serveGraphQL)
+	mux.HandleFunc("POST /mcp", s.serveMCP)
 	return mux
 }
 
@@ -82,6 +84,10 @@ func (s *shop) listOrders(r *http.Request) []byte {
 	if err != nil || limit < 1 || limit > maxOrders {
 		return nil
 	}
+	return s.orders(limit)
+}
+
+func (s *shop) orders(limit int) []byte {
 	if list, ok := s.lists.Load(limit); ok {
 		return list.([]byte)
 	}

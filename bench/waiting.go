@@ -10,6 +10,7 @@ import (
 const (
 	waitingTimeTarget   = 2     // the faster peer's time over ours
 	waitingMemoryTarget = 500e6 // bytes
+	warmUp              = 500 * time.Millisecond
 )
 
 // holding keeps orders while it makes slow calls, each of which needs the result of the last.
@@ -84,5 +85,3 @@ func (l *lab) burst(c *contender, w workload) (time.Duration, footprint, error) 
 	peak, err := peakDuring(own.newest.Pid, func() error { return own.checker.runFor(own.ctx, w, timed, 0) })
 	return timed.elapsed, peak, err
 }
-
-const warmUp = 500 * time.Millisecond
