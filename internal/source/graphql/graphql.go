@@ -34,7 +34,7 @@ type loader struct {
 
 // Load reads a schema and returns its queries and mutations as tools.
 func Load(ctx context.Context, options Options) (catalog.Source, error) {
-	source := catalog.Source{Name: options.Name, Destination: Destination(options), Approval: protocol.ApproveWrites}
+	source := catalog.Source{Name: options.Name, Destination: Destination(options), Approval: protocol.ApproveWrites, ChecksResults: true}
 	endpoint, err := options.endpoint()
 	if err != nil {
 		return source, err
