@@ -17,7 +17,7 @@ func runOnce(t *testing.T, args string) string {
 
 // The peers are left out because ATP's addon takes minutes to compile.
 func TestInteropEveryWorkloadRunsOnFermata(t *testing.T) {
-	report := runOnce(t, "-parts peers,variety,interfaces,hosts,tenfold -peers=false")
+	report := runOnce(t, "-parts peers,variety,interfaces,hosts,sources,tenfold -peers=false")
 	for _, w := range allWorkloads() {
 		if row := "| " + w.title + " | "; !strings.Contains(report, row) || strings.Contains(report, row+"not run") {
 			t.Errorf("the report has no figures for %s:\n%s", w, report)

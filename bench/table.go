@@ -46,7 +46,7 @@ type table struct {
 	title    string
 	rows     []workload
 	columns  []*contender
-	compare  bool // adds the ratio to the faster peer, and its target
+	compare  bool // adds the ratio to the fastest peer, and its target
 	schedule schedule
 	cells    []map[*contender]*cell // by row; a contender that cannot run it is absent
 }
@@ -116,7 +116,7 @@ func figures(w workload, c *cell) string {
 	return c.String()
 }
 
-// verdict gives the faster peer's cost over ours, and how that stands to the target.
+// verdict gives the fastest peer's cost over ours, and how that stands to the target.
 func verdict(w workload, row map[*contender]*cell) []string {
 	var peers []time.Duration
 	for contender, c := range row {

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	waitingTimeTarget   = 2     // the faster peer's time over ours
+	waitingTimeTarget   = 2     // the fastest peer's time over ours
 	waitingMemoryTarget = 500e6 // bytes
 	warmUp              = 500 * time.Millisecond
 )
@@ -48,13 +48,13 @@ func waiting(l *lab, o options, out io.Writer) error {
 	}
 	table, ofPeers := l.newSheet(out), []time.Duration{}
 	for _, c := range contenders {
-		target := "none"
+		result, target := fmt.Sprintf("%s ms, %.0f MB", milliseconds(median(times[c])), float64(peaks[c].total())/1e6), "none"
 		if c.peer {
 			ofPeers = append(ofPeers, median(times[c]))
 		} else {
 			target = judge(fmt.Sprintf("under %d MB", int64(waitingMemoryTarget/1e6)), peaks[c].total() < waitingMemoryTarget)
 		}
-		table.add(c.title, fmt.Sprintf("%s ms, %s", milliseconds(median(times[c])), peaks[c]), target)
+		table.add(c.title, result, target)
 	}
 	if ours := times[fermataHTTP]; ours != nil && len(ofPeers) > 0 {
 		ratio := float64(slices.Min(ofPeers)) / float64(median(ours))

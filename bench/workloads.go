@@ -21,7 +21,7 @@ type workload struct {
 	source   string
 	want     func(n int) string // as compact JSON
 	requests int                // that one script makes of the shop
-	target   float64            // the faster peer's time over ours; zero if there is none
+	target   float64            // the fastest peer's time over ours; zero if there is none
 
 	clients    int  // at once; default 1
 	pauses     int  // callbacks that the client must answer

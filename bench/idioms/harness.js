@@ -30,5 +30,5 @@ async function measure(idiom, inputs, n, letter, mark) {
   await mark()
   const json = JSON.stringify(result)
   const hash = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(json))
-  return Buffer.from(hash).toString("hex")
+  return new Uint8Array(hash).join()
 }

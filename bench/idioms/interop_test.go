@@ -1,0 +1,20 @@
+//go:build interop
+
+package main
+
+import (
+	"testing"
+	"time"
+
+	"github.com/fermata/fermata/sandbox"
+)
+
+func TestInteropIdiomsGiveNodesResults(t *testing.T) {
+	pool := sandbox.NewPool(sandbox.Options{})
+	defer pool.Close()
+	for _, i := range idioms() {
+		if r, err := compare(t.Context(), pool, i, options{n: 10, limit: time.Minute}); err != nil || r.ours[1].Hash == "" {
+			t.Errorf("%s has no result like Node's: %v", i.name, err)
+		}
+	}
+}
