@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/go-oauth2/oauth2/v4"
 	"github.com/go-oauth2/oauth2/v4/models"
 
+	"github.com/fermata/fermata/internal/auth/oauthutil"
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/protocol"
@@ -102,7 +102,7 @@ func parseRedirect(text string) *url.URL {
 			return nil
 		}
 	case "http":
-		if ip, _ := netip.ParseAddr(address.Hostname()); !ip.IsLoopback() && address.Hostname() != "localhost" {
+		if !oauthutil.OnLoopback(address) {
 			return nil
 		}
 	case "", "javascript", "vbscript", "data", "blob", "file", "about", "ftp", "ws", "wss":
