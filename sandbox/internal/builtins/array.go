@@ -144,13 +144,9 @@ func (open arrayOpener) splice(_ *goja.Runtime, standard native.Func) native.Fun
 	return func(call goja.FunctionCall) goja.Value {
 		if a, ok := open(call.This); ok {
 			removed := *a.items
-			if start, count := call.Argument(0), call.Argument(1); goja.IsNumber(start) {
-				from, length := start.ToInteger(), int64(len(removed))
-				if from < 0 {
-					from += length
-				}
-				if removed = removed[min(max(from, 0), length):]; goja.IsNumber(count) {
-					removed = removed[:min(max(count.ToInteger(), 0), int64(len(removed)))]
+			if from, known := indexIn(removed, call.Argument(0), 0); known {
+				if removed = removed[from:]; goja.IsNumber(call.Argument(1)) {
+					removed = removed[:min(max(call.Argument(1).ToInteger(), 0), int64(len(removed)))]
 				}
 			}
 			if slices.Contains(removed, nil) {

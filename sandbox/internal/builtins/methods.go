@@ -61,6 +61,8 @@ func overrideMethods(vm *goja.Runtime, opener arrayOpener) {
 	override(arrays, "unshift", sinceVersion2(opener.unshift))
 	override(arrays, "splice", opener.makeRoom)
 	override(arrays, "unshift", sinceVersion2(opener.recountIfUneven))
+	override(arrays, "slice", sinceVersion2(opener.slice))
+	override(arrays, "concat", sinceVersion2(opener.concat))
 	override(arrays, "sort", sortThen(overwrite))
 	override(arrays, "toSorted", sortThen(newArray))
 	override(arrays, "toLocaleString", formatItems)
