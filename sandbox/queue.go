@@ -97,11 +97,11 @@ func (p *Pool) loadLocked(owner string) (load ownerLoad) {
 		if s.state == idle || s.state == warming || s.owner != owner {
 			continue
 		}
-		if load.workers++; s.state == claimed || s.state == running && s.since.After(since) {
+		if load.workers++; s.state == claimed || s.state == running && s.since.After(since) || s.state == waiting && s.starting() {
 			brief++
 		}
 	}
-	load.fillsCores = brief >= 2*p.cores
+	load.fillsCores = brief >= p.cores
 	return load
 }
 
@@ -153,7 +153,7 @@ func (p *Pool) findLocked(vm *VM, load ownerLoad) *slot {
 		}
 	}
 	switch {
-	case load.fillsCores && p.queue.length > p.options.MaxWorkers: // this owner is flooding the pool, so keep idle workers for others
+	case load.fillsCores:
 		return nil
 	case load.workers >= p.share():
 		return p.reclaimLocked(func(s *slot) bool { return s.owner == vm.owner })
@@ -163,8 +163,6 @@ func (p *Pool) findLocked(vm *VM, load ownerLoad) *slot {
 		return nil
 	case len(p.slots) >= p.options.MaxWorkers:
 		return p.reclaimLocked(func(*slot) bool { return true })
-	case load.fillsCores:
-		return nil
 	}
 	if len(p.slots) >= p.targetWorkers() {
 		if s := p.reclaimLocked(p.cheapLocked); s != nil {

@@ -60,7 +60,12 @@ func (s *slot) size() (bytes int64) {
 func (s *slot) admits(vm *VM) bool {
 	return s.state == waiting && s.owner == vm.owner && vm.shared && s.vms[0].shared && s.process.memory == vm.memory &&
 		len(s.vms) < maxVMs && s.used < vm.memory/4 && s.size()+vm.size < vm.memory/8 &&
-		!slices.ContainsFunc(s.ready, func(other *VM) bool { return other.took == 0 }) // or new scripts would hold up the old
+		!s.starting() // or new scripts would hold up the old
+}
+
+// starting reports whether a new VM waits for its first step.
+func (s *slot) starting() bool {
+	return slices.ContainsFunc(s.ready, func(vm *VM) bool { return vm.took == 0 })
 }
 
 // releaseLocked ends the current VM's use of the worker, if there is one, and passes the worker on.
