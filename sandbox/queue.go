@@ -101,7 +101,7 @@ func (p *Pool) loadLocked(owner string) (load ownerLoad) {
 			brief++
 		}
 	}
-	load.fillsCores = brief >= p.cores
+	load.fillsCores = brief > p.cores // one more than the cores, as a worker idles while the server reads its last step
 	return load
 }
 

@@ -127,7 +127,7 @@ func TestAnOwnerThatFillsTheCoresHoldsUpNoOther(t *testing.T) {
 	pool.slots = append(pool.slots, &slot{state: idle}, &slot{state: idle})
 	pool.queue.add(&VM{owner: "ann", scheduled: make(chan error, 1)})
 	pool.dispatchLocked()
-	if flood, ann := pool.loadLocked("flood").workers, pool.loadLocked("ann").workers; flood != 2 || ann != 11 {
-		t.Errorf("the flood holds %d workers and the other owner %d, want 2 and 11", flood, ann)
+	if flood, ann := pool.loadLocked("flood").workers, pool.loadLocked("ann").workers; flood != 3 || ann != 11 {
+		t.Errorf("the flood holds %d workers and the other owner %d, want 3 and 11", flood, ann)
 	}
 }

@@ -106,7 +106,7 @@ const (
 	maxAtWork       = 64 // server-side calls of one execution; the rest queue
 	maxNesting      = 16 // of child executions
 	maxJournalBytes = 256 << 20
-	maxIdle         = 1024   // paused executions kept in memory for a quick resume
+	maxIdle         = 256    // paused executions kept in memory for a quick resume
 	maxResident     = 20_000 // executions in memory
 	maxQueued       = 4096   // scripts that wait for a worker
 )
