@@ -1,6 +1,9 @@
 package protocol
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // A Permission is something that a caller may do.
 type Permission string
@@ -27,10 +30,11 @@ func (p Permission) Validate() error {
 type Caller struct {
 	User        string       `json:"user"`
 	Permissions []Permission `json:"permissions"`
-	Sources     []string     `json:"sources,omitempty"` // empty allows all
+	Sources     []string     `json:"sources,omitempty"` // empty allows all; "desk.nightly" is one tool
 	Session     string       `json:"session,omitempty"`
 	Key         string       `json:"key,omitempty"` // the id of the stored API key, if it came with one
 	// Actor is set if someone acts for User: it is the id of their stored key, or else their user.
+	// For a run that the server started, it is "schedule:" or "hook:" and the script's name.
 	Actor string `json:"actor,omitempty"`
 }
 
@@ -50,6 +54,12 @@ func (c Caller) Require(p Permission) error {
 // CanUse reports whether the caller may see and call a source's tools.
 func (c Caller) CanUse(source string) bool {
 	return len(c.Sources) == 0 || slices.Contains(c.Sources, source)
+}
+
+// CanCall reports whether the caller may see and call the tool with that full name.
+func (c Caller) CanCall(tool string) bool {
+	source, _, _ := strings.Cut(tool, ".")
+	return c.CanUse(source) || slices.Contains(c.Sources, tool)
 }
 
 // CanSee reports whether the caller may reach what belongs to user.

@@ -18,6 +18,9 @@ const (
 // Ended reports whether s is final.
 func (s Status) Ended() bool { return s != StatusRunning && s != StatusPaused }
 
+// Failed reports whether s is an end that nobody wanted.
+func (s Status) Failed() bool { return s == StatusError || s == StatusTimeout }
+
 // An Execution is one run of a script, as it stands.
 type Execution struct {
 	ID          string          `json:"executionId"`
@@ -34,6 +37,8 @@ type Execution struct {
 	Stats          Stats  `json:"stats"`
 	User           string `json:"user"`
 	CreatedAt      int64  `json:"createdAt"`
+	// SleepsUntil is set while a running execution waits only for atp.sleep.
+	SleepsUntil int64 `json:"sleepsUntil,omitzero"`
 	// Checked is set once a person has looked into the unknown outcomes.
 	Checked *Checked `json:"checked,omitzero"`
 	// Continues is the execution that this one was resumed from. ContinuedBy is the reverse, and is set only along with a timeline or results.
@@ -107,7 +112,7 @@ type ExecutionSummary struct {
 	ID          string       `json:"executionId"`
 	Status      Status       `json:"status"`
 	PauseReason CallbackType `json:"pauseReason,omitempty"`
-	// Detail is the first open question of a pause, or the error of a failure.
+	// Detail is the first open question of a pause, the end of a sleep, or the error of a failure.
 	Detail string `json:"detail,omitempty"`
 	// Writes sums up those that succeeded, as in "shop.refund ×3, shop.addNote".
 	Writes string `json:"writes,omitempty"`

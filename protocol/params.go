@@ -35,7 +35,7 @@ func (s ClientServices) Has(t CallbackType) bool {
 // An ExecutionConfig asks for a script to be run. Only Code is required.
 type ExecutionConfig struct {
 	Code string `json:"code"`
-	// Timeout bounds compute, sleep and tool time. Waiting for callbacks is free.
+	// Timeout bounds compute, timers and tool time. Waiting for callbacks or in atp.sleep is free.
 	Timeout int64 `json:"timeout,omitzero"`
 	// Pausable is true unless set. If false, a callback throws unless a live connection answers it.
 	Pausable  *bool            `json:"pausable,omitzero"`
@@ -127,6 +127,8 @@ type ListParams struct {
 
 	// Query keeps those that have all its words in their tools, argument values and approvers, or whose id starts with it.
 	Query string `json:"query,omitempty"`
+	// Script keeps the runs of the saved script with that full name.
+	Script string `json:"script,omitempty"`
 	// Since and Until keep those that started at or after the one, and before the other.
 	Since int64 `json:"since,omitzero"`
 	Until int64 `json:"until,omitzero"`

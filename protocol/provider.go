@@ -66,8 +66,9 @@ type AuditEvent struct {
 	Time        int64           `json:"timestamp"`
 	ExecutionID string          `json:"executionId"`
 	Type        string          `json:"eventType"`
-	User        string          `json:"user"`            // who answered or cancelled; otherwise the owner
-	Actor       string          `json:"actor,omitempty"` // who acted for User, as in [Caller]
+	User        string          `json:"user"`             // who answered or cancelled; otherwise the owner
+	Actor       string          `json:"actor,omitempty"`  // who acted for User, as in [Caller]
+	Script      string          `json:"script,omitempty"` // the saved script that made the call
 	Call        string          `json:"call,omitempty"`
 	Tool        string          `json:"tool,omitempty"`
 	Status      string          `json:"status,omitempty"`

@@ -55,6 +55,8 @@ type Tool struct {
 	// Rehearse, if set, refuses the arguments that Handler would, and has no effect. The server
 	// calls it only where a refusal would otherwise follow an approval or a commit.
 	Rehearse func(args json.RawMessage) error
+	// Allow has the rights of a saved script. It means nothing for any other tool.
+	Allow []Right
 	// Handler is nil for a tool that the client runs.
 	Handler Handler
 }

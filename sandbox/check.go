@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"slices"
-	"strconv"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -64,7 +63,7 @@ func (c *scriptConn) checkCall(call *wire.Call) bool {
 			c.timers = map[int]bool{}
 		}
 		c.timers[call.Seq] = true
-		_, err := strconv.ParseInt(string(call.Args), 10, 64)
+		_, _, err := parseTimer(call.Args)
 		return err == nil
 	case wire.OpEmbed, wire.OpEmbedQuery:
 		return call.Args[0] == '{'

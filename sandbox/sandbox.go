@@ -58,7 +58,7 @@ type Op string
 // The ops that the server treats specially.
 const (
 	OpTool     Op = wire.OpTool  // its arguments are an object
-	OpTimer    Op = wire.OpTimer // its argument is the clock value at which it fires
+	OpTimer    Op = wire.OpTimer // see [Call.Timer]
 	OpApproval Op = "approval.request"
 	OpResult   Op = "results.get"
 )

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fermata/fermata/internal/auth/vault"
 	"github.com/fermata/fermata/internal/model"
+	"github.com/fermata/fermata/internal/source/configured"
 	"github.com/fermata/fermata/internal/source/scripts"
 	"github.com/fermata/fermata/internal/store"
 	"github.com/fermata/fermata/sandbox"
@@ -89,15 +90,13 @@ func (s *Server) CheckModels(ctx context.Context, ask bool) (checks []Check) {
 	return checks
 }
 
-// CheckScripts returns the syntax errors of the saved scripts. It makes none of their calls.
+// CheckScripts returns the saved scripts' syntax errors, and their rights that name no tool. It makes none of their calls.
 func (s *Server) CheckScripts(ctx context.Context) (mistakes []error) {
-	sources := s.tools.sources.Plan().Sources
-	for _, name := range slices.Sorted(maps.Keys(sources)) {
-		for _, tool := range slices.Sorted(maps.Keys(sources[name].Scripts)) {
-			if err := scripts.CheckFile(ctx, s.pool, sources[name].Scripts[tool]); err != nil {
-				mistakes = append(mistakes, fmt.Errorf("%s.%s: %w", name, tool, err))
-			}
+	saved := s.tools.sources.Plan().Scripts()
+	for _, name := range slices.Sorted(maps.Keys(saved)) {
+		if err := scripts.CheckFile(ctx, s.pool, saved[name]); err != nil {
+			mistakes = append(mistakes, fmt.Errorf("%s: %w", name, err))
 		}
 	}
-	return mistakes
+	return append(mistakes, configured.InOrder(s.tools.sources.RightsMistakes())...)
 }

@@ -69,7 +69,7 @@ type (
 	TLS = config.TLS
 	// Outbound says which addresses may be called on a caller's word.
 	Outbound = config.Outbound
-	// A Webhook is told whenever an approval or an account link waits.
+	// A Webhook is told whenever an approval or an account link waits, or an unattended run fails.
 	Webhook = config.Webhook
 	// Log is what a config file says about logging.
 	Log = config.Log
@@ -82,6 +82,12 @@ type (
 	GraphQL = config.GraphQL
 	// A Script is a file of JavaScript or TypeScript that is offered as a tool.
 	Script = config.Script
+	// A Right lets a [Script] call a tool unasked.
+	Right = config.Right
+	// A Schedule starts a [Script] at set times.
+	Schedule = config.Schedule
+	// A Hook starts a [Script] when another system posts to it.
+	Hook = config.Hook
 	// A Filter matches the operations of an OpenAPI document.
 	Filter = config.Filter
 	// Auth holds a source's credentials, which no script sees.

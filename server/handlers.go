@@ -11,6 +11,7 @@ import (
 	"github.com/fermata/fermata/internal/api/agents"
 	"github.com/fermata/fermata/internal/api/atp"
 	"github.com/fermata/fermata/internal/api/console"
+	"github.com/fermata/fermata/internal/api/hooks"
 	"github.com/fermata/fermata/internal/api/httpserver"
 	mcpapi "github.com/fermata/fermata/internal/api/mcp"
 	"github.com/fermata/fermata/internal/api/oauthweb"
@@ -23,6 +24,8 @@ import (
 	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/internal/observe/audit"
 	"github.com/fermata/fermata/internal/observe/traceparent"
+	"github.com/fermata/fermata/internal/source/scripts/saved"
+	"github.com/fermata/fermata/internal/source/scripts/trigger"
 )
 
 // handlers serve the APIs. Every route is in http; rpc and mcp also serve streams.
@@ -32,21 +35,23 @@ type handlers struct {
 	mcp  *mcpapi.Server
 }
 
-func newHandlers(p *process, st *storage, t *tools, o observers, eng *engine.Engine) *handlers {
+func newHandlers(p *process, st *storage, t *tools, o observers, eng *engine.Engine, triggers *trigger.Triggers) *handlers {
 	c, mux, accounts := p.config, http.NewServeMux(), t.sources.Accounts
 	var issuer *authserver.Server
 	if c.OIDC == nil {
 		issuer = authserver.New(authserver.Options{Identity: st.identity, Tokens: st.store.Bucket("host-tokens"), Guarded: p.guarded, Issuer: p.address.SeenBy})
 	}
+	scripts := &saved.Scripts{Engine: eng, Sources: t.sources, Toolbox: t.userTools, Triggers: triggers}
 	pages := console.New(console.Options{
 		Engine: eng, Gate: st.gate, Hosts: issuer, Sessions: st.store.Bucket("browsers"), PublicURL: p.address.Configured,
-		Accounts: accounts, Services: t.services.List, Providers: t.providers.List, Agents: t.agents.List,
+		Accounts: accounts, Services: t.services.List, Providers: t.providers.List, Agents: t.agents.List, Scripts: scripts,
 	})
 	forModels := toolset.New(eng, toolset.Options{ResultBytes: int(c.Limits.MCPResult), Direct: c.MCPHosts.Direct})
 	h := &handlers{
 		http: httpserver.CheckHosts(c, p.address, mux),
 		rpc: rpc.New(rpc.Options{
-			Engine: eng, Toolset: forModels, Gate: st.gate, Accounts: accounts, Services: t.services, Providers: t.providers, ConsoleLink: pages.Link, Logger: c.Logger,
+			Engine: eng, Toolset: forModels, Gate: st.gate, Accounts: accounts, Services: t.services, Providers: t.providers,
+			Scripts: scripts, ConsoleLink: pages.Link, Logger: c.Logger,
 		}),
 		mcp: mcpapi.New(mcpapi.Options{
 			Engine: eng, Identity: st.identity, Relay: st.relay, Accounts: hostAccounts{accounts, p.address, st.identity.Admin().User},
@@ -76,6 +81,7 @@ func newHandlers(p *process, st *storage, t *tools, o observers, eng *engine.Eng
 	mux.HandleFunc("GET "+linked.ClientDocumentPath, p.address.ServeClientDocument)
 
 	mux.Handle("/registry/", registry.New(registry.Options{Agents: t.providers, Engine: eng, Gate: st.gate, Unasked: t.sources.Unasked, Logger: c.Logger}))
+	hooks.Mount(mux, st.gate, triggers)
 	services.Mount(mux, st.gate, t.services)
 	rest := agents.NewRouter(mux, st.gate)
 	rest.MountTools(t.userTools)

@@ -2,10 +2,12 @@ package server
 
 import (
 	"fmt"
+	"log/slog"
 
 	"github.com/fermata/fermata/internal/config"
 	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/internal/engine/activity"
+	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/observe/audit"
 	"github.com/fermata/fermata/internal/observe/telemetry"
 	"github.com/fermata/fermata/internal/observe/webhook"
@@ -16,6 +18,7 @@ import (
 type observers struct {
 	*telemetry.Recorder
 	webhook *webhook.Sender // may be nil
+	logger  *slog.Logger
 }
 
 var _ activity.Observer = observers{}
@@ -27,7 +30,16 @@ func (o observers) Asking(executionID string, callbackIDs []string) error {
 	return o.webhook.Asking(executionID, callbackIDs)
 }
 
+func (o observers) Failing(executionID string, by journal.Trigger, script string) error {
+	o.logger.Warn("an unattended run has failed", "execution", executionID, "script", script, "trigger", by)
+	if o.webhook == nil {
+		return nil
+	}
+	return o.webhook.Failing(executionID, by, script)
+}
+
 func openObservers(p *process, st *storage, t *tools) (o observers, err error) {
+	o.logger = p.config.Logger
 	o.Recorder = telemetry.New(telemetry.Options{Logger: p.config.Logger, Configured: func(source string) bool {
 		_, ok := t.sources.Catalog.Sources()[source]
 		return ok

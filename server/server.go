@@ -22,6 +22,7 @@ import (
 	"github.com/fermata/fermata/internal/config"
 	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/internal/source/configured"
+	"github.com/fermata/fermata/internal/source/scripts/trigger"
 )
 
 // A Server runs scripts. It is safe for concurrent use, and must be ended with
@@ -31,6 +32,7 @@ type Server struct {
 	storage  *storage
 	tools    *tools
 	engine   *engine.Engine
+	triggers *trigger.Triggers
 	handlers *handlers
 
 	reloading sync.Mutex
@@ -85,7 +87,11 @@ func (s *Server) open(ctx context.Context) error {
 	if s.engine, err = startEngine(s.process, s.storage, s.tools, observers, sink, s.secrets); err != nil {
 		return err
 	}
-	s.handlers = newHandlers(s.process, s.storage, s.tools, observers, s.engine)
+	s.triggers = trigger.New(trigger.Options{Execute: s.engine.Execute, Store: s.storage.store, Config: s.config.Name, Logger: s.config.Logger})
+	if s.triggers.Apply(plan.Scripts()); !s.config.Passive {
+		s.triggers.Run()
+	}
+	s.handlers = newHandlers(s.process, s.storage, s.tools, observers, s.engine, s.triggers)
 	s.tools.sources.CheckPolicyNames()
 	return nil
 }
@@ -123,6 +129,7 @@ func (s *Server) Connect(options client.Options) *client.Client {
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.shutdown.Do(func() {
 		close(s.draining)
+		s.triggers.Stop()
 		s.handlers.mcp.Drain()
 		s.tools.sources.Accounts.Drain()
 		err := s.engine.Shutdown(ctx)

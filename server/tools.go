@@ -52,6 +52,7 @@ func (s *Server) Reload(c Config) error {
 		s.tools.providers.Republish()
 		s.tools.userTools.Republish()
 	}
+	s.triggers.Apply(plan.Scripts())
 	return nil
 }
 

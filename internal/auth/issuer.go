@@ -49,7 +49,7 @@ func (i *issuer) authenticate(ctx context.Context, token string) (*Principal, er
 		return nil, i.explain(err)
 	}
 	user, _ := claim(claims, i.UserClaim).(string)
-	if !isName(user) {
+	if !IsName(user) {
 		return nil, badToken("its " + i.UserClaim + " claim " + nameRule)
 	}
 	if verified := claims["email_verified"]; i.UserClaim == "email" && verified != true && verified != "true" {

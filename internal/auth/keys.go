@@ -53,11 +53,11 @@ func checkKeyParams(p *protocol.CreateKeyParams) error {
 		return invalid("permissions is empty").WithHint("Name at least one, or leave it out for execute.")
 	case p.Sources != nil && len(p.Sources) == 0:
 		return invalid("sources is empty").WithHint("Name at least one, or leave it out to allow all.")
-	case slices.ContainsFunc(p.Sources, func(source string) bool { return !isName(source) }):
+	case slices.ContainsFunc(p.Sources, func(source string) bool { return !IsName(source) }):
 		return invalid("each of sources %s", nameRule)
 	case p.Sources != nil && slices.Contains(p.Permissions, protocol.PermissionAdmin):
 		return invalid("an admin key cannot be held to some sources, as it can make itself another").WithHint("Give it the other permissions that it needs.")
-	case p.Name != "" && !isName(p.Name):
+	case p.Name != "" && !IsName(p.Name):
 		return invalid("name %s", nameRule)
 	case p.ExpiresAt != 0 && p.ExpiresAt <= time.Now().UnixMilli():
 		return invalid("expiresAt is in the past").WithHint("Give it in milliseconds since 1970.")

@@ -109,7 +109,7 @@ func (p *Principal) ActingAs(header http.Header) (*Principal, error) {
 
 func checkUser(field, user string) error {
 	switch {
-	case !isName(user):
+	case !IsName(user):
 		return invalid("%s %s", field, nameRule)
 	case strings.HasPrefix(user, outsidePrefix):
 		return invalid("%s begins with %q, which is kept for the users of the OIDC issuer", field, outsidePrefix)
@@ -117,7 +117,8 @@ func checkUser(field, user string) error {
 	return nil
 }
 
-func isName(text string) bool {
+// IsName reports whether text may name a user, a key or a source.
+func IsName(text string) bool {
 	return text != "" && len(text) <= maxNameBytes && text == strings.TrimSpace(text) && utf8.ValidString(text) &&
 		!strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
 }

@@ -172,6 +172,9 @@ func (c *Catalog) With(clientTools []protocol.ToolDefinition) (*Catalog, error) 
 	return &Catalog{server: c.server, client: newIndex(sources, served.has), footprint: footprint}, nil
 }
 
+// WithoutClient undoes [Catalog.With].
+func (c *Catalog) WithoutClient() *Catalog { return &Catalog{server: c.server} }
+
 // MaxFootprint bounds [Catalog.Footprint].
 const MaxFootprint = 96 << 20
 

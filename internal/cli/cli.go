@@ -81,7 +81,8 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.configFlag, "config", "", "config `file` (default ./"+defaultConfigFile+", if present)")
 	flags.StringVar(&a.dataFlag, "data", "", "data `folder` (default $FERMATA_DATA, or one for the user)")
 	root.AddCommand(
-		a.addLogFlags(a.serveCommand()), a.addLogFlags(a.mcpCommand()), a.runCommand(), a.executionsCommand(), a.approveCommand(), a.denyCommand(),
+		a.addLogFlags(a.serveCommand()), a.addLogFlags(a.mcpCommand()), a.addConnectionFlags(a.runCommand(false)), a.scriptsCommand(),
+		a.executionsCommand(), a.approveCommand(), a.denyCommand(),
 		a.cancelCommand(), a.linkCommand(), a.toolsCommand(), a.policyCommand(), a.providersCommand(), a.servicesCommand(),
 		a.addCommand(), a.removeCommand(), a.installCommand(), a.uninstallCommand(),
 		a.consoleCommand(), a.keysCommand(), a.storeCommand(), a.doctorCommand(), a.backupCommand(), a.configCommand(), a.versionCommand(),

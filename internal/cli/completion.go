@@ -32,6 +32,7 @@ func (a *app) addCompletions(root *cobra.Command) {
 		"tools list":      {a.sourceNames},
 		"tools describe":  slices.Repeat([]suggester{a.toolNames}, protocol.MaxPageSize),
 		"policy explain":  {a.toolNames},
+		"scripts save":    {a.executionIDs(protocol.StatusSuccess)},
 		"keys revoke":     {a.keyIDs},
 	}
 	flags := map[string]suggester{

@@ -78,7 +78,7 @@ an explicit key.`,
 	flags := cmd.Flags()
 	flags.StringVar(&params.User, "user", "", "the `name` of the user that it stands for")
 	flags.StringSliceVar(&permissions, "permissions", []string{"execute"}, "a `list` out of execute, approve, register, act-as, monitor and admin")
-	flags.StringSliceVar(&params.Sources, "sources", nil, "a `list` of the only sources that it may use (default all)")
+	flags.StringSliceVar(&params.Sources, "sources", nil, "a `list` of the only sources, or tools such as desk.nightly, that it may use (default all)")
 	flags.StringVar(&params.Name, "name", "", "a `label` that says what it is for")
 	flags.DurationVar(&expires, "expires", 0, "how long it lasts, such as 720h (default for ever)")
 	return cmd
@@ -116,7 +116,7 @@ func (a *app) warnOfUnknownSources(ctx context.Context, c *connection, names []s
 		configured = slices.Collect(maps.Keys(config.Sources))
 	}
 	for _, name := range names {
-		if slices.Contains(configured, name) || name == protocol.AgentsSource || name == protocol.CustomSource {
+		if name, _, _ = strings.Cut(name, "."); slices.Contains(configured, name) || name == protocol.AgentsSource || name == protocol.CustomSource {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(ctx, noticeableWait) // a listing waits for a source that is loading

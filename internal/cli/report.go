@@ -82,6 +82,10 @@ func (a *app) warnOfUnknownOutcome(x *protocol.Execution) {
 }
 
 func (a *app) reportPause(x *protocol.Execution, plan *protocol.Plan) {
+	if x.SleepsUntil > 0 {
+		a.note("Execution %s sleeps until %s. A server with its sources then carries it on.", terminal.Line(x.ID), localTime(x.SleepsUntil))
+		return
+	}
 	a.note("Execution %s is %s.", terminal.Line(x.ID), terminal.Line(string(x.Status)))
 	planFlag := ""
 	if plan == nil {

@@ -23,14 +23,15 @@ import (
 // orphanGrace is how long --continue waits for the earlier execution to stop running.
 const orphanGrace = 5 * time.Second
 
-func (a *app) runCommand() *cobra.Command {
+// runCommand takes its argument for a saved script if saved is set, or if no such file exists.
+func (a *app) runCommand(saved bool) *cobra.Command {
 	var contextFlag, continueFlag, idempotencyKey string
 	var timeout time.Duration
 	var dryRun bool
 	cmd := &cobra.Command{
-		Use:   "run FILE|-",
+		Use:   "run FILE|-|SOURCE.NAME",
 		Short: "Run a script, and ask for its approvals at the terminal",
-		Long: `Run a JavaScript or TypeScript file, or standard input, in this process or on --server.
+		Long: `Run a JavaScript or TypeScript file, standard input or a saved script, in this process or on --server.
 
 Calls and logs go to standard error as they happen, and the result to standard output.
 With no terminal, an approval leaves the execution paused. A call that needs your account
@@ -41,6 +42,7 @@ Exit status: 0 success, 1 failure, 2 a mistaken command or refused request, 3 pa
 		Example: `  fermata run refunds.ts --context '{"since": "2026-01-01"}'
   fermata run refunds.ts --dry-run
   fermata run refunds.ts --continue ID
+  fermata run desk.nightly
   echo 'return Object.keys(api)' | fermata run -`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -57,12 +59,13 @@ Exit status: 0 success, 1 failure, 2 a mistaken command or refused request, 3 pa
 			if err != nil {
 				return fmt.Errorf("--context: %w", err)
 			}
-			code, err := readText(args[0], protocol.MaxSourceBytes)
-			if err != nil {
-				return err
-			}
-			if len(bytes.TrimSpace(code)) == 0 {
-				return errors.New("the script is empty")
+			var code []byte
+			if _, err := os.Stat(args[0]); !saved && (err == nil || !mayNameScript(args[0])) {
+				if code, err = readText(args[0], protocol.MaxSourceBytes); err != nil {
+					return err
+				} else if len(bytes.TrimSpace(code)) == 0 {
+					return errors.New("the script is empty")
+				}
 			}
 			config := &protocol.ExecutionConfig{Context: scriptContext, Timeout: timeout.Milliseconds(), IdempotencyKey: idempotencyKey, DryRun: dryRun}
 			if continueFlag != "" {
@@ -77,9 +80,10 @@ Exit status: 0 success, 1 failure, 2 a mistaken command or refused request, 3 pa
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "send only the reads that policy allows, and print the other calls with its decisions")
 	cmd.Flags().StringVar(&continueFlag, "continue", "", "reuse the completed calls of the ended execution with this `ID`")
 	cmd.Flags().StringVar(&idempotencyKey, "idempotency-key", "", "a repeat of the command with this `key` joins the first one's execution")
-	return a.addConnectionFlags(cmd)
+	return cmd
 }
 
+// run takes no code for the saved script that a.rerun names.
 func (a *app) run(code string, config *protocol.ExecutionConfig) error {
 	interrupted := a.untilEither("cancelling the execution", "draining")
 	feed := terminal.NewFeed(a.stderr)
@@ -106,6 +110,11 @@ func (a *app) run(code string, config *protocol.ExecutionConfig) error {
 		return err
 	}
 	defer a.disconnect(c)
+	if code == "" {
+		if code, err = c.callOf(interrupted, a.rerun.file); err != nil {
+			return err
+		}
+	}
 	links.client = c.Client
 	defer links.close()
 	if earlier := config.ResumeFromState; earlier != nil {

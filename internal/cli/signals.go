@@ -56,7 +56,7 @@ func (c *connection) settled(ctx context.Context, id string, timeout time.Durati
 	const pollInterval = 20 * time.Millisecond // Wait would miss a pause that came just before it
 	deadline := time.Now().Add(timeout)
 	x, err := c.Get(ctx, id)
-	for err == nil && x.Status == protocol.StatusRunning && time.Now().Before(deadline) {
+	for err == nil && x.Status == protocol.StatusRunning && x.SleepsUntil == 0 && time.Now().Before(deadline) {
 		wait.Sleep(ctx, pollInterval)
 		x, err = c.Get(ctx, id)
 	}

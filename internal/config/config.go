@@ -70,7 +70,7 @@ type Config struct {
 	// Which addresses may be called on a caller's word, such as a provider agent's endpoint.
 	// Configured sources are not subject to it.
 	Outbound Outbound `key:"outbound"`
-	// Who is told whenever an approval or an account link waits.
+	// Who is told whenever an approval or an account link waits, or an unattended run fails.
 	Webhook *Webhook `key:"webhook"`
 	// A file that the audit trail is appended to, as JSON Lines.
 	AuditFile string `key:"audit.file" as:"path"`
@@ -122,11 +122,11 @@ type Config struct {
 
 // Limits bound executions. Zero means the default, never "unlimited".
 type Limits struct {
-	// Compute, sleep and tool time of an execution that asks for none. Waiting for a callback is free. Default: `30s`.
+	// Compute, timer and tool time of an execution that asks for none. Waiting for a callback, or in `atp.sleep`, is free. Default: `30s`.
 	Timeout time.Duration `key:"timeout"`
-	// The most time that a request may ask for. Default: `10m`, or `timeout` if longer.
+	// The most time that a request may ask for, and that of a run by a schedule or a hook. Default: `10m`, or `timeout` if longer.
 	MaxTimeout time.Duration `key:"maxTimeout"`
-	// How long a callback stays open. Default: `7d`.
+	// How long a callback stays open, and the longest `atp.sleep`. Default: `7d`.
 	Pause time.Duration `key:"pause"`
 	// How long an ended execution is kept. Default: `30d`.
 	Retention time.Duration `key:"retention"`
@@ -193,13 +193,6 @@ type MCPHosts struct {
 	NoForms bool `key:"noForms"`
 }
 
-func checkTool(pattern string) error {
-	if source, tool, _ := strings.Cut(pattern, "."); source == "" || tool == "" || strings.Contains(source, "*") {
-		return errors.New("must name one source and its tools, such as shop.refund or shop.get*")
-	}
-	return nil
-}
-
 // Registry is the policy for the sources that register themselves.
 type Registry struct {
 	// Which calls wait for a person, if no rule decides. Default: `writes`.
@@ -224,7 +217,7 @@ type TLS struct {
 	Key string `key:"key,required" as:"path"`
 }
 
-// A Webhook is told whenever an approval or an account link waits.
+// A Webhook is told whenever an approval or an account link waits, or an unattended run fails.
 type Webhook struct {
 	// Where to POST. Only its host is ever logged.
 	URL string `key:"url,required"`
@@ -315,7 +308,7 @@ func validate(c Config) error {
 		errs = append(errs, check(fmt.Sprintf("Config.AllowedHosts: %q", host), checkHost(host)))
 	}
 	for _, pattern := range c.MCPHosts.Direct {
-		errs = append(errs, check(fmt.Sprintf("Config.MCPHosts.Direct: %q", pattern), checkTool(pattern)))
+		errs = append(errs, check(fmt.Sprintf("Config.MCPHosts.Direct: %q", pattern), policy.CheckToolPattern(pattern)))
 	}
 	for _, origin := range c.AllowedOrigins {
 		errs = append(errs, check(fmt.Sprintf("Config.AllowedOrigins: %q", origin), checkOrigin(origin)))

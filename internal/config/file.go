@@ -16,6 +16,7 @@ import (
 	"github.com/fermata/fermata/internal/config/settings"
 	"github.com/fermata/fermata/internal/model"
 	"github.com/fermata/fermata/internal/policy"
+	"github.com/fermata/fermata/internal/source/scripts/cron"
 	"github.com/fermata/fermata/internal/store"
 	"github.com/fermata/fermata/internal/store/cache"
 	"github.com/fermata/fermata/internal/text/textfile"
@@ -100,7 +101,15 @@ func newReader(dir string) *settings.Reader {
 		"host":      checked(checkHost),
 		"origin":    checked(checkOrigin),
 		"store":     checked(store.CheckURL),
-		"tool":      checked(checkTool),
+		"tool":      checked(policy.CheckToolPattern),
+		"cron": checked(func(line string) error {
+			_, err := cron.Parse(line, "")
+			return err
+		}),
+		"timezone": checked(func(name string) error {
+			_, err := cron.Zone(name)
+			return err
+		}),
 		"provider": checked(func(name string) error {
 			_, err := model.Provider(name)
 			return err
@@ -116,6 +125,7 @@ func newReader(dir string) *settings.Reader {
 	settings.Define(r, cacheField)
 	settings.Define(r, levelField)
 	settings.Define(r, networkField)
+	settings.Define(r, func(right *Right) settings.Field { return r.Struct(right).At(&right.Place) })
 	settings.Define(r, func(l *Log) settings.Field { return r.Struct(&logFile{Log: l}) })
 	settings.Define(r, func(s *Source) settings.Field { return r.Struct(&sourceFile{Source: s}) })
 	settings.Define(r, func(m *mcpFile) settings.Field {
@@ -134,7 +144,7 @@ func checked(check func(string) error) func(*string) settings.Field {
 }
 
 func resolve(path, dir string) string {
-	if path = textfile.ExpandHome(path); path == "" || isURL(path) || filepath.IsAbs(path) {
+	if path = textfile.ExpandHome(path); path == "" || IsURL(path) || filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(dir, path)

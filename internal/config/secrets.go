@@ -63,6 +63,11 @@ func (s Source) Secrets() []string {
 			found = append(found, redact.InSetting(name, value)...)
 		}
 	}
+	for _, script := range s.Scripts {
+		if script.Hook != nil {
+			found = append(found, script.Hook.Secret)
+		}
+	}
 	if s.GraphQL != nil {
 		found = append(found, redact.InURL(s.GraphQL.URL)...)
 	}

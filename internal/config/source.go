@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -84,18 +83,6 @@ type GraphQL struct {
 	Schema string `key:"schema" as:"path"`
 }
 
-// A Script is a file that is offered as a tool.
-type Script struct {
-	// JavaScript or TypeScript. It reads its arguments as its context, or as the parameter of an exported function.
-	File string `key:"file,required" as:"path"`
-	// What search and declarations show.
-	Description string `key:"description,required"`
-	// The JSON Schema of the arguments. No `${NAME}` is replaced in it. Default: any object.
-	Input json.RawMessage `key:"input"`
-	// A JSON Schema, which only describes the result. Default: learned from results.
-	Output json.RawMessage `key:"output"`
-}
-
 // A Filter matches the operations of an OpenAPI document.
 type Filter struct {
 	// The operations' tags.
@@ -169,6 +156,11 @@ func (s *Source) Validate() error {
 		return errors.New("has no openapi, so it takes no baseUrl, variables, include, exclude, auth.schemes or auth.certificate")
 	case s.Scripts != nil && (len(s.Headers) > 0 || s.Auth.Bearer+s.Auth.Username+s.Auth.APIKey != ""):
 		return errors.New("has scripts, so it takes no auth or headers")
+	}
+	for name, script := range s.Scripts {
+		if err := script.validate(); err != nil {
+			return fmt.Errorf("has a script %q that %w", name, err)
+		}
 	}
 	if err := s.validateOAuth(); err != nil {
 		return err
@@ -266,7 +258,7 @@ func (s *Source) isRead() func(name string) bool {
 // CheckFiles reports a missing file at once. A source with a misspelt path would be retried for ever.
 func CheckFiles(s *Source) error {
 	paths := []string{s.Auth.Certificate, s.Auth.Key}
-	if !isURL(s.OpenAPI) {
+	if !IsURL(s.OpenAPI) {
 		paths = append(paths, s.OpenAPI)
 	}
 	if s.GraphQL != nil {
@@ -282,7 +274,8 @@ func CheckFiles(s *Source) error {
 	return nil
 }
 
-func isURL(location string) bool { return strings.Contains(location, "://") }
+// IsURL tells an address from a path.
+func IsURL(location string) bool { return strings.Contains(location, "://") }
 
 func (f Filter) size() int { return len(f.Tags) + len(f.Paths) + len(f.Methods) }
 

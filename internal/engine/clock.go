@@ -12,7 +12,7 @@ func (x *execution) remaining(r *state.Run) time.Duration {
 	return x.Timeout() - time.Duration(x.program(r).progress.Spent)*time.Microsecond
 }
 
-// startMeters begins to charge the programs that wait for a tool or a check, or only sleep.
+// startMeters begins to charge the programs that wait for a tool or a check, or only for setTimeout.
 // A step's own time is charged when it ends, and a model's never.
 func (x *execution) startMeters() {
 	now := time.Now()
@@ -22,7 +22,7 @@ func (x *execution) startMeters() {
 		}
 	}
 	for _, r := range x.Runs {
-		if r.Timers > 0 && r.Timers == r.Call.Waiting {
+		if r.WaitsOnTimers() {
 			meter(r)
 		}
 	}

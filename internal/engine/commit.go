@@ -55,7 +55,7 @@ func (x *execution) commitIfNeeded(status protocol.Status, leaving bool, now tim
 		x.commitFailed(err, now)
 		return false
 	}
-	mustSave := leaving || !x.retryAt.IsZero() || len(x.outbox) > 0 || x.owesReply() || status == protocol.StatusPaused ||
+	mustSave := leaving || !x.retryAt.IsZero() || len(x.outbox) > 0 || x.owesReply() || x.waits(status) ||
 		x.dirty && !x.computing() || x.mustSpill()
 	if !mustSave {
 		x.evictResults(status)
@@ -131,7 +131,7 @@ func (x *execution) save(release bool) error {
 			return nil
 		}
 	}
-	if err := x.activity.Asking(x.unsaved); err != nil {
+	if err := x.activity.Committing(x.unsaved); err != nil {
 		return err
 	}
 	commit := x.nextCommit(release)
@@ -176,6 +176,8 @@ func (x *execution) nextCommit(release bool) journal.Commit {
 		if x.Start.Pausable { // or else it needs an owner at once, if this one dies
 			record.WakeAt = x.NextDue()
 		}
+	} else if x.waits(status) {
+		record.WakeAt = x.NextDue()
 	}
 	routine := !release && x.committed && sameInIndexes(x.record, record)
 	if routine {

@@ -32,9 +32,14 @@ var (
 func (x *execution) timedOut(advice string) *protocol.Error {
 	failure, ceiling := protocol.Errorf(protocol.CodeTimeout, "the script used up its time limit of %v", x.Timeout()), x.limits().MaxTimeout
 	if x.Timeout() < ceiling.Truncate(time.Millisecond) {
-		return failure.WithHint("%s Or ask for a longer timeout, of up to %v.", advice, ceiling)
+		return failure.WithHint("%s Or ask for a longer timeout, of up to %v. Time in atp.sleep(ms) is free.", advice, ceiling)
 	}
-	return failure.WithHint("%s No script gets more than %v here (limits.maxTimeout), so split the work across several.", advice, ceiling)
+	return failure.WithHint("%s No script gets more than %v here (limits.maxTimeout), so split the work across several. Time in atp.sleep(ms) is free.", advice, ceiling)
+}
+
+func sleepsTooLong(limit time.Duration) *protocol.Error {
+	return protocol.Errorf(protocol.CodeInvalidArguments, "atp.sleep waits for at most %v", limit).
+		WithHint("It takes a number of milliseconds, not a date. Sleep several times, or raise limits.pause.")
 }
 
 // unapproved is the error of a gate whose handler failed, or was missing.

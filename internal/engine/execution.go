@@ -156,6 +156,11 @@ func (x *execution) status() protocol.Status {
 	return protocol.StatusRunning
 }
 
+// waits reports whether the execution is paused or asleep, and so needs no owner for now.
+func (x *execution) waits(status protocol.Status) bool {
+	return status == protocol.StatusPaused || x.SleepsUntil() > 0 && !x.computing()
+}
+
 // draining reports whether a shutdown wants the execution to stop at its next pause.
 func (x *execution) draining() bool { return x.engine.draining.Load() && x.Start.Pausable }
 
@@ -168,7 +173,7 @@ func (x *execution) shouldLeave(status protocol.Status, now time.Time) bool {
 	// A waiter whose reply is ready is answered by this commit, so it is no reason to stay.
 	awaited := slices.ContainsFunc(x.waiters, func(w *waiter) bool { return w.view == nil })
 	writing := slices.ContainsFunc(x.tasks, func(t *task) bool { return !t.resumable })
-	if status != protocol.StatusPaused || writing || !x.draining() && (awaited || len(x.offers) > 0) {
+	if !x.waits(status) || writing || !x.draining() && (awaited || len(x.offers) > 0) {
 		x.idleSince = time.Time{}
 		return false
 	}
@@ -180,7 +185,8 @@ func (x *execution) shouldLeave(status protocol.Status, now time.Time) bool {
 			x.program(r).rest()
 		}
 	}
-	return e.draining.Load() || x.unwanted.Load() || x.worthUnloading() || now.Sub(x.idleSince) >= idleTime
+	sleepsLong := x.SleepsUntil() > now.Add(idleTime).UnixMilli()
+	return e.draining.Load() || x.unwanted.Load() || x.worthUnloading() || sleepsLong || now.Sub(x.idleSince) >= idleTime
 }
 
 // unload lets go of workers, handlers and live callbacks. It records nothing.

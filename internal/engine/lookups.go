@@ -67,7 +67,7 @@ func (x *execution) lookup(ctx context.Context, run string, scope *journal.Scope
 	if known {
 		return names, true
 	}
-	x.viewer.Prepare(ctx, query)
+	x.viewer.In(scope).Prepare(ctx, query)
 	names = x.viewer.Lookup(query, scope)
 	if catchUp := x.engine.options.CatchUp; !names.Found && catchUp != nil {
 		_ = catchUp(ctx) // after a failure, the name is missing as far as anyone can tell

@@ -94,7 +94,7 @@ func (x *execution) evictResults(status protocol.Status) {
 	if len(x.unsaved) > 0 {
 		return
 	}
-	if x.heldBytes > worthSpilling && (status == protocol.StatusPaused || x.heldBytes > maxHeldRunning/2 || !x.engine.options.Budget.Ample()) {
+	if x.heldBytes > worthSpilling && (x.waits(status) || x.heldBytes > maxHeldRunning/2 || !x.engine.options.Budget.Ample()) {
 		x.held = slices.DeleteFunc(x.held, func(c *state.Call) bool {
 			if x.awaitsDelivery(c) {
 				return false

@@ -135,7 +135,7 @@ func (e *Engine) loadWhole(ctx context.Context, caller protocol.Caller, id strin
 		return history.Stored{}, err
 	}
 	stored, err := e.history.Load(ctx, caller, id)
-	if err == nil && !stored.State.ShowsAll(caller) {
+	if err == nil && !stored.State.ShowsCalls(caller) {
 		return history.Stored{}, state.ErrOtherSources
 	}
 	return stored, err

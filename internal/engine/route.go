@@ -48,7 +48,7 @@ func (x *execution) open(parent *state.Call, request journal.Request) *state.Cal
 			WithHint("Timers and callbacks count too. Use larger pages or batches, or raise limits.calls.")})
 		return nil
 	}
-	request.Matches = x.Reusable.Match(request)
+	request.Matches = x.Reusable.Match(parent.InnerScope(), request)
 	x.write(journal.Entry{Call: parent.InnerID(len(parent.Inner) + 1), Request: &request})
 	c := parent.Inner[len(parent.Inner)-1]
 	x.readAhead.Note(c)
@@ -91,6 +91,8 @@ func (x *execution) route(c *state.Call) {
 		x.denied = append(x.denied, c)
 	case c.Op == sandbox.OpTool:
 		x.routeTool(c)
+	case c.Sleeps && c.Due > time.Now().Add(x.limits().Pause).UnixMilli():
+		x.fail(c, sleepsTooLong(x.limits().Pause))
 	case c.Op == sandbox.OpTimer, c.Op == journal.OpRun: // the state lists these among its timers and runs
 	case isBuiltin:
 		x.routeBuiltin(c, function)
@@ -110,7 +112,7 @@ func (x *execution) route(c *state.Call) {
 }
 
 func (x *execution) routeBuiltin(c *state.Call, function builtin.Func) {
-	if function.SharesResults && c.Scope() != nil {
+	if function.SharesResults && c.Scope().Narrows() {
 		x.fail(c, errBeyondScope)
 		return
 	}
@@ -127,7 +129,7 @@ func (x *execution) routeBuiltin(c *state.Call, function builtin.Func) {
 }
 
 func (x *execution) routeTool(c *state.Call) {
-	tool, found := x.viewer.All().Tool(c.Tool)
+	tool, found := x.viewer.In(c.Scope()).All().Tool(c.Tool)
 	switch {
 	case isDelegated(c):
 		x.takeChildResult(c)
@@ -182,11 +184,11 @@ func waitsForInner(c *state.Call) bool { return c.Waiting > 0 && c.Waiting == le
 // routeMissing deals with a call whose tool was there when the script looked it up.
 // After a restart, its source has most likely yet to load.
 func (x *execution) routeMissing(c *state.Call) {
-	if personal := x.viewer.PersonalSource(c.Source()); personal != nil {
+	if personal := x.viewer.In(c.Scope()).PersonalSource(c.Source()); personal != nil {
 		x.routePersonal(c, personal)
 		return
 	}
-	down, now := x.viewer.Unavailable(c.Source()), time.Now()
+	down, now := x.viewer.In(c.Scope()).Unavailable(c.Source()), time.Now()
 	if x.parkedUntil[c].IsZero() {
 		x.parkedUntil[c] = now.Add(discovery.SourceWait)
 		x.viewer.Demand(c.Source())
@@ -204,7 +206,7 @@ func (x *execution) routeMissing(c *state.Call) {
 // routePersonal deals with a missing tool of a source whose tools depend on the user's account.
 func (x *execution) routePersonal(c *state.Call, personal catalog.Personal) {
 	source, name, _ := strings.Cut(c.Tool, ".")
-	switch tool, isAlias := x.viewer.All().Resolve(source, name); {
+	switch tool, isAlias := x.viewer.In(c.Scope()).All().Resolve(source, name); {
 	case c.Sent:
 		x.giveUp(c, nil)
 	case isAlias && c.Alias == "" && c.Decision.Action == "": // after a decision, the alias may be another tool's

@@ -17,13 +17,13 @@ const abortGrace = 100 * time.Millisecond
 func (x *execution) settle(c *state.Call, result journal.Result) {
 	t := x.taskOf[c]
 	if c.Parent != nil && c.Parent.Run != nil {
-		result.Clock = max(c.Parent.Run.Clock, cmp.Or(x.Reusable.ClockFor(c), max(time.Now().UnixMilli(), c.Due)))
+		result.Clock = max(c.Parent.Run.Clock, cmp.Or(x.Reusable.ClockFor(c), max(time.Now().UnixMilli(), c.EarliestEnd(&result))))
 	}
 	if c.Decision.Sensitive && (c.Sent || t != nil && t.started) && !result.Withdrawn {
 		result.Taint = append(result.Taint, c.Source())
 	}
 	if isDelegated(c) {
-		result.Err = thrownIn(c.Tool, result.Err)
+		result.Err = invoke.ThrownIn(c.Tool, result.Err)
 	}
 	if c.Run != nil {
 		x.writeProgress(x.program(c.Run))

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"crypto/sha256"
-	"strconv"
 	"time"
 
 	"github.com/fermata/fermata/internal/budget"
@@ -122,8 +121,8 @@ func (s *step) request(made sandbox.Call, inheritsClock bool) journal.Request {
 		return request
 	}
 	const farFuture = 1 << 53
-	due, _ := strconv.ParseInt(string(made.Args), 10, 64)
-	request.Due = min(max(due, 0), farFuture)
+	due, sleeps := made.Timer()
+	request.Due, request.Sleeps = min(max(due, 0), farFuture), sleeps
 	if inheritsClock { // the script's clock may be long past
 		clock := s.script.Clock
 		if len(s.results) > 0 {

@@ -79,7 +79,7 @@ func (x *execution) receive(w *waiter) {
 // prepareReplies makes a view for each waiter whose wait is over.
 func (x *execution) prepareReplies(status protocol.Status, now time.Time) {
 	paused := status == protocol.StatusPaused
-	closing := x.engine.stopping.Load() || paused && x.draining()
+	closing := x.engine.stopping.Load() || x.draining() && x.waits(status)
 	news := x.reported != x.news()
 	for _, w := range x.waiters {
 		if w.WantsPlan {

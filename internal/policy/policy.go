@@ -52,6 +52,8 @@ type Use struct {
 	Mode   protocol.ApprovalMode // of the tool's source
 	Caller protocol.Caller
 	Rules  []*protocol.ToolRules // of the request, and of those that it continues
+	// AllowedBy names the saved script whose [Rights] cover the call. They waive only an ask rule or the approval mode.
+	AllowedBy string
 	// Context, if set, stops a condition when it ends. The condition then counts as one that cannot be judged.
 	Context context.Context
 	// Catalog, if set, tells a misspelt restriction from one that is meant for another tool.
@@ -82,6 +84,9 @@ func (p *Policy) Decide(use Use, args json.RawMessage, taint []string) Decision 
 	decision := p.byRules(use, level, args)
 	if decision.Action == Block {
 		return decision
+	}
+	if use.AllowedBy != "" {
+		decision = Decision{Action: Allow, Reason: "the saved script " + use.AllowedBy + " may call it"}
 	}
 	if leak := p.Leak(taint, use.Tool.Namespace); leak != "" {
 		return Decision{Action: Ask, Reason: leak}

@@ -28,6 +28,9 @@ func (s *Store) List(ctx context.Context, params protocol.ListParams) (*protocol
 	if err != nil {
 		return nil, err
 	}
+	if params.Script != "" {
+		sought.terms = append(sought.terms, scriptTerm(params.Script))
+	}
 	page := &protocol.ExecutionPage{}
 	query, args := listing(params, sought, before)
 	err = s.db.each(ctx, query, args, func(r row) error {

@@ -3,7 +3,9 @@ package store
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -35,6 +37,9 @@ func words(text string) []string {
 	}
 	return found
 }
+
+// scriptTerm finds the runs of a saved script. It is no word, so no query has it.
+func scriptTerm(name string) string { return fmt.Sprintf("=%.12x", sha256.Sum256([]byte(name))) }
 
 // A termSet has the words that find an execution.
 type termSet map[string]bool
@@ -91,6 +96,12 @@ func termsOf(entries []journal.Entry) []string {
 	room, lastTool := maxTerms, ""
 	for i := range entries {
 		switch e := &entries[i]; {
+		case e.Start != nil:
+			if _, script := e.Start.Trigger(); script != "" { // it may fail before it calls the script
+				terms[scriptTerm(script)] = true
+			}
+		case e.Decision != nil && e.Decision.Script != "":
+			terms[scriptTerm(e.Decision.Script)] = true
 		case e.Answer != nil && e.Answer.Approved != nil:
 			terms.add(e.Answer.By)
 		case e.Request != nil && e.Request.Op == sandbox.OpTool:

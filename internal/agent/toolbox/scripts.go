@@ -1,10 +1,12 @@
 package toolbox
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/fermata/fermata/internal/agent/resource"
@@ -29,6 +31,8 @@ type Script struct {
 	Code        string          `json:"code"`
 	Input       json.RawMessage `json:"input,omitzero"`
 	Output      json.RawMessage `json:"output,omitzero"`
+	// Allow has the rights that an admin gave to this code and input.
+	Allow []protocol.Right `json:"allow,omitempty"`
 	// These are only shown again.
 	File      string `json:"file,omitempty"`
 	Framework string `json:"framework,omitempty"`
@@ -47,7 +51,7 @@ func (b *Box) publishScripts(owner string, live []*Script) {
 	// Each call inside a script is judged, so it needs no approval of its own.
 	source := catalog.Source{Name: protocol.CustomSource, Owner: owner, Origin: customOrigin, Destination: customOrigin, Approval: protocol.ApproveNever}
 	for _, s := range live {
-		source.Tools = append(source.Tools, b.options.ScriptTool(s.definition(), s.Code))
+		source.Tools = append(source.Tools, b.options.ScriptTool(s.definition(), s.Code, s.Allow))
 	}
 	b.register(source)
 }
@@ -67,6 +71,15 @@ func (b *Box) Script(ctx context.Context, caller protocol.Caller, id string) (*S
 	return b.scripts.Get(ctx, caller.User, id)
 }
 
+// Scripts returns the caller's custom tools, but for those that its key does not reach.
+func (b *Box) Scripts(ctx context.Context, caller protocol.Caller) ([]*Script, error) {
+	if err := b.open(ctx); err != nil {
+		return nil, err
+	}
+	scripts, err := b.scripts.List(ctx, caller.User)
+	return slices.DeleteFunc(scripts, func(s *Script) bool { return !caller.CanCall(s.Tool().FullName()) }), err
+}
+
 // AddScript stores a custom tool.
 func (b *Box) AddScript(ctx context.Context, caller protocol.Caller, s Script) (*Script, error) {
 	if err := b.openScripts(ctx, caller); err != nil {
@@ -79,14 +92,20 @@ func (b *Box) AddScript(ctx context.Context, caller protocol.Caller, s Script) (
 }
 
 // ReplaceScript changes a custom tool. A call that has begun keeps the code that it began with.
-func (b *Box) ReplaceScript(ctx context.Context, caller protocol.Caller, s Script) (*Script, error) {
+// A change to its code or its input drops its rights, unless an admin has reviewed that change.
+func (b *Box) ReplaceScript(ctx context.Context, caller protocol.Caller, s Script, reviewed bool) (*Script, error) {
 	if err := b.openScripts(ctx, caller); err != nil {
 		return nil, err
 	}
 	if err := b.checkScript(ctx, &s); err != nil {
 		return nil, err
 	}
-	return b.scripts.Replace(ctx, caller.User, &s, nil)
+	return b.scripts.Replace(ctx, caller.User, &s, func(old, s *Script) error {
+		if !reviewed && (s.Code != old.Code || !bytes.Equal(s.Input, old.Input)) {
+			s.Allow = nil
+		}
+		return nil
+	})
 }
 
 // DeleteScript withdraws a custom tool until [Box.RestoreScript].

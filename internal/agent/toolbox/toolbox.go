@@ -32,7 +32,7 @@ type Options struct {
 	Reserved []string
 
 	// ScriptTool makes a saved script's tool.
-	ScriptTool func(definition protocol.ToolDefinition, code string) protocol.Tool
+	ScriptTool func(definition protocol.ToolDefinition, code string, allow []protocol.Right) protocol.Tool
 	// CheckScript refuses code with SYNTAX_ERROR or TOO_LARGE if it cannot be a saved script.
 	CheckScript func(ctx context.Context, code string) error
 

@@ -44,17 +44,12 @@ func (t Tool) Title() string {
 
 // Tools returns the caller's custom tools and then, if the caller may run scripts, the catalogue's.
 func (b *Box) Tools(ctx context.Context, caller protocol.Caller) (tools []Tool, err error) {
-	if err := b.open(ctx); err != nil {
+	scripts, err := b.Scripts(ctx, caller)
+	if err != nil {
 		return nil, err
 	}
-	if caller.CanUse(protocol.CustomSource) {
-		scripts, err := b.scripts.List(ctx, caller.User)
-		if err != nil {
-			return nil, err
-		}
-		for _, s := range scripts {
-			tools = append(tools, s.Tool())
-		}
+	for _, s := range scripts {
+		tools = append(tools, s.Tool())
 	}
 	if !caller.Can(protocol.PermissionExecute) {
 		return tools, nil

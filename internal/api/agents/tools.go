@@ -97,7 +97,7 @@ func (t toolRoutes) update(r request) error {
 	if err := readScript(r, &script); err != nil {
 		return err
 	}
-	replaced, err := t.box.ReplaceScript(r.Context(), r.caller, script)
+	replaced, err := t.box.ReplaceScript(r.Context(), r.caller, script, false)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/fermata/fermata/internal/auth/authserver"
 	"github.com/fermata/fermata/internal/auth/linked"
 	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/internal/source/scripts/saved"
 	"github.com/fermata/fermata/internal/store/kv"
 	"github.com/fermata/fermata/protocol"
 )
@@ -36,6 +37,7 @@ type Options struct {
 	Services  func(context.Context) ([]protocol.Service, error)
 	Providers func(context.Context, protocol.Caller, *protocol.ListProvidersParams) (*protocol.ProviderPage, error)
 	Agents    func(context.Context, protocol.Caller) ([]*agent.Agent, error)
+	Scripts   *saved.Scripts
 	PublicURL string // with no slash at its end; may be empty
 }
 
@@ -72,6 +74,11 @@ func (c *Console) newRoutes() *http.ServeMux {
 		"GET /console/executions":             (*view).executions,
 		"GET /console/executions/{id}":        (*view).execution,
 		"POST /console/executions/{id}/check": (*view).check,
+		"GET /console/executions/{id}/save":   (*view).saveScript,
+		"POST /console/executions/{id}/save":  (*view).saveScript,
+		"GET /console/scripts":                (*view).scripts,
+		"POST /console/scripts":               (*view).changeScript,
+		"POST /console/scripts/run":           (*view).runScript,
 		"POST /console/sources/retry":         (*view).retry,
 		"GET /console/tools":                  (*view).tools,
 		"GET /console/tools/{name}":           (*view).tool,

@@ -98,10 +98,9 @@ func (v *view) run() error {
 		HasLLM:       byHand || !v.engine.Answers(protocol.CallbackLLM),
 		HasEmbedding: byHand || !v.engine.Answers(protocol.CallbackEmbedding),
 	}}
-	if given := strings.TrimSpace(v.field("context")); given != "" {
-		if config.Context = json.RawMessage(given); !codec.Valid(config.Context) {
-			return invalid("the context is not JSON").WithHint(`Write an object, such as {"orderId": 7}.`)
-		}
+	var err error
+	if config.Context, err = v.givenContext(); err != nil {
+		return err
 	}
 	for name := range strings.FieldsSeq(strings.ReplaceAll(v.field("tools"), ",", " ")) {
 		tool := protocol.ToolDefinition{Name: name, Metadata: protocol.ToolMetadata{SkipApproval: true}} // a person sees each call anyway
@@ -132,6 +131,17 @@ func (v *view) run() error {
 		next.Set("after", shown)
 	}
 	return v.goTo(v.at("playground?" + next.Encode()))
+}
+
+// givenContext is nil if the form's field is empty.
+func (v *view) givenContext() (json.RawMessage, error) {
+	given := json.RawMessage(strings.TrimSpace(v.field("context")))
+	if len(given) == 0 {
+		return nil, nil
+	} else if !codec.Valid(given) {
+		return nil, invalid("the context is not JSON").WithHint(`Write an object, such as {"orderId": 7}.`)
+	}
+	return given, nil
 }
 
 // askToRepeat shows the form as it was sent, with the question in it.

@@ -17,7 +17,7 @@ var filters = []string{
 
 type executionsPage struct {
 	*protocol.ExecutionPage
-	Query, Since, Until, Status, User string
+	Query, Since, Until, Status, User, Script string
 	// These are addresses. ByStatus has one for each of Filters.
 	Filters       []string
 	ByStatus      map[string]string
@@ -27,9 +27,9 @@ type executionsPage struct {
 func (v *view) executions() (err error) {
 	page := executionsPage{
 		Query: strings.TrimSpace(v.query("q")), Since: v.query("since"), Until: v.query("until"), Status: v.query("status"), User: strings.TrimSpace(v.query("user")),
-		Filters: filters, ByStatus: map[string]string{"": v.hereWith("status", "")},
+		Script: v.query("script"), Filters: filters, ByStatus: map[string]string{"": v.hereWith("status", "")},
 	}
-	params := protocol.ListParams{Query: page.Query, Status: protocol.Status(page.Status), User: page.User, Cursor: v.query("cursor")}
+	params := protocol.ListParams{Query: page.Query, Status: protocol.Status(page.Status), User: page.User, Script: page.Script, Cursor: v.query("cursor")}
 	if page.Status == unknownOutcome {
 		params.Status, params.OutcomeUnknown = "", true
 	}

@@ -18,7 +18,7 @@ import (
 //go:embed templates assets
 var files embed.FS
 
-var pages = []string{"signin", "problem", "inbox", "executions", "execution", "tools", "tool", "sources", "accounts", "link", "hosts", "authorize", "playground"}
+var pages = []string{"signin", "problem", "inbox", "executions", "execution", "tools", "tool", "sources", "accounts", "link", "hosts", "authorize", "playground", "scripts", "save"}
 
 func (c *Console) parseTemplates() map[string]*template.Template {
 	shared := template.Must(template.New("").Funcs(template.FuncMap{

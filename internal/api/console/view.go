@@ -112,6 +112,11 @@ var notices = map[string]string{
 	"linked":    "The account is linked.",
 	"unlinked":  "The account is unlinked.",
 
+	"saved":     "The script is saved.",
+	"removed":   "The script is removed.",
+	"suspended": "Suspended. Its ticks are skipped, and its deliveries refused.",
+	"resumed":   "Resumed.",
+
 	"disconnected": "The host is disconnected.",
 }
 

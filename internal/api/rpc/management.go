@@ -60,3 +60,19 @@ func (c call) listAccounts(ctx context.Context, _ *struct{}) (*protocol.AccountL
 func (c call) unlink(ctx context.Context, params *protocol.UnlinkParams) (*protocol.Account, error) {
 	return c.Accounts.Unlink(ctx, c.who.Caller, params.Source)
 }
+
+func (c call) listScripts(ctx context.Context, params *protocol.ListScriptsParams) (*protocol.ScriptList, error) {
+	return c.Scripts.List(ctx, c.who.Caller, params)
+}
+
+func (c call) saveScript(ctx context.Context, params *protocol.SaveScriptParams) (*protocol.SavedScript, error) {
+	return c.Scripts.Save(ctx, c.who.Caller, params)
+}
+
+func (c call) removeScript(ctx context.Context, params *protocol.RemoveScriptParams) (*protocol.SavedScript, error) {
+	return c.Scripts.Remove(ctx, c.who.Caller, params)
+}
+
+func (c call) suspendScript(ctx context.Context, params *protocol.SuspendScriptParams) (*protocol.SavedScript, error) {
+	return c.Scripts.Suspend(ctx, c.who.Caller, params)
+}

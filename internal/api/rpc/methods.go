@@ -70,6 +70,11 @@ var methods = map[string]method{
 	protocol.MethodKeysList:      concurrent(call.listKeys, "Lists the stored API keys. For admins."),
 	protocol.MethodKeysRevoke:    concurrent(call.revokeKey, "Ends an API key, with its sessions and connections. For admins."),
 
+	protocol.MethodScriptsList:    concurrent(call.listScripts, "Lists the saved scripts, with their rights and their next and last runs."),
+	protocol.MethodScriptsSave:    concurrent(call.saveScript, "Makes a saved script of a successful execution. Only an admin gives it rights."),
+	protocol.MethodScriptsRemove:  concurrent(call.removeScript, "Deletes a script that was saved at run time."),
+	protocol.MethodScriptsSuspend: concurrent(call.suspendScript, "Stops a script's schedule and hook, or starts them again. For admins."),
+
 	protocol.MethodProvidersList:   concurrent(call.listProviders, "Lists the provider agents, with their track records. For admins."),
 	protocol.MethodProvidersRemove: concurrent(call.removeProvider, "Removes a provider agent, and frees its id. For admins."),
 	protocol.MethodOAuthLink:       concurrent(call.link, "Asks for consent to link the caller's account at a source."),

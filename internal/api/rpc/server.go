@@ -18,6 +18,7 @@ import (
 	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/internal/jsonrpc"
 	"github.com/fermata/fermata/internal/source/providers"
+	"github.com/fermata/fermata/internal/source/scripts/saved"
 	"github.com/fermata/fermata/internal/source/services"
 	"github.com/fermata/fermata/protocol"
 )
@@ -30,6 +31,7 @@ type Options struct {
 	Accounts  *linked.Accounts
 	Services  *services.Hub
 	Providers *providers.Registry
+	Scripts   *saved.Scripts
 	// ConsoleLink makes a link that signs a browser in.
 	ConsoleLink func(context.Context, *auth.Principal) (*protocol.ConsoleLink, error)
 	Logger      *slog.Logger

@@ -35,7 +35,7 @@ const executeDescription = `Run JavaScript or TypeScript that calls tools, with 
 Do the whole task in one script, and return only what you need:
   const orders = await api.shop.listOrders({status: "open"}) // api.<source>.<tool>({...})
   return await Promise.all(orders.map(o => api.shop.getOrder({id: o.id})))
-It has {timeout} of work, calls included; pauses are free. There is no global fetch, import or file system. A failed call throws an Error with code, status and data. console.log is shown.
+It has {timeout} of work, calls included; pauses and await atp.sleep(ms), even for days, are free. There is no global fetch, import or file system. A failed call throws an Error with code, status and data. console.log is shown.
 Calls that need the user's approval pause and ask by themselves. You cannot approve.
 api.<source>.$fetch({url}) reads a link that an HTTP source returned. Parse with atp.csv.parse, atp.yaml.parse, atp.xml.parse, atp.html.text/select/tables; write with atp.csv.stringify.
 Await atp.llm.call(prompt), atp.llm.extract({prompt, schema}), atp.llm.classify({text, categories}), atp.approval.request(message), atp.cache.get(key), atp.cache.set(key, value).

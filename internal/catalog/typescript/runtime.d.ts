@@ -86,6 +86,9 @@ declare const atp: {
     tables(html: string | Uint8Array | { base64: string }, options: { header: false }): string[][][];
   };
 
+  /** Waits, for days if need be. It costs no time budget, and survives restarts. */
+  sleep(ms: number): Promise<void>;
+
   log: { [level in "trace" | "debug" | "info" | "warn" | "error" | "fatal"]: (...values: unknown[]) => void };
 
   progress: {

@@ -36,6 +36,8 @@ func runtimeSections() (opening string, members []string, end string) {
 }
 
 func partName(member string) string {
-	name, _, _ := strings.Cut(member, ":")
-	return strings.TrimSpace(name)
+	if comment, rest, _ := strings.Cut(member, "\n"); strings.Contains(comment, "/**") {
+		member = rest
+	}
+	return strings.TrimSpace(member[:strings.IndexAny(member, ":(")])
 }

@@ -21,7 +21,7 @@ import (
 // An Entry is a source or a server, as its file writes it.
 type Entry = map[string]any
 
-// A format edits the mapping under one top-level key, in text whose lines end in LF.
+// A format edits the mapping under one key, which may be a path such as a/b, in text whose lines end in LF.
 type format interface {
 	decode(text []byte, into *Entry) error
 	add(text []byte, key, name string, entry Entry) ([]byte, error)
@@ -77,17 +77,25 @@ func (f *File) decode(text []byte) (values Entry, err error) {
 	if values == nil {
 		values = Entry{}
 	}
-	if values[f.key] == nil {
-		values[f.key] = Entry{}
-	}
-	if _, ok := values[f.key].(Entry); !ok {
+	if f.entriesIn(values) == nil {
 		return nil, fmt.Errorf("%s does not hold names", f.key)
 	}
 	return values, nil
 }
 
+// entriesIn adds the mappings that are missing. It is nil if there is another kind of value on the way.
+func (f *File) entriesIn(values Entry) Entry {
+	for key := range strings.SplitSeq(f.key, "/") {
+		if values != nil && values[key] == nil {
+			values[key] = Entry{}
+		}
+		values, _ = values[key].(Entry)
+	}
+	return values
+}
+
 // Entries must not be changed.
-func (f *File) Entries() Entry { return f.values[f.key].(Entry) }
+func (f *File) Entries() Entry { return f.entriesIn(f.values) }
 
 // Has reports whether there is an entry of that name.
 func (f *File) Has(name string) bool {
@@ -116,9 +124,9 @@ func (f *File) Remove(name string) error {
 func (f *File) accept(text []byte, err error, name string, added bool) error {
 	before, _ := f.decode(f.text) // a copy of what was read before
 	if after, unread := f.decode(text); cmp.Or(err, unread) == nil {
-		entry, found := after[f.key].(Entry)[name]
-		if delete(before[f.key].(Entry), name); added {
-			before[f.key].(Entry)[name] = entry
+		entry, found := f.entriesIn(after)[name]
+		if delete(f.entriesIn(before), name); added {
+			f.entriesIn(before)[name] = entry
 		}
 		if found == added && reflect.DeepEqual(before, after) {
 			f.text, f.values = text, after

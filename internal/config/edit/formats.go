@@ -71,12 +71,13 @@ func (y yamlFormat) add(text []byte, key, name string, entry Entry) ([]byte, err
 	block, err := yaml.Dump(Entry{name: entry})
 	lines, indent := linesOf(text), "  "
 	at := len(lines) + 1
-	switch k, v := y.find(text, key); {
+	switch k, v := y.find(text, strings.Split(key, "/")...); {
 	case k == nil:
 		lines = append(lines, key+":\n")
 	case len(v.Content) > 0:
 		at, indent = y.end(lines, k), strings.Repeat(" ", v.Content[0].Column-1)
 	default:
+		indent = strings.Repeat(" ", k.Column+1)
 		at, lines[k.Line-1] = k.Line, strings.Replace(lines[k.Line-1], " {}", "", 1)
 	}
 	return joined(slices.Insert(lines, at, indent+strings.Join(linesOf(block), indent))), err
@@ -109,7 +110,7 @@ func (jsonFormat) add(text []byte, key, name string, entry Entry) ([]byte, error
 	}
 	into, indent, value := &root, "\n  ", any(Entry{name: entry})
 	if list := root.Find("/" + key); list != nil {
-		into, indent, key, value = list, "\n    ", name, entry
+		into, indent, key, value = list, "\n    "+strings.Repeat("  ", strings.Count(key, "/")), name, entry
 	}
 	object, ok := into.Value.(*hujson.Object)
 	written, err := json.MarshalIndent(value, indent[1:], "  ")

@@ -99,8 +99,12 @@ func (v place) at(key, node *yaml.Node) place {
 
 func (v place) isNull() bool { return v.node.ShortTag() == "!!null" }
 
+func (v place) String() string {
+	return fmt.Sprintf("%s:%d: %s", v.file, v.line, cmp.Or(v.path, "the file"))
+}
+
 func (v place) errorf(format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %s %s", v.file, v.line, cmp.Or(v.path, "the file"), fmt.Sprintf(format, args...))
+	return fmt.Errorf("%s %s", v, fmt.Sprintf(format, args...))
 }
 
 // each visits the members of a mapping. One with nothing in it may be left blank.
@@ -229,6 +233,14 @@ func List[T any](into *[]T, element func(*T) Field) Field {
 		}
 		return errors.Join(errs...)
 	}, func() schema { return listSchema(element(new(T)).describe()) }}
+}
+
+// At notes where the file has the value, as a message about it would begin.
+func (f Field) At(into *string) Field {
+	return Field{func(v place) error {
+		*into = v.String()
+		return f.decode(v)
+	}, f.describe}
 }
 
 // Then runs check once f has succeeded. Its error continues a sentence that begins with the key.

@@ -14,7 +14,7 @@ import (
 )
 
 // An Observer is told what executions do, on each one's own goroutine. A replay tells it
-// nothing twice, but a crash may. Only Asking may block.
+// nothing twice, but a crash may. Only Asking and Failing may block.
 type Observer interface {
 	Started(execution Activity)
 	// Calling returns the context in which a call's handler runs.
@@ -27,6 +27,8 @@ type Observer interface {
 	// Asking has the new callbacks that need a person, ahead of their commit. An error puts the
 	// commit off, and it is then told of them again. See [history.Reader.Outstanding].
 	Asking(executionID string, callbackIDs []string) error
+	// Failing is the same for the failure of a run that a schedule or a hook has started.
+	Failing(executionID string, by journal.Trigger, script string) error
 }
 
 // An Activity is an execution, one of its calls, or a call's wait for an answer.
@@ -111,8 +113,11 @@ func (r Reporter) Paused() {
 	}
 }
 
-// Asking reports the questions for a person among the entries that are about to be committed.
-func (r Reporter) Asking(entries []journal.Entry) error {
+// Committing reports what a person must hear of, among the entries that are about to be committed.
+func (r Reporter) Committing(entries []journal.Entry) error {
+	if by, script := r.state.Start.Trigger(); by != "" && r.observer != nil && r.state.Pending == 0 && r.state.Root.Result.Status.Failed() {
+		return r.observer.Failing(r.state.ID, by, script)
+	}
 	var ids []string
 	for i := range entries {
 		if q := entries[i].Question; q != nil && q.Type.NeedsPerson() && r.state.Questions[q.ID].IsOpen() {

@@ -29,8 +29,11 @@ type cached struct {
 	Sources []string `json:"sources,omitzero"`
 }
 
-// cachePrefix keeps users, and their sessions, apart.
+// cachePrefix keeps users, and their sessions, apart. A script with rights has a cache that its callers cannot touch.
 func (c Call) cachePrefix() string {
+	if script := c.Scope.Reviewed(); script != "" {
+		return strconv.Quote(c.Viewer.Caller.User) + "script" + strconv.Quote(script)
+	}
 	return strconv.Quote(c.Viewer.Caller.User) + strconv.Quote(c.Viewer.Caller.Session)
 }
 

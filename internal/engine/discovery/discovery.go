@@ -6,6 +6,7 @@ package discovery
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -38,10 +39,45 @@ type Viewer struct {
 	Catalog *catalog.Catalog
 	Caller  protocol.Caller
 	Rules   []*protocol.ToolRules
+
+	rights policy.Rights // see [Viewer.In]
 }
 
-// All includes the tools that policy hides.
-func (v Viewer) All() catalog.View { return v.Catalog.View(v.Caller, nil) }
+// In returns the viewer of a program with that scope. A saved script with rights also reaches the
+// tools that those name. It has none of the client's, which could stand in for a source that it trusts.
+func (v Viewer) In(scope *journal.Scope) Viewer {
+	if scope.Reviewed() != "" {
+		v.Catalog, v.rights = v.Catalog.WithoutClient(), scope.Allow
+	}
+	return v
+}
+
+// All includes the tools that policy hides, and the whole of a source that the viewer reaches in part.
+func (v Viewer) All() catalog.View { return v.Catalog.View(v.withWholeSources(), nil) }
+
+func (v Viewer) withWholeSources() protocol.Caller {
+	caller := v.Caller
+	for _, tool := range v.reach() {
+		if source, _, _ := strings.Cut(tool, "."); !caller.CanUse(source) {
+			caller.Sources = append(slices.Clip(caller.Sources), source)
+		}
+	}
+	return caller
+}
+
+// reach lists the sources and tools that the viewer is limited to. It is empty for all.
+func (v Viewer) reach() []string {
+	names := slices.Clip(v.Caller.Sources)
+	for i := 0; len(names) > 0 && i < len(v.rights); i++ {
+		names = append(names, v.rights[i].Tool)
+	}
+	return names
+}
+
+// KeyHas reports whether the caller may call a tool of [Viewer.All] with no script's rights.
+func (v Viewer) KeyHas(tool *catalog.Entry) bool {
+	return tool.Handler == nil || v.Caller.CanCall(tool.FullName()) // a client's own tools are not the key's to limit
+}
 
 // Use is the viewer's use of a tool, for policy to judge.
 func (v Viewer) Use(tool *catalog.Entry) policy.Use {
@@ -59,19 +95,22 @@ type viewKey struct {
 	policy.Viewpoint
 	scoped bool
 	scope  string
+	reach  string
 }
 
 // Tools returns what the viewer sees within a scope, which may be nil.
 func (v Viewer) Tools(scope *journal.Scope) Tools {
+	v = v.In(scope)
 	rules := v.Policy.Load()
-	key := viewKey{Viewpoint: rules.Viewpoint(v.Caller, v.Rules), scoped: scope != nil}
-	if scope != nil {
+	key := viewKey{Viewpoint: rules.Viewpoint(v.Caller, v.Rules), scoped: scope.Narrows(), reach: strings.Join(v.reach(), "\x00")}
+	if key.scoped {
 		key.scope = strings.Join(scope.Tools, "\x00")
 	}
 	hidden := func(tool *catalog.Entry) bool {
-		return rules.Hides(v.Use(tool)) || scope != nil && !scope.Has(tool.FullName())
+		return rules.Hides(v.Use(tool)) || key.scoped && !scope.Has(tool.FullName()) ||
+			key.reach != "" && !v.KeyHas(tool) && !v.rights.Name(&tool.ToolDefinition)
 	}
-	return Tools{v.Catalog.View(v.Caller, hidden).Keyed(key), v}
+	return Tools{v.Catalog.View(v.withWholeSources(), hidden).Keyed(key), v}
 }
 
 // Viewer returns whose tools these are.

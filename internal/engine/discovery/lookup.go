@@ -39,6 +39,7 @@ func (v Viewer) Prepare(ctx context.Context, query sandbox.Query) {
 
 // Lookup answers a script's question about a name in api.
 func (v Viewer) Lookup(query sandbox.Query, scope *journal.Scope) sandbox.Names {
+	v = v.In(scope)
 	tools := v.Tools(scope)
 	if query.Name != "" && v.unfetched(query.Source) != nil {
 		if _, listed := v.All().Resolve(query.Source, query.Name); !listed {
@@ -52,7 +53,7 @@ func (v Viewer) Lookup(query sandbox.Query, scope *journal.Scope) sandbox.Names 
 	case query.List:
 		return sandbox.Names{Found: true, Names: tools.List(query.Source)}
 	case query.Name == "":
-		if _, found := tools.Source(query.Source); found {
+		if _, found := tools.Source(query.Source); found || v.beyondRights(query, scope) != nil {
 			return sandbox.Names{Found: true}
 		}
 		return sandbox.Names{Names: tools.Nearest("", query.Source)}
@@ -60,7 +61,25 @@ func (v Viewer) Lookup(query sandbox.Query, scope *journal.Scope) sandbox.Names 
 	if tool, found := tools.Resolve(query.Source, query.Name); found {
 		return sandbox.Names{Found: true, Tool: tool.FullName()}
 	}
-	return sandbox.Names{Names: tools.Nearest(query.Source, query.Name)}
+	return sandbox.Names{Names: tools.Nearest(query.Source, query.Name), Unavailable: v.beyondRights(query, scope)}
+}
+
+// beyondRights explains a name that a saved script would find if its caller's key had no limits.
+func (v Viewer) beyondRights(query sandbox.Query, scope *journal.Scope) *protocol.Error {
+	if scope.Reviewed() == "" {
+		return nil
+	}
+	v.Caller.Sources = nil
+	all := v.Tools(scope)
+	_, found := all.Source(query.Source)
+	if query.Name != "" {
+		_, found = all.Resolve(query.Source, query.Name)
+	}
+	if !found {
+		return nil
+	}
+	return protocol.Errorf(protocol.CodeBlocked, "%s.%s is not in the allow list of %s, and the caller's key does not reach it", query.Source, query.Name, scope.Script).
+		WithHint("Add it to the list, which must name reads too for such a key.")
 }
 
 // Unavailable returns an error if the source exists, but has yet to give its tools.

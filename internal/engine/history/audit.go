@@ -38,7 +38,7 @@ func AuditEvent(s *state.State, e *journal.Entry, position int) (protocol.AuditE
 	c := s.Calls[e.Call]
 	event := protocol.AuditEvent{
 		ID: s.ID + "-" + strconv.Itoa(position), Time: e.At, ExecutionID: s.ID,
-		User: s.Start.Caller.User, Actor: s.Start.Caller.Actor, Call: e.Call, Tool: c.Name(),
+		User: s.Start.Caller.User, Actor: s.Start.Caller.Actor, Script: c.Script(), Call: e.Call, Tool: c.Name(),
 	}
 	switch {
 	case c.Op == sandbox.OpTimer:

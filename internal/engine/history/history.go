@@ -68,6 +68,9 @@ func (r *Reader) load(ctx context.Context, caller protocol.Caller, id string) (j
 
 // List returns a page of executions, less what the caller may not see of them.
 func (r *Reader) List(ctx context.Context, to protocol.Caller, filter protocol.ListParams) (*protocol.ExecutionPage, error) {
+	if filter.Script != "" && !to.CanCall(filter.Script) {
+		return &protocol.ExecutionPage{}, nil
+	}
 	page, err := r.Store.List(ctx, filter)
 	if err != nil && protocol.CodeOf(err) == "" {
 		return nil, journal.Unavailable(err)
@@ -84,7 +87,7 @@ func (r *Reader) List(ctx context.Context, to protocol.Caller, filter protocol.L
 			} else if err != nil {
 				return nil, err
 			}
-			if !stored.State.ShowsAll(to) {
+			if !stored.State.ShowsCalls(to) {
 				if row.Writes = ""; filter.Query != "" { // a match would tell what the hidden calls hold
 					continue
 				}

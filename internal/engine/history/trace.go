@@ -89,7 +89,7 @@ func (r *Reader) Trace(ctx context.Context, caller protocol.Caller, id string, t
 // Result returns the whole result of a call, or nil if the store has none.
 func (r *Reader) Result(ctx context.Context, caller protocol.Caller, id, call string) (*journal.Result, error) {
 	stored, err := r.Load(ctx, caller, id)
-	if err != nil || !stored.State.ShowsAll(caller) || stored.State.Calls[call] == nil {
+	if err != nil || !stored.State.ShowsCalls(caller) || stored.State.Calls[call] == nil {
 		return nil, err
 	}
 	return stored.State.Calls[call].Result, nil
@@ -144,7 +144,10 @@ func newTrace(id string, status protocol.Status, entries []journal.Entry, to pro
 	}
 	t.addSpans(s.Root, &Span{Depth: -1})
 	if !s.ShowsAll(to) {
-		t.Program, t.ClientTools, t.Events, t.Inherited = journal.Program{}, nil, nil, nil
+		t.Program, t.ClientTools, t.Events = journal.Program{}, nil, nil
+	}
+	if !s.ShowsCalls(to) {
+		t.Inherited = nil
 		t.Spans = slices.DeleteFunc(t.Spans, func(span *Span) bool {
 			span.Script, span.Within, span.Result, span.ErrorInfo, span.LongResult = "", "", nil, nil, 0
 			return !s.Shows(s.Calls[span.ID], to)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"strings"
 	"sync/atomic"
 
 	"github.com/fermata/fermata/internal/catalog"
@@ -95,4 +96,15 @@ func (v *Invoker) Redacted(result journal.Result) journal.Result {
 func OutcomeUnknown(tool string) *protocol.Error {
 	return protocol.Errorf(protocol.CodeOutcomeUnknown, "%s was sent, but no reply arrived", tool).
 		WithHint("It may have taken effect. Check with a read before calling it again.")
+}
+
+// ThrownIn moves a child's line into the hint, since the caller's own line will take its place.
+func ThrownIn(tool string, err *protocol.Error) *protocol.Error {
+	if err == nil || err.Line == 0 {
+		return err
+	}
+	moved := *err
+	moved.Hint = strings.TrimSpace(fmt.Sprintf("It was thrown in %s, at line %d. %s", tool, err.Line, err.Hint))
+	moved.Line, moved.Column, moved.Excerpt = 0, 0, ""
+	return &moved
 }

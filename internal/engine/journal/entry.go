@@ -102,6 +102,8 @@ type Recorded struct {
 	// ID names a call that ran children, and Within is that name on each of their calls.
 	ID     string `json:"id,omitempty"`
 	Within string `json:"within,omitempty"`
+	// Script is [Scope.Script] of the program that made the call.
+	Script string `json:"script,omitempty"`
 	// Completed says that a matching call gets Result instead of running.
 	Completed bool   `json:"completed,omitzero"`
 	Result    Result `json:"result"`
@@ -130,6 +132,8 @@ type Request struct {
 	Args json.RawMessage `json:"args"`
 	Line int             `json:"line,omitzero"`
 	Due  int64           `json:"due,omitzero"` // of a timer
+	// Sleeps says that the timer is that of atp.sleep, whose time is free.
+	Sleeps bool `json:"sleeps,omitzero"`
 	// Matches is the place, from 1, of its counterpart in [Inheritance.Calls].
 	Matches int `json:"matches,omitzero"`
 }
@@ -145,6 +149,9 @@ type Decision struct {
 	Destination string `json:"destination,omitempty"`
 	// Effect is the tool's operation type and fingerprint, if the call writes or asks.
 	Effect string `json:"effect,omitempty"`
+	// Script is the tool's name if it is [Inside], and Allow has the rights with which it begins.
+	Script string           `json:"script,omitempty"`
+	Allow  []protocol.Right `json:"allow,omitempty"`
 	// Model is set if the call is no tool's, but a question of this type for the server's model.
 	Model protocol.CallbackType `json:"model,omitempty"`
 }

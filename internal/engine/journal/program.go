@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/fermata/fermata/protocol"
 )
 
 // A Program is what an execution runs: a script, or a Go loop that the engine knows by name.
@@ -25,18 +27,42 @@ type Program struct {
 // So the tool may change or go during a pause, and no second child repeats the first.
 const Inside = "a script on this server"
 
-// A Scope narrows the tools of a [Program]. It never widens what policy and the caller's key
+// A Scope is the tools of a [Program]. An agent's only narrows what policy and the caller's key
 // allow. A tool is named "shop.refund", or "shop.*" for all of a source's. A nil Scope has every tool.
 type Scope struct {
 	Tools []string `json:"tools"`
 	// Ask has the tools that need approval whatever policy says, and how many milliseconds
 	// that may take. Zero is the server's limit.
 	Ask map[string]int64 `json:"ask,omitempty"`
+
+	// Script and Allow, in place of the rest, are the name and the rights of a saved script that has some.
+	// They come from the [Decision] on its call, so that no program can claim them.
+	Script string           `json:"-"`
+	Allow  []protocol.Right `json:"-"`
 }
+
+// ScopeInside returns the scope of the script that the call starts, which is nil unless it has rights.
+func (d *Decision) ScopeInside() *Scope {
+	if len(d.Allow) == 0 {
+		return nil
+	}
+	return &Scope{Script: d.Script, Allow: d.Allow}
+}
+
+// Reviewed returns the name of the saved script whose rights s has, or "".
+func (s *Scope) Reviewed() string {
+	if s == nil {
+		return ""
+	}
+	return s.Script
+}
+
+// Narrows reports whether s is an agent's.
+func (s *Scope) Narrows() bool { return s != nil && s.Script == "" }
 
 // Has reports whether the tool with that full name is in the scope.
 func (s *Scope) Has(tool string) bool {
-	return s == nil || slices.Contains(s.Tools, tool) || slices.Contains(s.Tools, wholeSource(tool))
+	return !s.Narrows() || slices.Contains(s.Tools, tool) || slices.Contains(s.Tools, wholeSource(tool))
 }
 
 // Asks reports whether the tool with that full name is in Ask, and with what time.

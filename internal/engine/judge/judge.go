@@ -49,8 +49,8 @@ type Check struct {
 
 // New prepares a check under the policy that is in force.
 func New(viewer discovery.Viewer, call Call) *Check {
-	k := &Check{Call: call, Rules: viewer.Policy.Load(), use: viewer.Use(call.Tool), viewer: viewer}
-	k.use.Catalog = viewer.Catalog.View(protocol.Caller{User: viewer.Caller.User}, nil)
+	k := &Check{Call: call, Rules: viewer.Policy.Load(), use: viewer.Use(call.Tool), viewer: viewer.In(call.Scope)}
+	k.use.Catalog = k.userView()
 	if k.Tool.Destination == journal.Inside { // it has no effect and carries no data away: its own calls are judged
 		k.use.Mode, k.Taint = cmp.Or(k.use.Mode, protocol.ApproveDestructive), nil
 	}
@@ -62,7 +62,7 @@ func New(viewer discovery.Viewer, call Call) *Check {
 
 // Quickly finishes the check, unless that would take long.
 func (k *Check) Quickly() (done bool) {
-	if len(k.Args) > maxQuickArguments {
+	if len(k.Args) > maxQuickArguments || k.rightsAreLoading() {
 		return false
 	}
 	accepted, done, refusal := k.Tool.AcceptQuickly(k.Args)
@@ -77,6 +77,7 @@ func (k *Check) Slowly(ctx context.Context, memory *budget.Budget) {
 	scratch := memory.Open(k.use.Caller.User, budget.Scratch)
 	defer scratch.Close()
 	k.use.Context = ctx
+	k.awaitRights(ctx)
 	if k.Refusal = scratch.Wait(ctx, decodedSize*int64(len(k.Args))); k.Refusal == nil {
 		k.finish(k.Tool.Accept(ctx, k.Args))
 	}
@@ -85,6 +86,7 @@ func (k *Check) Slowly(ctx context.Context, memory *budget.Budget) {
 // PolicyAlone finishes the check without the schema, for arguments that are not all known.
 func (k *Check) PolicyAlone(ctx context.Context) {
 	k.use.Context = ctx
+	k.awaitRights(ctx)
 	k.decide()
 }
 
@@ -100,11 +102,19 @@ func (k *Check) finish(accepted schema.Accepted, refusal error) {
 	}
 }
 
-// decide tightens policy's verdict by an agent's scope.
+// decide joins policy's verdict with a saved script's rights, the caller's key and an agent's scope.
 func (k *Check) decide() {
 	name := k.Tool.FullName()
+	named, covered := k.rights()
+	if k.use.AllowedBy = ""; covered {
+		k.use.AllowedBy = k.Scope.Script
+	}
 	k.Verdict = k.Rules.Decide(k.use, k.Args, k.Taint)
-	if !k.Scope.Has(name) {
+	if beyondKey := !covered && !k.viewer.KeyHas(k.Tool); beyondKey && !named {
+		k.Verdict = policy.Decision{Action: policy.Block, Reason: "the caller's key does not reach it"}
+	} else if beyondKey && k.Verdict.Action == policy.Allow {
+		k.Verdict = policy.Decision{Action: policy.Ask, Reason: "the call is outside the conditions of " + k.Scope.Script}
+	} else if !k.Scope.Has(name) {
 		k.Verdict = policy.Decision{Action: policy.Block, Reason: "it is not one of this agent's tools"}
 	} else if _, asks := k.Scope.Asks(name); asks && k.Verdict.Action == policy.Allow {
 		k.Verdict = policy.Decision{Action: policy.Ask, Reason: "the agent's definition asks for approval"}
@@ -120,6 +130,9 @@ func (k *Check) Decision() journal.Decision {
 	}
 	if decision.Write || k.Verdict.Action == policy.Ask || inside {
 		decision.Destination, decision.Effect = k.Tool.Destination, Effect(k.Tool)
+	}
+	if inside {
+		decision.Script, decision.Allow = k.Tool.FullName(), k.Tool.Allow
 	}
 	return decision
 }

@@ -99,15 +99,15 @@ func (l *Lookahead) answerNew(ctx context.Context, p *program, c sandbox.Call, a
 		return stopAt(c.Line, "passes a value that is worked out from a result that is not known yet")
 	}
 	exact := len(references) == 0
-	outlook := l.fork.Make(journal.Request{Op: c.Op, Tool: c.Tool, Args: c.Args})
+	outlook := l.fork.Make(p.scope, journal.Request{Op: c.Op, Tool: c.Tool, Args: c.Args})
 	switch function := builtin.Funcs[c.Op]; {
 	case outlook.Reused != nil:
 		a.Result = *outlook.Reused
 	case c.Op == sandbox.OpTool:
 		return l.answerTool(ctx, p, c, a, exact, outlook)
-	case exact && function.SharesResults && !function.Changes && p.scope == nil: // the others may call a model
+	case exact && function.SharesResults && !function.Changes && !p.scope.Narrows(): // the others may call a model
 		var err error
-		if a.Result, err = function.Serve(ctx, builtin.Call{Op: c.Op, Args: c.Args, Taint: l.taint, Viewer: l.Viewer, Services: l.Builtins}); err != nil {
+		if a.Result, err = function.Serve(ctx, builtin.Call{Op: c.Op, Args: c.Args, Taint: l.taint, Viewer: l.Viewer, Scope: p.scope, Services: l.Builtins}); err != nil {
 			a.Err = protocol.AsError(err, protocol.CodeToolFailed)
 		}
 	default:
@@ -118,8 +118,8 @@ func (l *Lookahead) answerNew(ctx context.Context, p *program, c sandbox.Call, a
 
 func (l *Lookahead) answerTool(ctx context.Context, p *program, c sandbox.Call, a *answer, exact bool, outlook state.Outlook) error {
 	source := sourceOf(c.Tool)
-	l.Viewer.Prepare(ctx, sandbox.Query{Source: source, List: true})
-	tool, found := l.Viewer.All().Tool(c.Tool)
+	l.Viewer.In(p.scope).Prepare(ctx, sandbox.Query{Source: source, List: true})
+	tool, found := l.Viewer.In(p.scope).All().Tool(c.Tool)
 	if !found {
 		return stopAt(c.Line, "calls "+c.Tool+", which is not available now")
 	}
@@ -181,7 +181,7 @@ func (l *Lookahead) answerSaved(ctx context.Context, p *program, c sandbox.Call,
 		l.addTaint(sourceOf(c.Tool))
 	}
 	id := strings.TrimPrefix(p.id+"."+strconv.Itoa(c.Seq)+".1", ".")
-	a.Result, err = l.follow(ctx, &program{id: id, script: l.Child(id, *host.child), scope: p.scope, depth: p.depth + 1})
+	a.Result, err = l.follow(ctx, &program{id: id, script: l.Child(id, *host.child), scope: a.row.Decision.ScopeInside(), depth: p.depth + 1})
 	return err
 }
 

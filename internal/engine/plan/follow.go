@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/fermata/fermata/internal/codec/placeholder"
@@ -105,7 +104,7 @@ func lastClock(p *program) int64 {
 }
 
 func due(timer sandbox.Call) int64 {
-	at, _ := strconv.ParseInt(string(timer.Args), 10, 64) // the sandbox has checked it
+	at, _ := timer.Timer()
 	return at
 }
 

@@ -81,6 +81,7 @@ func (s *State) applyStart(start *journal.Start, at int64) {
 	}
 	for _, recorded := range inherited.Calls {
 		s.useSource(recorded.Tool)
+		s.useRights(recorded.Script, recorded.Tool)
 		if isUnknown(&recorded.Result) {
 			for _, key := range keysOf(&recorded) {
 				s.unknown[key] = true
@@ -112,18 +113,21 @@ func (s *State) applyRequest(e *journal.Entry) {
 	switch c.Op {
 	case sandbox.OpTool:
 		s.toolCalls = append(s.toolCalls, c)
+		s.useRights(c.Scope().Reviewed(), c.Tool)
 		s.useSource(c.Tool)
 	case sandbox.OpResult, "cache.get": // what an earlier execution left may hold data of any source
 		s.useSource(string(c.Op))
 	case sandbox.OpTimer:
 		s.Timers = insertByTime(s.Timers, c, func(timer *Call) int64 { return timer.Due })
-		parent.Run.Timers++
+		if parent.Run.Timers++; c.Sleeps {
+			parent.Run.Sleeps++
+		}
 	case sandbox.OpApproval:
 		parent.Run.Approvals++
 	case journal.OpRun:
 		var program journal.Program
 		_ = codec.UnmarshalStored(c.Args, &program) // we wrote it
-		program.Scope = cmp.Or(c.Scope(), program.Scope)
+		program.Scope = cmp.Or(c.Scope(), program.Scope, parent.Decision.ScopeInside())
 		s.startRun(c, program, e.At)
 	}
 }
@@ -244,7 +248,9 @@ func (s *State) applyResult(c *Call, e *journal.Entry) {
 	switch c.Op {
 	case sandbox.OpTimer:
 		s.Timers = Remove(s.Timers, c)
-		r.Timers--
+		if r.Timers--; c.Sleeps {
+			r.Sleeps--
+		}
 	case sandbox.OpApproval:
 		r.Approvals--
 	}

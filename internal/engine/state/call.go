@@ -59,6 +59,7 @@ type Run struct {
 	Events         int
 	// Timers and Approvals count its open calls of those kinds, which its return withdraws.
 	Timers, Approvals int
+	Sleeps            int // how many of Timers are of atp.sleep
 	Progress          journal.Progress
 }
 
@@ -133,11 +134,24 @@ func (c *Call) Name() string { return cmp.Or(c.Tool, string(c.Op)) }
 func (c *Call) Source() string { return sourceOf(c.Tool) }
 
 // Scope limits the tools of the program that made c. It is nil for none.
-func (c *Call) Scope() *journal.Scope {
-	if c.Parent.Run == nil {
+func (c *Call) Scope() *journal.Scope { return c.Parent.InnerScope() }
+
+// InnerScope is the [Call.Scope] of the calls inside c.
+func (c *Call) InnerScope() *journal.Scope {
+	if c.Run == nil {
 		return nil
 	}
-	return c.Parent.Run.Program.Scope
+	return c.Run.Program.Scope
+}
+
+// Script returns the name of the nearest saved script or agent that c is inside, or "".
+func (c *Call) Script() string {
+	for c = c.within(); c != nil; c = c.within() {
+		if c.Decision.Destination == journal.Inside {
+			return c.Tool
+		}
+	}
+	return ""
 }
 
 func isUnknown(r *journal.Result) bool {

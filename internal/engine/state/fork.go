@@ -43,8 +43,8 @@ func (s *State) Fork() *Fork {
 }
 
 // Make returns the outlook for a call, as if the script had made it.
-func (f *Fork) Make(request journal.Request) (outlook Outlook) {
-	request.Matches = f.past.Reusable.Match(request)
+func (f *Fork) Make(scope *journal.Scope, request journal.Request) (outlook Outlook) {
+	request.Matches = f.past.Reusable.Match(scope, request)
 	f.past.Reusable.claim(request.Matches)
 	c := &Call{Request: request}
 	outlook.Reused = f.past.Reusable.Result(c)

@@ -164,7 +164,7 @@ func (s *State) applyPlanAnswer(answer *journal.PlanAnswer) {
 }
 
 func (row *Row) shownTo(sources []string) bool {
-	return row.N > 0 && protocol.Caller{Sources: sources}.CanUse(sourceOf(row.Tool))
+	return row.N > 0 && protocol.Caller{Sources: sources}.CanCall(row.Tool)
 }
 
 // approved reports whether a person saw the row, and left it ticked.

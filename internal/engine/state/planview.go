@@ -48,7 +48,7 @@ func (s *State) CurrentPlan(to protocol.Caller, looks int) *protocol.Plan {
 func (s *State) viewPlan(p *Plan, to protocol.Caller) *protocol.Plan {
 	view := &protocol.Plan{ID: p.ID, Complete: p.Stopped == "", Reason: p.Stopped}
 	switch { // the reason may quote the script
-	case !s.withinSources(to):
+	case !s.withinSources(to), slices.ContainsFunc(p.rows, func(row *Row) bool { return row.N > 0 && !row.shownTo(to.Sources) }):
 		view.Complete, view.Reason = false, "this key is shown only the calls to its own sources"
 	case !s.ShowsAll(to) && !view.Complete:
 		view.Reason = "looking ahead stopped before the script's end"

@@ -43,6 +43,7 @@ func (s *State) recordedCalls(entries []journal.Entry) (calls []journal.Recorded
 			normalized[e.Call] = e.Normalized
 		case e.Result != nil && c != s.Root && c.Parent.Run != nil && !e.Result.Withdrawn:
 			recorded := journal.Recorded{Op: c.Op, Tool: c.Tool, Args: args[e.Call], Write: c.Decision.Write, Completed: c.completed(), Result: *e.Result}
+			recorded.Script = c.Scope().Reviewed()
 			if recorded.Normalized = normalized[e.Call]; len(c.Inner) > 0 {
 				recorded.ID = s.ID + "-" + c.ID
 			}
@@ -154,12 +155,20 @@ func (r *Reusable) firstUnclaimed(index map[string][]int, key string) int {
 	return 0
 }
 
-// Match returns the value for a new request's Matches.
-func (r *Reusable) Match(request journal.Request) int {
+// Match returns the value for the Matches of a new request, by a program with that scope.
+func (r *Reusable) Match(scope *journal.Scope, request journal.Request) int {
 	if len(r.calls) == 0 {
 		return 0
 	}
-	return r.firstUnclaimed(r.byKey, callKey(request.Op, request.Tool, request.Args))
+	position := r.firstUnclaimed(r.byKey, callKey(request.Op, request.Tool, request.Args))
+	if position == 0 {
+		return position
+	}
+	// A script with rights must not be fed what its caller has made up, as with the cache or a client's tool.
+	if script, recorded := scope.Reviewed(), &r.calls[position-1]; script != "" && recorded.Script != script && !recorded.Write {
+		return 0
+	}
+	return position
 }
 
 // claim takes a call and, if that will not run again, those of its children.

@@ -49,6 +49,7 @@ type State struct {
 
 	toolCalls []*Call
 	sources   []string        // of the tool calls, inherited ones included
+	reviewed  []string        // the tools that scripts with rights have called, inherited ones included
 	unknown   map[string]bool // the keys of writes whose outcome was lost, inherited ones included
 	writes    []writeCount    // of those that succeeded
 	grants    []*grant

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/fermata/fermata/internal/text/shorten"
 	"github.com/fermata/fermata/protocol"
@@ -40,6 +41,7 @@ func (s *State) View(status protocol.Status, fresh map[*Question]bool, to protoc
 	if status == protocol.StatusPaused {
 		view.PauseReason = s.Open[0].Type
 	}
+	view.SleepsUntil = s.SleepsUntil()
 	if s.Start.DryRun && len(s.plans) > 0 && to.CanSee(s.Start.Caller.User) {
 		view.Plan = s.viewPlan(s.plans[0], to)
 	}
@@ -63,9 +65,11 @@ func (s *State) Callback(q *Question, fresh bool) protocol.Callback {
 
 // Detail is the line about the execution that a listing shows.
 func (s *State) Detail(status protocol.Status) string {
-	switch {
+	switch until := s.SleepsUntil(); {
 	case status == protocol.StatusPaused:
 		return s.Open[0].ShortTitle()
+	case until > 0:
+		return "Sleeping until " + time.UnixMilli(until).UTC().Format(time.RFC3339)
 	case status.Ended():
 		return shorten.Runes(describe(s.Root.Result.Err), MaxShownText)
 	}

@@ -20,7 +20,7 @@ type Options struct {
 	Configured func(source string) bool
 }
 
-// A Recorder implements [activity.Observer], except for Asking. It is safe for concurrent use.
+// A Recorder implements [activity.Observer], except for Asking and Failing. It is safe for concurrent use.
 type Recorder struct {
 	logger  *slog.Logger
 	metrics *meters

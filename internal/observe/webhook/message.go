@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/fermata/fermata/callbacks"
 	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/observe/audit"
 	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/protocol"
@@ -34,16 +36,29 @@ type message struct {
 	Type      string `json:"type"`
 	Timestamp string `json:"timestamp"`
 	Text      string `json:"text"` // all that a chat shows
-	Data      data   `json:"data"`
+	Data      any    `json:"data"`
+}
+
+// subject is what the data of every message has.
+type subject struct {
+	ExecutionID string `json:"executionId"`
+	User        string `json:"user"`
+	URL         string `json:"url,omitempty"`
+}
+
+type failure struct {
+	subject
+	Script  string          `json:"script"`
+	Trigger journal.Trigger `json:"trigger"`
+	Code    protocol.Code   `json:"code"`
+	Error   string          `json:"error"`
 }
 
 type data struct {
-	ExecutionID string    `json:"executionId"`
-	User        string    `json:"user"`
-	URL         string    `json:"url,omitempty"`
-	Count       int       `json:"count"`
-	Callbacks   []waiting `json:"callbacks"`
-	Plan        *planned  `json:"plan,omitzero"`
+	subject
+	Count     int       `json:"count"`
+	Callbacks []waiting `json:"callbacks"`
+	Plan      *planned  `json:"plan,omitzero"`
 }
 
 // planned describes a plan. It has no id, since it may not show all that the id would approve.
@@ -73,23 +88,34 @@ type waiting struct {
 
 func (s *Sender) compose(n *notice, user string, open []protocol.Callback, plan *protocol.Plan) []byte {
 	open = onePerAccount(open)
-	m := message{
-		Type: "approval.requested", Timestamp: time.UnixMilli(n.AskedAt).UTC().Format(time.RFC3339),
-		Data: data{ExecutionID: n.ExecutionID, User: user, URL: s.options.PageURL(n.ExecutionID), Count: len(open)},
-	}
+	kind, d := "approval.requested", data{subject: s.subjectOf(n, user), Count: len(open)}
 	if open[0].Type == protocol.CallbackOAuth {
-		m.Type = "link.requested"
+		kind = "link.requested"
 	}
 	for _, callback := range open[:min(len(open), maxListed)] {
-		m.Data.Callbacks = append(m.Data.Callbacks, describe(callback, s.options.Arguments))
+		d.Callbacks = append(d.Callbacks, describe(callback, s.options.Arguments))
 	}
-	if plan != nil {
-		m.Data.Plan = describePlan(plan, s.options.Arguments)
+	if plan == nil {
+		return s.encode(kind, n, d.callbacksText()+d.link(), d)
 	}
-	if m.Text = m.Data.text(); s.options.TextOnly {
-		return codec.MustMarshal(map[string]string{"text": m.Text})
+	d.Plan = describePlan(plan, s.options.Arguments)
+	return s.encode(kind, n, d.planText()+d.link(), d)
+}
+
+func (s *Sender) composeFailure(n *notice, run *protocol.Execution) []byte {
+	f := failure{s.subjectOf(n, run.User), n.Script, n.Trigger, run.ErrorInfo.Code, terminal.Shorten(audit.RedactText(run.ErrorInfo.Message), maxQuoted)}
+	return s.encode("run.failed", n, fmt.Sprintf("%s, started by its %s, has failed: %s", quote(f.Script), f.Trigger, quote(f.Error))+f.link(), f)
+}
+
+func (s *Sender) subjectOf(n *notice, user string) subject {
+	return subject{n.ExecutionID, user, s.options.PageURL(n.ExecutionID)}
+}
+
+func (s *Sender) encode(kind string, n *notice, text string, data any) []byte {
+	if s.options.TextOnly {
+		return codec.MustMarshal(map[string]string{"text": text})
 	}
-	return codec.MustMarshal(m)
+	return codec.MustMarshal(message{kind, time.UnixMilli(n.AskedAt).UTC().Format(time.RFC3339), text, data})
 }
 
 // onePerAccount keeps the first of the callbacks that wait for the same account.
@@ -141,15 +167,9 @@ func describePlan(plan *protocol.Plan, withArguments bool) *planned {
 	return p
 }
 
-func (d data) text() string {
-	text := d.callbacksText()
-	if d.Plan != nil {
-		text = d.planText()
-	}
-	if d.URL == "" {
-		return text + "\nfermata executions show " + d.ExecutionID
-	}
-	return text + "\n" + d.URL
+// link is the last line of a text.
+func (s subject) link() string {
+	return "\n" + cmp.Or(s.URL, "fermata executions show "+s.ExecutionID)
 }
 
 func (d data) planText() string {

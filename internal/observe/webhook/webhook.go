@@ -1,4 +1,4 @@
-// Package webhook tells another system that an approval or an account link waits.
+// Package webhook tells another system that an approval or an account link waits, or that an unattended run has failed.
 //
 // A notice goes in a bucket before its pause is committed, so no crash loses one. It is sent only
 // if the store still has the callback as open a moment later, by one process of those that share
@@ -25,6 +25,8 @@ import (
 
 	"github.com/fermata/fermata/callbacks"
 	"github.com/fermata/fermata/internal/budget/wait"
+	"github.com/fermata/fermata/internal/engine/history"
+	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/internal/store/kv"
 	"github.com/fermata/fermata/protocol"
@@ -60,6 +62,7 @@ type Engine interface {
 	// Outstanding returns an execution's user and, if any of the callbacks is still open, all that it
 	// waits for a person to answer. It fails with NOT_FOUND if they are not committed.
 	Outstanding(ctx context.Context, executionID string, callbackIDs []string) (user string, open []protocol.Callback, err error)
+	Trace(ctx context.Context, caller protocol.Caller, id string) (*history.Trace, error)
 	Plan(ctx context.Context, caller protocol.Caller, params protocol.PlanParams) (*protocol.Plan, error)
 }
 
@@ -70,6 +73,9 @@ type notice struct {
 	AskedAt     int64    `json:"askedAt"`
 	Due         int64    `json:"due"`
 	Attempts    int      `json:"attempts,omitzero"`
+	// Trigger and Script, in place of Callbacks, are those of a run that has failed.
+	Trigger journal.Trigger `json:"trigger,omitempty"`
+	Script  string          `json:"script,omitempty"`
 }
 
 // A Sender is safe for concurrent use.
@@ -97,9 +103,18 @@ func New(options Options) *Sender {
 
 // Asking returns once a notice of the callbacks is on disk.
 func (s *Sender) Asking(executionID string, callbackIDs []string) error {
+	return s.store(callbackIDs[0], &notice{ExecutionID: executionID, Callbacks: callbackIDs}, s.options.Delay)
+}
+
+// Failing returns once a notice of an unattended run's failure is on disk.
+func (s *Sender) Failing(executionID string, by journal.Trigger, script string) error {
+	return s.store(executionID, &notice{ExecutionID: executionID, Trigger: by, Script: script}, min(s.options.Delay, firstRetry))
+}
+
+func (s *Sender) store(id string, n *notice, delay time.Duration) error {
 	now := time.Now()
-	n := &notice{ExecutionID: executionID, Callbacks: callbackIDs, AskedAt: now.UnixMilli(), Due: now.Add(s.options.Delay).UnixMilli()}
-	return s.notices.Put(context.Background(), callbackIDs[0], n, kv.Any, time.Time{})
+	n.AskedAt, n.Due = now.UnixMilli(), now.Add(delay).UnixMilli()
+	return s.notices.Put(context.Background(), id, n, kv.Any, time.Time{})
 }
 
 // Attempts counts this process's attempts, by outcome.
@@ -162,13 +177,13 @@ func (s *Sender) attempt(ctx context.Context, id string, engine Engine) (time.Du
 	if wait := time.Until(time.UnixMilli(n.Due)); wait > 0 { // another process has postponed it
 		return wait, nil
 	}
-	user, open, err := engine.Outstanding(ctx, n.ExecutionID, n.Callbacks)
+	body, open, err := s.messageFor(ctx, n, engine)
 	switch uncommitted := protocol.CodeOf(err) == protocol.CodeNotFound; {
 	case uncommitted && time.Since(time.UnixMilli(n.AskedAt)) < commitTimeout:
 		n.postpone()
 	case err != nil && !uncommitted:
 		return 0, err
-	case len(open) == 0, s.deliver(ctx, n, s.compose(n, user, open, planOf(ctx, engine, user, open))):
+	case body == nil, s.deliver(ctx, id, n, body):
 		n = nil
 		s.dropOthers(context.WithoutCancel(ctx), id, open)
 	case ctx.Err() != nil: // the next process need not wait
@@ -177,6 +192,27 @@ func (s *Sender) attempt(ctx context.Context, id string, engine Engine) (time.Du
 		n.postpone()
 	}
 	return 0, s.notices.Put(context.WithoutCancel(ctx), id, n, version, time.Time{})
+}
+
+// messageFor returns no body if there is nothing left to tell, and NOT_FOUND until what it tells of is committed.
+func (s *Sender) messageFor(ctx context.Context, n *notice, engine Engine) (body []byte, open []protocol.Callback, err error) {
+	if n.Script == "" {
+		user, open, err := engine.Outstanding(ctx, n.ExecutionID, n.Callbacks)
+		if len(open) == 0 {
+			return nil, nil, err
+		}
+		return s.compose(n, user, open, planOf(ctx, engine, user, open)), open, nil
+	}
+	run, err := engine.Trace(ctx, protocol.Caller{User: "admin", Permissions: []protocol.Permission{protocol.PermissionAdmin}}, n.ExecutionID)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case !run.Status.Ended():
+		return nil, nil, history.NotFound(n.ExecutionID)
+	case run.Status.Failed(): // after a crash, it may have ended otherwise
+		body = s.composeFailure(n, run.Execution)
+	}
+	return body, nil, nil
 }
 
 // planOf returns nil unless there is a plan to offer. A message is worth sending without one.
@@ -211,8 +247,8 @@ func (n *notice) postpone() {
 	n.Attempts++
 }
 
-func (s *Sender) deliver(ctx context.Context, n *notice, body []byte) (delivered bool) {
-	err := s.post(ctx, n.Callbacks[0], body)
+func (s *Sender) deliver(ctx context.Context, id string, n *notice, body []byte) (delivered bool) {
+	err := s.post(ctx, id, body)
 	if err == nil {
 		s.delivered.Add(1)
 	} else if ctx.Err() == nil {

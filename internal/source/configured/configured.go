@@ -54,7 +54,7 @@ func Check(c config.Config, own []protocol.Tool) (_ *Plan, err error) {
 		mistakes = append(mistakes, p.checkSource(name, c.Sources[name], own))
 	}
 	p.Policy, err = policy.CompileWith(c.Policy, modes, registryMode(c.Registry))
-	return p, errors.Join(append(mistakes, err, c.Registry.Approval.Validate())...)
+	return p, errors.Join(append(mistakes, err, c.Registry.Approval.Validate(), p.checkRights(own))...)
 }
 
 func (p *Plan) checkSource(name string, source config.Source, own []protocol.Tool) error {
@@ -116,11 +116,7 @@ func Open(plan *Plan, options Options) (*Sources, error) {
 		s.settled.Store(true)
 		s.checkPolicy()
 	}})
-	options.OAuth.Sources = s.Linkable
-	options.OAuth.Load = func(ctx context.Context, source string) {
-		s.Supervisor.Demand(source)
-		s.Catalog.Await(ctx, source)
-	}
+	options.OAuth.Sources, options.OAuth.Load = s.Linkable, s.Load
 	s.Accounts = linked.New(options.OAuth)
 	if err := s.addOwnTools(); err != nil {
 		s.Close()
@@ -154,6 +150,12 @@ func (s *Sources) Apply(plan *Plan) (republish bool) {
 	before := s.current.Swap(plan)
 	s.Supervisor.Apply(specs)
 	return registryMode(before.registry) != registryMode(plan.registry) || !slices.Equal(slices.Sorted(maps.Keys(before.Sources)), names)
+}
+
+// Load waits until one source has loaded or failed to, or ctx ends.
+func (s *Sources) Load(ctx context.Context, source string) {
+	s.Supervisor.Demand(source)
+	s.Catalog.Await(ctx, source)
 }
 
 // Await waits until each source has loaded or failed to, or ctx ends, and describes them.

@@ -29,7 +29,15 @@ func (s *Sources) CheckPolicyNames() {
 // checkPolicy logs each warning once for a plan.
 func (s *Sources) checkPolicy() {
 	p := s.current.Load()
-	if !s.settled.Load() || !s.checking.Load() || len(unmatchedNames(p.rules, s.Catalog)) == 0 {
+	if !s.settled.Load() || !s.checking.Load() {
+		return
+	}
+	for _, mistake := range InOrder(s.RightsMistakes()) {
+		if _, repeated := p.warned.LoadOrStore(mistake.Error(), true); !repeated && !s.config.Passive { // doctor reports it as a failure
+			s.logger.Error(mistake.Error())
+		}
+	}
+	if len(unmatchedNames(p.rules, s.Catalog)) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)

@@ -33,7 +33,7 @@ func Read(name string, scripts map[string]config.Script) (catalog.Source, map[st
 		}
 		fmt.Fprintf(files, "%q %q\n", tool, script.File)
 		definition := protocol.ToolDefinition{Name: tool, Description: script.Description, InputSchema: script.Input, OutputSchema: script.Output}
-		source.Tools, codes[tool] = append(source.Tools, Tool(definition, code)), code
+		source.Tools, codes[tool] = append(source.Tools, Tool(definition, code, script.Rights())), code
 	}
 	source.Destination = fmt.Sprintf("scripts#%.6x", files.Sum(nil))
 	return source, codes, nil
@@ -66,13 +66,14 @@ func checkLength(code string) error {
 	return nil
 }
 
-// Tool returns a tool that runs code.
-func Tool(definition protocol.ToolDefinition, code string) protocol.Tool {
+// Tool returns a tool that runs code with those rights.
+func Tool(definition protocol.ToolDefinition, code string, allow []protocol.Right) protocol.Tool {
 	return protocol.Tool{
 		ToolDefinition: definition,
 		Destination:    journal.Inside,
 		Fingerprint:    fingerprint.Of(code),
 		Idempotent:     true,
+		Allow:          allow,
 		Handler: func(ctx context.Context, call *protocol.Invocation) (json.RawMessage, error) {
 			return call.Run(ctx, protocol.Program{Code: code, Context: call.Arguments})
 		},

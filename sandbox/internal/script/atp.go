@@ -28,6 +28,7 @@ func (r *Runtime) newATP() goja.Value {
 	set(atp, "progress", progress)
 	if !r.program.Version1() {
 		r.addFormats(atp)
+		r.method(atp, "sleep", r.sleep)
 	}
 	return atp
 }

@@ -62,7 +62,7 @@ func (r *Runtime) missingGlobalHint(name string) string {
 	case "print", "echo":
 		return "Scripts are JavaScript or TypeScript. Use return to give a result, and console.log for notes."
 	case "sleep", "delay":
-		return "To sleep, use: await new Promise(r => setTimeout(r, ms))"
+		return "To sleep, use: await atp.sleep(ms)"
 	}
 	return "Declare it first. Scripts are JavaScript or TypeScript, and call tools as in: return await api.<source>.<tool>(args)"
 }

@@ -52,7 +52,7 @@ func (r *Runtime) setInterval(call goja.FunctionCall) goja.Value {
 func (r *Runtime) newTimer(call goja.FunctionCall, rest int) *timer {
 	callback, ok := goja.AssertFunction(call.Argument(0))
 	if !ok {
-		panic(r.vm.NewTypeError("A timer needs a function. To sleep, use: await new Promise(r => setTimeout(r, ms))"))
+		panic(r.vm.NewTypeError("A timer needs a function. To sleep, use: await atp.sleep(ms)"))
 	}
 	args := slices.Clone(call.Arguments[min(rest, len(call.Arguments)):])
 	r.timers.made++

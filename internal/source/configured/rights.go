@@ -1,0 +1,100 @@
+package configured
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fermata/fermata/internal/catalog"
+	"github.com/fermata/fermata/internal/config"
+	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/internal/source/openapi"
+	"github.com/fermata/fermata/internal/source/scripts"
+	"github.com/fermata/fermata/protocol"
+)
+
+// Scripts returns the plan's saved scripts, by full name.
+func (p *Plan) Scripts() map[string]config.Script {
+	all := map[string]config.Script{}
+	for name, source := range p.Sources {
+		for tool, script := range source.Scripts {
+			all[name+"."+tool] = script
+		}
+	}
+	return all
+}
+
+// RightsMistakes returns, by script, the rights that name no tool of those that have loaded.
+func (s *Sources) RightsMistakes() map[string][]error { return s.Plan().rightsMistakes(s.Catalog) }
+
+func (p *Plan) rightsMistakes(tools *catalog.Catalog) map[string][]error {
+	mistakes := map[string][]error{}
+	for name, script := range p.Scripts() {
+		for i, right := range script.Rights() {
+			if err := scripts.CheckName(right, tools); err != nil {
+				mistakes[name] = append(mistakes[name], fmt.Errorf("%s %w", cmp.Or(script.Allow[i].Place, "a right of "+name), err))
+			}
+		}
+	}
+	return mistakes
+}
+
+// checkRights checks the names in rights against the tools that this machine defines. Those of a
+// remote source wait until it has loaded, as neither its outage nor its changes may stop a server.
+func (p *Plan) checkRights(own []protocol.Tool) error {
+	named := map[string]bool{}
+	for _, script := range p.Scripts() {
+		for _, right := range script.Allow {
+			source, _, _ := strings.Cut(right.Tool, ".")
+			named[source] = true
+		}
+	}
+	if len(named) == 0 {
+		return nil
+	}
+	tools, ownBySource := catalog.New(), map[string][]protocol.Tool{}
+	for name, source := range p.Sources {
+		if tools.Expect(name, ""); named[name] {
+			if local, err := readLocal(name, source); err == nil && local.Name != "" { // any fault is reported when it loads
+				_ = tools.Add(local)
+			}
+		}
+	}
+	for _, tool := range own {
+		ownBySource[tool.Namespace] = append(ownBySource[tool.Namespace], tool)
+	}
+	for name, list := range ownBySource {
+		_ = tools.Add(catalog.Source{Name: name, Tools: list}) // likewise
+	}
+	return errors.Join(InOrder(p.rightsMistakes(tools))...)
+}
+
+// InOrder lists the result of [Sources.RightsMistakes].
+func InOrder(mistakes map[string][]error) (all []error) {
+	for _, name := range slices.Sorted(maps.Keys(mistakes)) {
+		all = append(all, mistakes[name]...)
+	}
+	return all
+}
+
+// readLocal returns a source with no name unless files define its tools.
+func readLocal(name string, source config.Source) (local catalog.Source, err error) {
+	switch {
+	case source.Scripts != nil:
+		local, _, err = scripts.Read(name, source.Scripts)
+	case source.OpenAPI != "" && !config.IsURL(source.OpenAPI):
+		options := *config.OpenAPIOptions(&source)
+		options.Name, options.Client, options.Logger = name, outbound.New(outbound.Options{}), slog.New(slog.DiscardHandler)
+		defer options.Client.Close()
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second) // it may refer to other documents
+		defer cancel()
+		local, err = openapi.Load(ctx, options)
+	}
+	return local, err
+}
