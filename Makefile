@@ -159,8 +159,8 @@ durability: ## Measure what pauses cost; flags go in ARGS
 crash: ## Kill the server and its workers KILLS times under load (Linux); SEED repeats a run's choices
 	go test ./e2e -run '^TestCrashes' -count 1 -timeout 1h -v -kills $(KILLS) -seed $(SEED)
 
-chaos: postgresql ## Run EXECUTIONS on three nodes while they are killed and frozen, and PostgreSQL crashes (Linux)
-	go test -tags interop ./e2e -run '^TestChaos' -count 1 -timeout 1h -v -executions $(EXECUTIONS) -rounds 3 -seed $(SEED)
+chaos: postgresql ## Run EXECUTIONS on three nodes while they are killed and frozen, and PostgreSQL crashes; then 200 ticks and deliveries (Linux)
+	go test -tags interop ./e2e -run '^TestChaos' -count 1 -timeout 1h -v -executions $(EXECUTIONS) -triggers 200 -rounds 3 -seed $(SEED)
 
 # The overlay reaches the binary that the test builds through GOFLAGS. The checkout is not touched.
 crash-mutant: ## Check that the crash test catches an engine that sends a write before its commit

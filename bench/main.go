@@ -26,6 +26,7 @@ type options struct {
 	peers      bool
 	interfaces bool
 	paused     int
+	sleepers   int
 	rest       time.Duration
 	crowd      int
 	waiting    int
@@ -52,6 +53,7 @@ func parse(args []string) options {
 	flags.BoolVar(&o.peers, "peers", true, "run the peers, which need Node.js, make and a C++ compiler")
 	flags.BoolVar(&o.interfaces, "interfaces", true, "keep the table of Fermata's interfaces among the parts")
 	flags.IntVar(&o.paused, "paused", 100_000, "how many executions durability leaves paused")
+	flags.IntVar(&o.sleepers, "sleepers", 10_000, "how many executions sleep, in that part, beside a tenth as many schedules")
 	flags.DurationVar(&o.rest, "rest", 40*time.Second, "how long a server is left alone before its memory is read again; 7s at most for start")
 	flags.IntVar(&o.crowd, "crowd", 1000, "how many scripts the crowd has")
 	flags.IntVar(&o.waiting, "waiting", 300, "how many scripts wait at once, in that part")

@@ -52,6 +52,7 @@ var parts = []part{
 	{section: "crowd", measure: crowd},
 	{section: "overload", measure: overload},
 	{section: "durability", measure: measureDurability},
+	{section: "sleeping", measure: measureSleeping},
 }
 
 // A job is a part, narrowed by the options.
@@ -62,7 +63,7 @@ type job struct {
 
 // plan returns what the options ask for. A mistake fails now, not after minutes of measuring.
 func plan(o options) (jobs []job, err error) {
-	for name, n := range map[string]int{"rounds": o.schedule.rounds, "paused": o.paused, "crowd": o.crowd, "waiting": o.waiting, "flood": o.flood, "rate": o.rate} {
+	for name, n := range map[string]int{"rounds": o.schedule.rounds, "paused": o.paused, "sleepers": o.sleepers, "crowd": o.crowd, "waiting": o.waiting, "flood": o.flood, "rate": o.rate} {
 		if n < 1 {
 			return nil, fmt.Errorf("-%s is %d; it must be at least 1", name, n)
 		}

@@ -172,6 +172,12 @@ func TestSavedScriptsPage(t *testing.T) {
 	follow(t, manual.Read(t, "sources.md#Saved scripts")).shop.expect(t, "GET /orders/7", refunds(25, 7)[0])
 }
 
+func TestUnattendedPage(t *testing.T) {
+	t.Parallel()
+	restock := `POST /notes {"text":"Restock"}`
+	follow(t, manual.Read(t, "unattended.md")).shop.expectWrites(t, append(refunds(15, 7), restock, restock))
+}
+
 func TestAuditPage(t *testing.T) {
 	t.Parallel()
 	r := follow(t, manual.Read(t, "operations.md#Audit trail"))

@@ -26,6 +26,7 @@ import (
 
 	"github.com/fermata/fermata/callbacks"
 	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/examples/internal/shop"
 	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/server"
 )
@@ -44,8 +45,8 @@ func main() {
 }
 
 func run(ctx context.Context, in io.Reader, out io.Writer) (err error) {
-	shop := newShop()
-	api := httptest.NewServer(shop.handler())
+	sample := shop.New()
+	api := httptest.NewServer(sample.Handler())
 	defer api.Close()
 
 	// A real program keeps its data folder, and with it every pause.
@@ -81,7 +82,7 @@ func run(ctx context.Context, in io.Reader, out io.Writer) (err error) {
 	for _, entry := range x.Logs {
 		fmt.Fprintln(out, printable(entry.Message))
 	}
-	fmt.Fprintf(out, "\nThe script returned %s\nThe shop paid back $%.2f.\n", printable(string(x.Result)), shop.paidBack())
+	fmt.Fprintf(out, "\nThe script returned %s\nThe shop paid back $%.2f.\n", printable(string(x.Result)), sample.PaidBack())
 	return nil
 }
 

@@ -63,7 +63,8 @@ func TestConfiguredModelClassifies(t *testing.T) {
 		if strings.Contains(request.Messages[1].Content, "squared paper") {
 			label = "Damaged." // which the rules would not say
 		}
-		reply(w, map[string]any{"choices": []any{map[string]any{"message": map[string]string{"content": label}}}})
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(map[string]any{"choices": []any{map[string]any{"message": map[string]string{"content": label}}}})
 	}))
 	defer model.Close()
 	t.Setenv("OPENAI_MODEL", "tiny")

@@ -225,6 +225,8 @@ func (a *app) answer(args []string, decide decider) error {
 	}
 	// Even with no answers, this resumes an execution whose process died after its last answer.
 	if !x.Status.Ended() {
+		ctx, stop := c.untilLongSleep(ctx, x.ID)
+		defer stop()
 		if decided.plan != nil {
 			x, err = c.ResumePlan(ctx, x.ID, *decided.plan)
 		} else {

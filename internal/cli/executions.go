@@ -46,6 +46,7 @@ func (a *app) executionsCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&status, "status", "", "only those with this `status`: running, paused, success, error, timeout or cancelled")
 	cmd.Flags().StringVar(&params.Query, "query", "", "only those with these `words` in their tools, arguments or approvers, or whose id starts so")
+	cmd.Flags().StringVar(&params.Script, "script", "", "only the runs of the saved script with this `name`")
 	cmd.Flags().Func("since", "only those that started on or after this `date`, such as 2027-01-31 or \"2027-01-31 14:00:00\"", dateInto(&params.Since, 0))
 	cmd.Flags().Func("until", "only those that started on or before this `date`", dateInto(&params.Until, 1))
 	cmd.Flags().IntVar(&params.Limit, "limit", 50, "the most to list")
@@ -158,6 +159,9 @@ func (a *app) printExecution(x *protocol.Execution, plan *protocol.Plan) error {
 		terminal.Line(x.ID), terminal.Line(string(x.Status)), terminal.Line(x.User), localTime(x.CreatedAt))
 	fmt.Fprintf(&out, "Used       %.0f ms; tool calls: %d, LLM calls: %d, approvals: %d\n",
 		x.Stats.Duration, x.Stats.ToolCalls, x.Stats.LLMCalls, x.Stats.Approvals)
+	if x.SleepsUntil > 0 {
+		fmt.Fprintf(&out, "Sleeps     until %s\n", localTime(x.SleepsUntil))
+	}
 	for _, line := range [][2]string{{"Continues", x.Continues}, {"Continued", x.ContinuedBy}} {
 		if line[1] != "" {
 			fmt.Fprintf(&out, "%-10s %s\n", line[0], terminal.Line(line[1]))

@@ -76,7 +76,7 @@ func (a *app) saveScript(ctx context.Context, c *client.Client, params protocol.
 	if len(params.Allow) == 0 && len(proposed) > 0 {
 		a.noteProposal(proposed, inConfig)
 	}
-	return a.conclude(script, "Saved. Run it with: %s", a.commandLine("run", terminal.ShellQuote(terminal.Line(script.Name))))
+	return a.conclude(script, "Saved. Run it with: %s", a.commandLine("run", script.Name))
 }
 
 // reviewRights returns the rights to give. They are approvals in advance, so the data folder's own key gives none with no person there.

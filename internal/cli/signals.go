@@ -62,3 +62,17 @@ func (c *connection) settled(ctx context.Context, id string, timeout time.Durati
 	}
 	return x, err
 }
+
+// untilLongSleep returns a context that also ends once an execution sleeps for longer than a person would wait.
+func (c *connection) untilLongSleep(ctx context.Context, id string) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		for wait.Sleep(ctx, noticeableWait) {
+			if x, err := c.Get(ctx, id); err == nil && time.Until(time.UnixMilli(x.SleepsUntil)) > time.Minute {
+				return
+			}
+		}
+	}()
+	return ctx, cancel
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fermata/fermata/callbacks"
 	"github.com/fermata/fermata/internal/catalog/shape"
@@ -27,6 +28,7 @@ const (
 type report struct {
 	ExecutionID string          `json:"executionId,omitempty"`
 	Status      protocol.Status `json:"status,omitempty"`
+	SleepsUntil string          `json:"sleepsUntil,omitempty"`
 	Result      json.RawMessage `json:"result,omitzero"`
 	Error       *protocol.Error `json:"error,omitzero"`
 	Plan        *protocol.Plan  `json:"plan,omitzero"`
@@ -62,6 +64,9 @@ func (t *Toolset) Recent(ctx context.Context, caller protocol.Caller) (protocol.
 func (t *Toolset) Report(x *protocol.Execution, next string) protocol.ToolsetReply {
 	var images imageList
 	r := report{ExecutionID: x.ID, Status: x.Status, Result: images.takeFrom(x.Result), Error: x.ErrorInfo, Plan: x.Plan}
+	if x.SleepsUntil > 0 {
+		r.SleepsUntil = time.UnixMilli(x.SleepsUntil).UTC().Format(time.RFC3339)
+	}
 	for _, callback := range x.Callbacks {
 		if waiting := describeCallback(callback); callback.Type != protocol.CallbackOAuth || !slices.Contains(r.WaitingFor, waiting) {
 			r.WaitingFor = append(r.WaitingFor, waiting)

@@ -89,7 +89,9 @@ func (t *Triggers) tick(ctx context.Context, s *schedule, now int64) (wakeAt int
 		if waits || err != nil { // the later it is, the less often it looks
 			return now + min(max((now-p.Next)/20, 200), 30_000), err
 		}
-		if run.ID != "" {
+		if run.createdAt > now+maxSetback.Milliseconds() { // it ran while the clock was wrong
+			p.Last, since = run.ID, p.Next
+		} else if run.ID != "" {
 			p.Last, since = run.ID, max(run.createdAt, p.Next)
 		}
 	}

@@ -1,4 +1,5 @@
-package main
+// Package shop is the sample API that the examples call.
+package shop
 
 import (
 	_ "embed"
@@ -20,14 +21,15 @@ type order struct {
 	Refunded bool    `json:"refunded"`
 }
 
-// A shop is an ordinary HTTP API, which knows nothing of Fermata.
-type shop struct {
+// A Shop is an ordinary HTTP API, which knows nothing of Fermata.
+type Shop struct {
 	mu     sync.Mutex
 	orders []order
 }
 
-func newShop() *shop {
-	return &shop{orders: []order{
+// New returns a shop with four orders.
+func New() *Shop {
+	return &Shop{orders: []order{
 		{ID: 101, Item: "teapot", Total: 34.5, Message: "The spout was cracked when I opened the box."},
 		{ID: 102, Item: "wool socks", Total: 12, Message: "Warmest I have ever owned. Thank you!"},
 		{ID: 103, Item: "desk lamp", Total: 58, Message: "Three weeks on and it still has not arrived."},
@@ -35,7 +37,8 @@ func newShop() *shop {
 	}}
 }
 
-func (s *shop) handler() http.Handler {
+// Handler serves the API, and its description at /openapi.yaml.
+func (s *Shop) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /openapi.yaml", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(shopDocument) })
 	mux.HandleFunc("GET /orders", s.list)
@@ -43,13 +46,13 @@ func (s *shop) handler() http.Handler {
 	return mux
 }
 
-func (s *shop) list(w http.ResponseWriter, _ *http.Request) {
+func (s *Shop) list(w http.ResponseWriter, _ *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	reply(w, s.orders)
 }
 
-func (s *shop) refund(w http.ResponseWriter, r *http.Request) {
+func (s *Shop) refund(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch i := slices.IndexFunc(s.orders, func(o order) bool { return strconv.Itoa(o.ID) == r.PathValue("id") }); {
@@ -63,7 +66,8 @@ func (s *shop) refund(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *shop) paidBack() (total float64) {
+// PaidBack sums the refunds so far.
+func (s *Shop) PaidBack() (total float64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, o := range s.orders {
