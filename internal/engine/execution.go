@@ -185,8 +185,8 @@ func (x *execution) shouldLeave(status protocol.Status, now time.Time) bool {
 			x.program(r).rest()
 		}
 	}
-	// One that was only adopted must stay for the request that it was adopted for.
-	sleepsLong := (x.committed || len(x.unsaved) > 0) && x.SleepsUntil() > now.Add(idleTime).UnixMilli()
+	// One that was just adopted must stay for the request that it was adopted for.
+	sleepsLong := (x.committed || len(x.unsaved) > 0 || x.owesReply()) && x.SleepsUntil() > now.Add(idleTime).UnixMilli()
 	return e.draining.Load() || x.unwanted.Load() || x.worthUnloading() || sleepsLong || now.Sub(x.idleSince) >= idleTime
 }
 
