@@ -54,6 +54,7 @@ func measureSleeping(l *lab, o options, out io.Writer) (err error) {
 		return err
 	}
 	s.sheet.add("An idle server", fmt.Sprintf("%v, %.2f%% of a core", bare, 100*bareCore), "none")
+	s.sheet.add("With sleeping executions and schedules", fmt.Sprintf("%v, %.2f%% of a core", full, 100*fullCore), "none")
 	s.sheet.add(fmt.Sprintf("Memory that %d sleeping executions and %d schedules add", s.sleepers, s.schedules()),
 		fmt.Sprintf("%.0f MB", float64(full.total()-bare.total())/1e6), judge("under 30 MB", full.total()-bare.total() < addedMemoryTarget))
 	s.sheet.add("Processor time that they add", fmt.Sprintf("%.2f%% of a core", 100*(fullCore-bareCore)), judge("under 1%", fullCore-bareCore < addedCoreTarget))

@@ -19,6 +19,7 @@ const heapFloor = 16 << 20
 func main() {
 	floor := make([]byte, heapFloor)
 	time.AfterFunc(time.Second, debug.FreeOSMemory) // heapFloor would delay collecting the garbage of start-up
+	go freeMemoryAfterBursts()
 	status := cli.Main()
 	runtime.KeepAlive(floor)
 	os.Exit(status)

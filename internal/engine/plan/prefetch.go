@@ -90,7 +90,7 @@ func (p *prefetch) foresee(ctx context.Context, m *machine) *earlyRead {
 		return nil
 	}
 	c := step.Calls[0]
-	tool, found := p.Viewer.All().Tool(c.Tool)
+	tool, found := p.Viewer.In(p.root.scope).All().Tool(c.Tool)
 	if !found || c.Tool != p.loop.tool || c.Line != p.loop.number || placeholder.In(c.Args) || bytes.Contains(c.Args, []byte("NaN")) {
 		return nil
 	}
