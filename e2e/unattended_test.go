@@ -202,6 +202,10 @@ func TestOnlyAnAdminGivesRightsAndAnEditDropsThem(t *testing.T) {
 	if _, err := ada.SaveScript(t.Context(), params); protocol.CodeOf(err) != protocol.CodeForbidden {
 		t.Errorf("a user gave rights: %v", err)
 	}
+	runner := server.clientWith(server.keyFor(protocol.CreateKeyParams{User: "ada"}))
+	if _, err := runner.SaveScript(t.Context(), protocol.SaveScriptParams{ExecutionID: x.ID, Name: "pay"}); protocol.CodeOf(err) != protocol.CodeForbidden {
+		t.Errorf("a key that may only execute saved a script: %v", err)
+	}
 	params.User, params.Allow = "ada", append(params.Allow, protocol.Right{Tool: "shop.addNote"})
 	succeeds(admin.SaveScript(t.Context(), params))(t)
 

@@ -99,6 +99,7 @@ export interface Methods {
       limit?: number;
       cursor?: string;
       query?: string;
+      script?: string;
       since?: number;
       until?: number;
       needsPerson?: boolean;
@@ -240,6 +241,50 @@ export interface Methods {
     result: Execution;
   };
   /**
+   * Lists the saved scripts, with their rights and their next and last runs.
+   */
+  "scripts.list": {
+    params: {
+      name?: string;
+    };
+    result: ScriptList;
+  };
+  /**
+   * Deletes a script that was saved at run time.
+   */
+  "scripts.remove": {
+    params: {
+      name: string;
+      user?: string;
+    };
+    result: SavedScript;
+  };
+  /**
+   * Makes a saved script of a successful execution. Only an admin gives it rights.
+   */
+  "scripts.save": {
+    params: {
+      executionId: string;
+      name: string;
+      description?: string;
+      allow?: Right[];
+      user?: string;
+      replace?: boolean;
+      dryRun?: boolean;
+    };
+    result: SavedScript;
+  };
+  /**
+   * Stops a script's schedule and hook, or starts them again. For admins.
+   */
+  "scripts.suspend": {
+    params: {
+      name: string;
+      suspended: boolean;
+    };
+    result: SavedScript;
+  };
+  /**
    * Lists the services that have registered, with their instances. For admins.
    */
   "services.list": {
@@ -373,6 +418,7 @@ export interface Execution {
   stats: Stats;
   user: string;
   createdAt: number;
+  sleepsUntil?: number;
   checked?: Checked;
   continues?: string;
   continuedBy?: string;
@@ -456,6 +502,7 @@ export interface AuditEvent {
   eventType: string;
   user: string;
   actor?: string;
+  script?: string;
   call?: string;
   tool?: string;
   status?: string;
@@ -595,6 +642,27 @@ export interface PlanAnswer {
   deny?: number[];
   reason?: string;
   through?: number;
+}
+export interface ScriptList {
+  scripts: SavedScript[];
+}
+export interface SavedScript {
+  name: string;
+  description?: string;
+  allow?: Right[];
+  code?: string;
+  removable?: boolean;
+  cron?: string;
+  timezone?: string;
+  nextRun?: number;
+  hook?: string;
+  suspended?: boolean;
+  lastRun?: ExecutionSummary;
+  problems?: string[];
+}
+export interface Right {
+  tool: string;
+  when?: string;
 }
 export interface ServiceList {
   services: Service[];
@@ -797,6 +865,7 @@ export interface ListParams {
   limit?: number;
   cursor?: string;
   query?: string;
+  script?: string;
   since?: number;
   until?: number;
   needsPerson?: boolean;
@@ -806,11 +875,18 @@ export interface ListProvidersParams {
   limit?: number;
   cursor?: string;
 }
+export interface ListScriptsParams {
+  name?: string;
+}
 export interface PlanParams {
   executionId: string;
 }
 export interface RemoveProviderParams {
   id: string;
+}
+export interface RemoveScriptParams {
+  name: string;
+  user?: string;
 }
 export interface ResumeParams {
   executionId: string;
@@ -822,6 +898,15 @@ export interface ResumeParams {
 export interface RevokeKeyParams {
   id: string;
 }
+export interface SaveScriptParams {
+  executionId: string;
+  name: string;
+  description?: string;
+  allow?: Right[];
+  user?: string;
+  replace?: boolean;
+  dryRun?: boolean;
+}
 export interface SearchOptions {
   query: string;
   source?: string;
@@ -829,6 +914,10 @@ export interface SearchOptions {
 }
 export interface ServiceRef {
   name: string;
+}
+export interface SuspendScriptParams {
+  name: string;
+  suspended: boolean;
 }
 export interface ToolListParams {
   source?: string;

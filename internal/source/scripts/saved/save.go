@@ -49,11 +49,11 @@ func (s *Scripts) Save(ctx context.Context, caller protocol.Caller, params *prot
 
 func shortName(name string) string { return strings.TrimPrefix(name, protocol.CustomSource+".") }
 
-// ownerOf returns the caller, or for an admin the user that it names.
+// ownerOf returns the caller, if it may change its own tools, or for an admin the user that it names.
 func ownerOf(caller protocol.Caller, user string) (protocol.Caller, error) {
 	switch {
 	case user == "" || user == caller.User:
-		return caller, caller.Require(protocol.PermissionExecute)
+		return caller, caller.Require(protocol.PermissionRegister)
 	case !auth.IsName(user):
 		return caller, resource.Invalid("user", "is not the name of a user")
 	}

@@ -32,6 +32,7 @@ class AuditEvent(TypedDict):
     eventType: str
     user: str
     actor: NotRequired[str]
+    script: NotRequired[str]
     call: NotRequired[str]
     tool: NotRequired[str]
     status: NotRequired[str]
@@ -228,6 +229,10 @@ class ListProvidersParams(TypedDict):
     cursor: NotRequired[str]
 
 
+class ListScriptsParams(TypedDict):
+    name: NotRequired[str]
+
+
 class LogEntry(TypedDict):
     level: str
     message: str
@@ -323,12 +328,32 @@ class RemoveProviderParams(TypedDict):
     id: str
 
 
+class RemoveScriptParams(TypedDict):
+    name: str
+    user: NotRequired[str]
+
+
 class ResumeState(TypedDict):
     executionId: str
 
 
 class RevokeKeyParams(TypedDict):
     id: str
+
+
+class Right(TypedDict):
+    tool: str
+    when: NotRequired[str]
+
+
+class SaveScriptParams(TypedDict):
+    executionId: str
+    name: str
+    description: NotRequired[str]
+    allow: NotRequired[list[Right]]
+    user: NotRequired[str]
+    replace: NotRequired[bool]
+    dryRun: NotRequired[bool]
 
 
 class SearchOptions(TypedDict):
@@ -375,6 +400,11 @@ class Stats(TypedDict):
 
 
 Status: TypeAlias = Literal["running", "paused", "success", "error", "timeout", "cancelled"]
+
+
+class SuspendScriptParams(TypedDict):
+    name: str
+    suspended: bool
 
 
 class ToolListParams(TypedDict):
@@ -509,6 +539,7 @@ class ListParams(TypedDict):
     limit: NotRequired[int]
     cursor: NotRequired[str]
     query: NotRequired[str]
+    script: NotRequired[str]
     since: NotRequired[int]
     until: NotRequired[int]
     needsPerson: NotRequired[bool]
@@ -535,6 +566,25 @@ class ResumeParams(TypedDict):
     plan: NotRequired[PlanAnswer]
     wait: NotRequired[int]
     services: NotRequired[ClientServices]
+
+
+class SavedScript(TypedDict):
+    name: str
+    description: NotRequired[str]
+    allow: NotRequired[list[Right]]
+    code: NotRequired[str]
+    removable: NotRequired[bool]
+    cron: NotRequired[str]
+    timezone: NotRequired[str]
+    nextRun: NotRequired[int]
+    hook: NotRequired[str]
+    suspended: NotRequired[bool]
+    lastRun: NotRequired[ExecutionSummary]
+    problems: NotRequired[list[str]]
+
+
+class ScriptList(TypedDict):
+    scripts: list[SavedScript]
 
 
 class Service(TypedDict):
@@ -606,6 +656,7 @@ class Execution(TypedDict):
     stats: Stats
     user: str
     createdAt: int
+    sleepsUntil: NotRequired[int]
     checked: NotRequired[Checked]
     continues: NotRequired[str]
     continuedBy: NotRequired[str]
