@@ -50,7 +50,7 @@ func newWorld(t testing.TB, tools int) *world {
 	w.Box = New(Options{
 		Bucket: stored.Bucket, Catalog: w.catalog, Reserved: []string{"agents"}, Logger: logger,
 		Tools:       func(caller protocol.Caller) (engine.Tools, error) { return running.Tools(caller, nil, nil) },
-		ScriptTool:  func(d protocol.ToolDefinition, _ string) protocol.Tool { return protocol.Tool{ToolDefinition: d} },
+		ScriptTool:  func(d protocol.ToolDefinition, _ string, _ []protocol.Right) protocol.Tool { return protocol.Tool{ToolDefinition: d} },
 		CheckScript: func(context.Context, string) error { return nil },
 		Credentials: must(vault.New(stored.Bucket("credentials"), make([]byte, 32))),
 		Policy:      func(source catalog.Source) catalog.Source { return source },

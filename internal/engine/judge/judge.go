@@ -114,6 +114,8 @@ func (k *Check) decide() {
 		k.Verdict = policy.Decision{Action: policy.Block, Reason: "the caller's key does not reach it"}
 	} else if beyondKey && k.Verdict.Action == policy.Allow {
 		k.Verdict = policy.Decision{Action: policy.Ask, Reason: "the call is outside the conditions of " + k.Scope.Script}
+	} else if named && !covered && k.Verdict.Action == policy.Ask {
+		k.Verdict.Reason += ", and the call is outside the conditions of " + k.Scope.Script
 	} else if !k.Scope.Has(name) {
 		k.Verdict = policy.Decision{Action: policy.Block, Reason: "it is not one of this agent's tools"}
 	} else if _, asks := k.Scope.Asks(name); asks && k.Verdict.Action == policy.Allow {

@@ -33,7 +33,7 @@ func newMeters(configured func(string) bool) *meters {
 		started:      counter("executions_started_total", "Executions started."),
 		executions:   counter("executions_total", "Executions ended.", "status"),
 		duration:     histogram("execution_duration_seconds", "From an execution's start to its end, pauses included.", slow),
-		work:         histogram("execution_work_seconds", "An execution's compute, sleep and tool time, without its pauses.", quick),
+		work:         histogram("execution_work_seconds", "An execution's compute, timer and tool time, without its pauses.", quick),
 		calls:        counter("tool_calls_total", "Tool calls ended.", "source", "status"),
 		callDuration: histogram("tool_call_duration_seconds", "From a call's dispatch to its result.", quick, "source"),
 		pauses:       counter("pauses_total", "Pauses committed.", "reason"),
