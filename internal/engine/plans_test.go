@@ -41,7 +41,7 @@ func (w *world) refunds() []string {
 func (w *world) withSaved(codes map[string]string) engine.Options {
 	tools, desk := w.catalog("https://shop.test"), catalog.Source{Name: "desk"}
 	for name, code := range codes {
-		desk.Tools = append(desk.Tools, scripts.Tool(protocol.ToolDefinition{Name: name}, code))
+		desk.Tools = append(desk.Tools, scripts.Tool(protocol.ToolDefinition{Name: name}, code, nil))
 	}
 	if err := tools.Add(desk); err != nil {
 		w.t.Fatal(err)

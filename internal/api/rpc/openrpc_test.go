@@ -2,10 +2,13 @@ package rpc_test
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/fermata/fermata/internal/schema"
+	"github.com/fermata/fermata/server"
 )
 
 func (s *testServer) result(t *testing.T, method, params string) json.RawMessage {
@@ -28,7 +31,11 @@ func (s *testServer) registerService(t *testing.T, name string) {
 }
 
 func TestEveryMethodFitsItsDescription(t *testing.T) {
-	s := startServer(t, t.TempDir(), withLinkableSource)
+	s := startServer(t, t.TempDir(), withLinkableSource, func(c *server.Config) {
+		file := filepath.Join(t.TempDir(), "nightly.js")
+		must(0, os.WriteFile(file, []byte("return 1"), 0o600))
+		c.Sources["desk"] = server.Source{Scripts: map[string]server.Script{"nightly": {File: file, Schedule: &server.Schedule{Cron: "0 0 29 2 *"}}}}
+	})
 	var document struct {
 		Methods []struct {
 			Name   string
@@ -48,6 +55,9 @@ func TestEveryMethodFitsItsDescription(t *testing.T) {
 	var lost struct{ ExecutionID string } // its write was handed out, and never answered
 	must(0, json.Unmarshal(s.result(t, "execute", `{"code":"await api.client.t()","tools":[{"name":"t","metadata":{"operationType":"write","requiresApproval":false}}]}`), &lost))
 	s.result(t, "execution.cancel", `{"executionId":"`+lost.ExecutionID+`"}`)
+	var worked struct{ ExecutionID string }
+	must(0, json.Unmarshal(s.result(t, "execute", `{"code":"return 1"}`), &worked))
+	s.result(t, "scripts.save", `{"executionId":"`+worked.ExecutionID+`","name":"old"}`)
 	var key struct{ ID string }
 	must(0, json.Unmarshal(s.result(t, "keys.create", `{"user":"ann"}`), &key))
 	s.registerService(t, "clock")
@@ -63,6 +73,8 @@ func TestEveryMethodFitsItsDescription(t *testing.T) {
 		"oauth.list": `{}`, "oauth.unlink": `{"source":"crm"}`,
 		"execution.plan": id + `}`, "execution.check": `{"executionId":"` + lost.ExecutionID + `","note":"It ran."}`,
 		"toolset.list": `{}`, "toolset.call": `{"name":"execute","arguments":{"code":"return 1"}}`,
+		"scripts.list": `{}`, "scripts.remove": `{"name":"old"}`, "scripts.suspend": `{"name":"desk.nightly","suspended":true}`,
+		"scripts.save":  `{"executionId":"` + worked.ExecutionID + `","name":"new","allow":[{"tool":"desk.nightly"}]}`,
 		"services.list": `{}`, "services.remove": `{"name":"clock"}`,
 	}
 	if len(document.Methods) != len(examples) {

@@ -62,6 +62,9 @@ func ownerOf(caller protocol.Caller, user string) (protocol.Caller, error) {
 
 // worked returns an execution whose script has succeeded.
 func (s *Scripts) worked(ctx context.Context, caller protocol.Caller, id string) (*history.Trace, error) {
+	if id == "" {
+		return nil, resource.Invalid("executionId", "is required: that of an execution which succeeded")
+	}
 	trace, err := s.Engine.Trace(ctx, caller, id)
 	switch {
 	case err != nil:
@@ -144,16 +147,13 @@ func (s *Scripts) Remove(ctx context.Context, caller protocol.Caller, params *pr
 	if err != nil {
 		return nil, err
 	}
+	if _, configured := s.Triggers.Script(params.Name); configured && caller.CanCall(params.Name) {
+		return nil, protocol.Errorf(protocol.CodeConflict, "%s is in the config", params.Name).WithHint("Remove it there, or suspend it.")
+	}
 	script, err := s.own(ctx, owner, shortName(params.Name))
-	if err == nil && script == nil {
-		if _, err = s.find(ctx, owner, params.Name); err == nil {
-			err = protocol.Errorf(protocol.CodeConflict, "%s is in the config", params.Name).WithHint("Remove it there, or suspend it.")
-		}
-	} else if err == nil {
-		_, err = s.Toolbox.DeleteScript(ctx, owner, script.ID)
+	if script == nil {
+		return nil, cmp.Or(err, notFound(params.Name, nil))
 	}
-	if err != nil {
-		return nil, err
-	}
-	return new(describe(script)), nil
+	_, err = s.Toolbox.DeleteScript(ctx, owner, script.ID)
+	return new(describe(script)), err
 }
