@@ -49,8 +49,10 @@ func newWorld(t testing.TB, tools int) *world {
 	running := engine.New(engine.Options{Store: stored, Catalog: w.catalog, Logger: logger, Passive: true})
 	w.Box = New(Options{
 		Bucket: stored.Bucket, Catalog: w.catalog, Reserved: []string{"agents"}, Logger: logger,
-		Tools:       func(caller protocol.Caller) (engine.Tools, error) { return running.Tools(caller, nil, nil) },
-		ScriptTool:  func(d protocol.ToolDefinition, _ string, _ []protocol.Right) protocol.Tool { return protocol.Tool{ToolDefinition: d} },
+		Tools: func(caller protocol.Caller) (engine.Tools, error) { return running.Tools(caller, nil, nil) },
+		ScriptTool: func(d protocol.ToolDefinition, _ string, _ []protocol.Right) protocol.Tool {
+			return protocol.Tool{ToolDefinition: d}
+		},
 		CheckScript: func(context.Context, string) error { return nil },
 		Credentials: must(vault.New(stored.Bucket("credentials"), make([]byte, 32))),
 		Policy:      func(source catalog.Source) catalog.Source { return source },

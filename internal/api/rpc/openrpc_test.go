@@ -34,7 +34,7 @@ func TestEveryMethodFitsItsDescription(t *testing.T) {
 	s := startServer(t, t.TempDir(), withLinkableSource, func(c *server.Config) {
 		file := filepath.Join(t.TempDir(), "nightly.js")
 		must(0, os.WriteFile(file, []byte("return 1"), 0o600))
-		c.Sources["desk"] = server.Source{Scripts: map[string]server.Script{"nightly": {File: file, Schedule: &server.Schedule{Cron: "0 0 29 2 *"}}}}
+		c.Sources = map[string]server.Source{"desk": {Scripts: map[string]server.Script{"nightly": {File: file, Schedule: &server.Schedule{Cron: "0 0 29 2 *"}}}}}
 	})
 	var document struct {
 		Methods []struct {

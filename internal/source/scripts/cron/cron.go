@@ -15,7 +15,7 @@ import (
 )
 
 // With both a day of the month and a day of the week, either is enough, as in a crontab.
-var parser = gocron.NewParser(gocron.SecondOptional | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow |
+var parser = gocron.MustNewParser(gocron.SecondOptional | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow |
 	gocron.Descriptor | gocron.DowOrDom | gocron.Extended).WithMaxSearchYears(50) // the rarest days are 40 years apart
 
 // A Schedule is a cron line in a time zone.
