@@ -36,17 +36,23 @@ func ExpectMatching(vm *goja.Runtime, code string) {
 // speedUpMatching changes the methods in place, as goja leaves its fast paths if one is replaced.
 func speedUpMatching(prototype *goja.Object) {
 	m := &matcher{exec: prototype.Get("exec")}
-	for _, method := range []goja.Value{m.exec, prototype.Get("test"), prototype.GetSymbol(goja.SymMatch), prototype.GetSymbol(goja.SymSearch)} {
+	match := prototype.GetSymbol(goja.SymMatch)
+	for _, method := range []goja.Value{m.exec, prototype.Get("test"), match, prototype.GetSymbol(goja.SymSearch)} {
 		body := native.BodyInPlace(method.(*goja.Object))
-		*body = m.around(*body)
+		*body = m.around(*body, method == match)
 	}
 }
 
-func (m *matcher) around(standard native.Func) native.Func {
+// around speeds up a search for one match. With the g flag, match finds them all in one pass, which is linear already,
+// and which an anchored engine would end at the first empty match.
+func (m *matcher) around(standard native.Func, isMatch bool) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		text, isLong := asLongText(call.Argument(0))
 		re, isRegExp := plain.OpenRegExp(call.This)
-		if !isLong || !isRegExp || call.This.(*goja.Object).Get("exec") != m.exec { // a script's own exec must not be given a view
+		if !isLong || !isRegExp || isMatch && re.Global() {
+			return standard(call)
+		}
+		if call.This.(*goja.Object).Get("exec") != m.exec { // a script's own exec must not be given a view
 			return standard(call)
 		}
 		view := viewOf(text)
@@ -65,7 +71,7 @@ func (m *matcher) around(standard native.Func) native.Func {
 			*engine = m.anchor(*engine, options)
 		}
 		result := standard(goja.FunctionCall{This: call.This, Arguments: []goja.Value{view}})
-		if match, ok := result.(*goja.Object); ok && match.Get("input") != nil {
+		if match, ok := result.(*goja.Object); ok {
 			native.Check(match.Set("input", text))
 		}
 		return result

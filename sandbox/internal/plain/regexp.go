@@ -61,6 +61,9 @@ func OpenRegExp(v goja.Value) (RegExp, bool) {
 	return RegExp{(*regexpObject)(selfOf(o).data).pattern}, true
 }
 
+// Global reports whether it has the g flag.
+func (r RegExp) Global() bool { return r.pattern.global }
+
 // Flags returns whether it is sticky, and the options that its engine was compiled with.
 func (r RegExp) Flags() (sticky bool, options regexp2.RegexOptions) {
 	p := r.pattern
