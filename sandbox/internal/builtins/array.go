@@ -15,7 +15,8 @@ type array struct {
 	length     *uint32
 	count      *int // of items that are not holes
 	extensible *bool
-	irregular  *int // items with attributes of their own, as in a frozen array
+	resizable  *bool // its length may be written
+	irregular  *int  // items with attributes of their own, as in a frozen array
 }
 
 // isFull reports whether it has items, all ordinary, and no holes as far as its count knows.
@@ -37,6 +38,8 @@ func newArrayOpener(sample *goja.Object) arrayOpener {
 	items, length := index(arrayType, "values"), index(arrayType, "length")
 	count, irregular := index(arrayType, "objCount"), index(arrayType, "propValueCount")
 	extensible, _ := arrayType.Elem().FieldByName("extensible")
+	lengthProp, _ := arrayType.Elem().FieldByName("lengthProp")
+	writable, _ := lengthProp.Type.FieldByName("writable")
 	return func(value goja.Value) (array, bool) {
 		object, isObject := value.(*goja.Object)
 		if !isObject {
@@ -51,6 +54,7 @@ func newArrayOpener(sample *goja.Object) arrayOpener {
 			items: (*[]goja.Value)(a.Field(items).Addr().UnsafePointer()), length: (*uint32)(a.Field(length).Addr().UnsafePointer()),
 			count: (*int)(a.Field(count).Addr().UnsafePointer()), irregular: (*int)(a.Field(irregular).Addr().UnsafePointer()),
 			extensible: (*bool)(a.FieldByIndex(extensible.Index).Addr().UnsafePointer()),
+			resizable:  (*bool)(a.Field(lengthProp.Index[0]).Field(writable.Index[0]).Addr().UnsafePointer()),
 		}, true
 	}
 }
@@ -96,7 +100,7 @@ func (open arrayOpener) unshift(vm *goja.Runtime, standard native.Func) native.F
 	var backing []goja.Value
 	return func(call goja.FunctionCall) goja.Value {
 		a, ok := open(call.This)
-		if !ok || !a.isFull() || !*a.extensible {
+		if !ok || !a.isFull() || !*a.extensible || !*a.resizable {
 			return standard(call)
 		}
 		had, added := len(*a.items), len(call.Arguments)
