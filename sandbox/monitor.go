@@ -65,7 +65,7 @@ func (p *Pool) watch() bool {
 		}
 		p.polling = true
 		vm, limit, ran := s.current, s.process.memory, now.Sub(s.since)
-		if s.crowded { // well before the collector begins to struggle, which would cost the script its time
+		if s.crowded { // near the full limit, garbage collection would use up the script's time budget
 			limit /= 2
 		}
 		if limit-s.used < safeHeadroom || now.Sub(s.measured) >= safeInterval {

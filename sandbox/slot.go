@@ -60,7 +60,7 @@ func (s *slot) size() (bytes int64) {
 func (s *slot) admits(vm *VM) bool {
 	return s.state == waiting && s.owner == vm.owner && vm.shared && s.vms[0].shared && s.process.memory == vm.memory &&
 		len(s.vms) < maxVMs && s.used < vm.memory/4 && s.size()+vm.size < vm.memory/8 &&
-		!s.starting() // or new scripts would hold up the old
+		!s.starting() // one new script at a time, so that first steps do not delay the others
 }
 
 // starting reports whether a new VM waits for its first step.

@@ -135,14 +135,15 @@ func (p *prefetch) send(r *earlyRead, n int) bool {
 
 func (p *prefetch) fetch(r *earlyRead) {
 	defer close(r.done)
-	// A result that waits to be asked for must not hold an overdraft, which the read before it may need.
+	// Only one account of a kind may overdraw. The result moves to a second account while it waits,
+	// so that it cannot block an earlier read that needs the overdraft.
 	reading, held := p.Budget.Open(p.start.Caller.User, budget.Scratch), p.Budget.Open(p.start.Caller.User, budget.Held)
 	defer reading.Close()
 	p.make(outbound.WithoutRetries(budget.With(p.ctx, reading)), &r.read)
 	held.Set(int64(len(r.result.Value)))
 	stop := context.AfterFunc(p.ctx, held.Close)
 	r.free = func() { stop(); held.Close() }
-	// Any other failure may be a rate limit, which the script would not have met.
+	// Any failure but a 404 may be a rate limit, which the script's own pace would not have hit.
 	if err := r.result.Err; (!r.made || err != nil && err.Status != http.StatusNotFound) && p.ctx.Err() == nil {
 		r.made = false
 		p.refused.Store(true)

@@ -11,7 +11,7 @@ import (
 
 const (
 	slowRead = 10 * time.Millisecond
-	// slowReadsFirst is how many a line makes in turn before its next ones are read ahead.
+	// slowReadsFirst is how many slow reads in a row a line must make before read-ahead starts.
 	slowReadsFirst = 2
 )
 
@@ -21,7 +21,7 @@ type ReadAhead struct {
 	loop     loop
 	prefetch *prefetch    // of loop, or nil
 	misses   map[line]int // how often looking ahead from a line was of no use
-	refused  bool         // a tool has failed, as it may have for the haste
+	refused  bool         // an early read failed, perhaps on a rate limit, so no more are sent
 }
 
 // A line is where in a program a tool is called.

@@ -10,7 +10,7 @@ import (
 
 // goja defines each item of a copied array as a property, which takes twenty times as long as copying them at once.
 
-// plainItems returns the items of a value that is an array of no subclass, with nothing that a copy would need to ask it.
+// plainItems returns the items of an array that can be copied directly: no subclass, accessor or Symbol.isConcatSpreadable.
 func (open arrayOpener) plainItems(value goja.Value, prototype *goja.Object) ([]goja.Value, bool) {
 	a, ok := open(value)
 	if !ok || *a.irregular > 0 || int(*a.length) != len(*a.items) {

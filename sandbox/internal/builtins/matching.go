@@ -57,7 +57,7 @@ func (m *matcher) around(standard native.Func, isMatch bool) native.Func {
 		}
 		view := viewOf(text)
 		if reflect.TypeOf(view).Kind() == reflect.Pointer {
-			view.CharAt(0) // which has a rope make its copy
+			view.CharAt(0) // flattens a rope, so that ToString returns the flat text
 			view = view.ToString().(goja.String)
 		}
 		sticky, options := re.Flags()

@@ -11,12 +11,13 @@ import (
 	"github.com/fermata/fermata/sandbox/internal/builtins/native"
 )
 
-// goja keeps a text that is not ASCII as a mark and then its UTF-16 units, so it copies every slice, and a loop of
-// rest = rest.slice(n) takes quadratic time. Here a long suffix is a view: the same units, with whichever comes before
-// them in the mark's place. goja would compare and hash a view wrongly, so a script gets it only joined to "", in a
-// rope, which goja copies when it first needs the text. The methods that only read a text are given the view.
+// goja stores a text that is not ASCII as a byte order mark followed by UTF-16 units. So it copies every slice, and a
+// loop of rest = rest.slice(n) takes quadratic time. Here a long suffix is a view: it shares its parent's units, and
+// the unit before it stands in for the mark. goja compares and hashes the mark too, so a script must never get a bare
+// view. It gets the rope view + "", which goja flattens into a proper copy when it needs the text. Methods that only
+// read a text are given the view, which saves that copy.
 
-// longText is the length from which a text is worth more care than a copy.
+// longText is the shortest text that gets the fast paths. A shorter one is cheap to copy.
 const longText = 256
 
 var (
@@ -96,7 +97,8 @@ func suffixOf(view goja.String, start int64) goja.String {
 	return reflect.ValueOf(units[start:]).Convert(inside.Type()).Interface().(goja.String).Concat(emptyText)
 }
 
-// keepsWide reports whether units are still not all ASCII from start. Over a loop, it reads each only twice.
+// keepsWide reports whether units[start:] has a unit that is not ASCII, given that units has one.
+// It checks the dropped units first, so that a loop of slices stays linear.
 func keepsWide(units []uint16, start int) bool {
 	wide := func(unit uint16) bool { return unit >= utf8.RuneSelf }
 	return !slices.ContainsFunc(units[:start], wide) || slices.ContainsFunc(units[start:], wide)

@@ -77,7 +77,7 @@ func (r RegExp) Flags() (sticky bool, options regexp2.RegexOptions) {
 		when(p.dotAll, regexp2.Singleline) | when(p.unicode, regexp2.Unicode)
 }
 
-// Engine points to what matches for it.
+// Engine points to its compiled pattern, so that the caller can swap that.
 func (r RegExp) Engine() **regexp2.Regexp { return &r.pattern.regexp2Wrapper.rx }
 
 // Decoded returns the text of its last match, if any, as the engine read it. With the u flag, positions are those of the runes.
@@ -88,7 +88,7 @@ func (r RegExp) Decoded() (text goja.String, runes []rune, positions []int) {
 	return nil, nil, nil
 }
 
-// SetDecoded spares it from decoding a text that is the same as this one.
+// SetDecoded fills goja's cache, so that the next match on text does not decode it again.
 func (r RegExp) SetDecoded(text goja.String, runes []rune, positions []int) {
 	r.pattern.regexp2Wrapper.cache = &regexp2MatchCache{text, runes, positions}
 }

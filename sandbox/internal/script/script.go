@@ -44,7 +44,7 @@ type Runtime struct {
 
 	clock   int64
 	random  randomSource
-	lenient bool // its placeholders are: see [wire.Lenient]
+	lenient bool // placeholders never stop the script: see [wire.Lenient]
 
 	result  *goja.Promise // nil once it has been reported
 	calls   calls
