@@ -17,7 +17,8 @@ import (
 // A matcher keeps a loop of matches over a long text from taking quadratic time. At each match goja would decode the
 // whole text, or compare it with the last one, and would search all of it for a sticky pattern.
 type matcher struct {
-	exec     goja.Value // the standard one
+	exec     goja.Value   // the standard one
+	arrays   *goja.Object // their prototype
 	anchored map[*regexp2.Regexp]*regexp2.Regexp
 
 	// The latest text, decoded. Points and their positions are made for the first pattern with the u flag.
@@ -34,8 +35,8 @@ func ExpectMatching(vm *goja.Runtime, code string) {
 }
 
 // speedUpMatching changes the methods in place, as goja leaves its fast paths if one is replaced.
-func speedUpMatching(prototype *goja.Object) {
-	m := &matcher{exec: prototype.Get("exec")}
+func speedUpMatching(vm *goja.Runtime, prototype *goja.Object) {
+	m := &matcher{exec: prototype.Get("exec"), arrays: vm.NewArray().Prototype()}
 	match := prototype.GetSymbol(goja.SymMatch)
 	for _, method := range []goja.Value{m.exec, prototype.Get("test"), match, prototype.GetSymbol(goja.SymSearch)} {
 		body := native.BodyInPlace(method.(*goja.Object))
@@ -52,7 +53,8 @@ func (m *matcher) around(standard native.Func, isMatch bool) native.Func {
 		if !isLong || !isRegExp || isMatch && re.Global() {
 			return standard(call)
 		}
-		if call.This.(*goja.Object).Get("exec") != m.exec { // a script's own exec must not be given a view
+		// A script's own exec, or its setter for a match's input, must not be given a view.
+		if call.This.(*goja.Object).Get("exec") != m.exec || m.arrays.Get("input") != nil {
 			return standard(call)
 		}
 		view := viewOf(text)

@@ -16,7 +16,7 @@ func patchRegExp(vm *goja.Runtime, class *goja.Object) {
 	refuseLegacyMatches(vm, class)
 	prototype := class.Get("prototype").ToObject(vm)
 	showAsWritten(vm, prototype)
-	speedUpMatching(prototype)
+	speedUpMatching(vm, prototype)
 	compiled := map[[2]string]goja.Value{} // by pattern and flags, as matchAll compiles its pattern at every call
 	native.Intercept(class, func(args []goja.Value, standard native.Maker, forSubclass bool) goja.Value {
 		// New flags may need a different patch.
