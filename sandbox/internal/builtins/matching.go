@@ -17,7 +17,8 @@ import (
 // A matcher keeps a loop of matches over a long text from taking quadratic time. At each match goja would decode the
 // whole text, or compare it with the last one, and would search all of it for a sticky pattern.
 type matcher struct {
-	exec     goja.Value // the standard one
+	exec     goja.Value   // the standard one
+	arrays   *goja.Object // their prototype
 	anchored map[*regexp2.Regexp]*regexp2.Regexp
 
 	// The latest text, decoded. Points and their positions are made for the first pattern with the u flag.
@@ -34,24 +35,31 @@ func ExpectMatching(vm *goja.Runtime, code string) {
 }
 
 // speedUpMatching changes the methods in place, as goja leaves its fast paths if one is replaced.
-func speedUpMatching(prototype *goja.Object) {
-	m := &matcher{exec: prototype.Get("exec")}
-	for _, method := range []goja.Value{m.exec, prototype.Get("test"), prototype.GetSymbol(goja.SymMatch), prototype.GetSymbol(goja.SymSearch)} {
+func speedUpMatching(vm *goja.Runtime, prototype *goja.Object) {
+	m := &matcher{exec: prototype.Get("exec"), arrays: vm.NewArray().Prototype()}
+	match := prototype.GetSymbol(goja.SymMatch)
+	for _, method := range []goja.Value{m.exec, prototype.Get("test"), match, prototype.GetSymbol(goja.SymSearch)} {
 		body := native.BodyInPlace(method.(*goja.Object))
-		*body = m.around(*body)
+		*body = m.around(*body, method == match)
 	}
 }
 
-func (m *matcher) around(standard native.Func) native.Func {
+// around speeds up a search for one match. With the g flag, match finds them all in one pass, which is linear already,
+// and which an anchored engine would end at the first empty match.
+func (m *matcher) around(standard native.Func, isMatch bool) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		text, isLong := asLongText(call.Argument(0))
 		re, isRegExp := plain.OpenRegExp(call.This)
-		if !isLong || !isRegExp || call.This.(*goja.Object).Get("exec") != m.exec { // a script's own exec must not be given a view
+		if !isLong || !isRegExp || isMatch && re.Global() {
+			return standard(call)
+		}
+		// A script's own exec, or its setter for a match's input, must not be given a view.
+		if call.This.(*goja.Object).Get("exec") != m.exec || m.arrays.Get("input") != nil {
 			return standard(call)
 		}
 		view := viewOf(text)
 		if reflect.TypeOf(view).Kind() == reflect.Pointer {
-			view.CharAt(0) // which has a rope make its copy
+			view.CharAt(0) // flattens a rope, so that ToString returns the flat text
 			view = view.ToString().(goja.String)
 		}
 		sticky, options := re.Flags()
@@ -65,7 +73,7 @@ func (m *matcher) around(standard native.Func) native.Func {
 			*engine = m.anchor(*engine, options)
 		}
 		result := standard(goja.FunctionCall{This: call.This, Arguments: []goja.Value{view}})
-		if match, ok := result.(*goja.Object); ok && match.Get("input") != nil {
+		if match, ok := result.(*goja.Object); ok {
 			native.Check(match.Set("input", text))
 		}
 		return result
