@@ -112,6 +112,8 @@ func TestSomeLoopsAreNeverReadAhead(t *testing.T) {
 		"a cursor":              "for (let id = 0; id < 16; ) id = (await api.far.get({id})).next",
 		"a worked-out cursor":   "for (let id = 0, i = 0; i < 8; i++) id = (await api.far.get({id, key: `k${id}`})).next * 1",
 		"a cursor in text":      "for (let key = '', id = 0; id < 8; id++) key = `k${(await api.far.get({id, key})).next * 1}`",
+		"an offset":             "for (const all = []; all.length < 16; ) { const {items} = await api.far.get({id: all.length}); all.push(...items.concat(0)) }",
+		"a rounded cursor":      "for (let id = 20; id < 36; ) id = (await api.far.get({id})).next | 0",
 		"a timer":               "for (let id = 0; id < 8; id++) { await api.far.get({id}); await new Promise(wake => setTimeout(wake, 1)) }",
 		"a write":               "for (let id = 0; id < 8; id++) { await api.far.get({id}); await api.far.put({id}) }",
 		"a write in a callback": "for (let id = 0; id < 8; id++) (await api.far.get({id})).items.slice(1).forEach(() => api.far.put({id}))",

@@ -51,7 +51,7 @@ type earlyRead struct {
 
 // startPrefetch returns nil if a replay is not worth its cost now.
 func startPrefetch(s *state.State, l loop, options Options) *prefetch {
-	c := l.last
+	c, args := l.last, l.last.Args
 	if options.Computed(c.Parent.Run) > l.waited || !options.Budget.Ample() {
 		return nil
 	}
@@ -69,11 +69,14 @@ func startPrefetch(s *state.State, l loop, options Options) *prefetch {
 	go func() {
 		defer scratch.Close()
 		defer close(p.foreseen)
-		m := &machine{host: scriptHost{ctx, p.Lookahead, p.root}, results: p.root.results, compute: maxIteration}
+		m := &machine{host: scriptHost{ctx, p.Lookahead, p.root}, results: p.root.results[:len(p.root.results)-1], compute: maxIteration}
 		defer m.close()
+		// The last result is withheld. Unless the read that really followed it is foreseen all the same, reads depend on results.
 		var next *earlyRead
 		if _, err := m.step(ctx, nil); err == nil {
-			next = p.foresee(ctx, m)
+			if known := p.foresee(ctx, m); known != nil && bytes.Equal(known.check.Args, args) {
+				next = p.foresee(ctx, m)
+			}
 		}
 		end(next != nil)
 		for n := 1; next != nil && p.send(next, n); n++ {

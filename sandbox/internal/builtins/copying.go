@@ -17,7 +17,9 @@ func (open arrayOpener) plainItems(value goja.Value, prototype *goja.Object) ([]
 		return nil, false
 	}
 	object := value.(*goja.Object)
-	return *a.items, object.Prototype() == prototype && object.Get("constructor") == prototype.Get("constructor") && object.GetSymbol(goja.SymIsConcatSpreadable) == nil
+	class, _ := object.Get("constructor").(*goja.Object)
+	return *a.items, object.Prototype() == prototype && class != nil && class.Get("prototype") == prototype &&
+		class.GetSymbol(goja.SymSpecies) == class && object.GetSymbol(goja.SymIsConcatSpreadable) == nil
 }
 
 // adopt makes an array of items, unless there are holes among them.
