@@ -150,7 +150,7 @@ func TestFlagsChooseParts(t *testing.T) {
 		"-interfaces=false":                   "[peers waiting]",
 		"-soak 1m":                            "[soak]",
 		"-parts crowd,start -soak 1m":         "[crowd start soak]",
-		"-parts all -soak 1m":                 "[peers waiting variety interfaces hosts tenfold start crowd overload durability sleeping soak]",
+		"-parts all -soak 1m":                 "[peers waiting variety interfaces hosts sources tenfold start crowd overload durability sleeping soak]",
 		"-parts peers,hosts -workloads 1mb":   "[peers]",
 		"-parts peers,variety -workloads csv": "[variety]",
 	} {

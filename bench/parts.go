@@ -83,6 +83,9 @@ func plan(o options) (jobs []job, err error) {
 			}
 			j.measure = t.measure
 		}
+		if among, _ := o.among(compared); p.section == "waiting" && len(among) == 0 {
+			continue
+		}
 		if o.page != "" {
 			if _, _, err := p.find(o.page); err != nil {
 				return nil, err

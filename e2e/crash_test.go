@@ -93,7 +93,7 @@ func newStorm(t *testing.T) *storm {
 	s := &storm{t: t, site: &site{t: t, dir: t.TempDir()}, tally: &tally{counts: map[string]int{}}}
 	s.books = newBooks(t, s.tally)
 	s.bank = newBank(t, s.books)
-	// With fewer workers than executions, scripts are also evicted and replayed.
+	// Scripts share workers, so killing one has many replayed.
 	s.site.write("fermata.yaml", s.bank.config()+"limits: {workers: 12, timeout: 10m}\n")
 	s.server = s.site.serve()
 	s.web = &http.Client{Transport: &http.Transport{DialContext: s.dial, MaxIdleConnsPerHost: inFlight}}

@@ -82,7 +82,9 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 	site.write("fermata.yaml", site.shop.config()+`  'odd"name\': {openapi: "`+site.shop.URL+`/openapi.yaml", baseUrl: "`+site.shop.URL+`"}`+"\nlimits: {workers: 1}\n")
 	srv := site.serve()
 	approval := expectPause(t, srv.execute(readThenRefund), 1)[0]
-	srv.execute(`await api['odd"name\\'].getOrder({id: 1})`) // it has no token, and takes the only worker
+	// It has no token. As another user's, it takes the only worker for itself.
+	srv.fetch("POST /rpc", rpcRequest(1, protocol.MethodExecute, protocol.ExecutionConfig{Code: `await api['odd"name\\'].getOrder({id: 1})`}),
+		"X-API-Key", apiKey, "X-User-ID", "bob", "Content-Type", "application/json")
 	expectResult(t, srv.answer(approval, true), "25")
 	own := srv.mustCall(protocol.MethodExecute, protocol.ExecutionConfig{
 		Code: `await api.private.diary({})`, Tools: []protocol.ToolDefinition{{Namespace: "private", Name: "diary", Metadata: protocol.ToolMetadata{SkipApproval: true}}},

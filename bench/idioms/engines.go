@@ -55,13 +55,13 @@ func (noTools) Emit(protocol.Event)                {}
 // inSandbox times the step between two timers, as a script's own clock stands still.
 func inSandbox(ctx context.Context, pool *sandbox.Pool, i idiom, n int, limit time.Duration) (t timing, err error) {
 	source := harness + "return " + i.call(n, "() => new Promise(resolve => setTimeout(resolve))")
-	vm, step, err := pool.Start(ctx, sandbox.Script{Source: source}, nil, noTools{}, time.Minute)
-	defer vm.Close()
-	if err == nil {
-		step, err = vm.Deliver(ctx, []sandbox.Result{{Seq: 1}}, limit)
-		t.Took = step.Took
+	vm, _, err := pool.Start(ctx, sandbox.Script{Source: source}, nil, noTools{}, time.Minute)
+	if err != nil {
+		return t, err
 	}
-	if err == nil {
+	defer vm.Close()
+	step, err := vm.Deliver(ctx, []sandbox.Result{{Seq: 1}}, limit)
+	if t.Took = step.Took; err == nil {
 		step, err = vm.Deliver(ctx, []sandbox.Result{{Seq: 2}}, time.Minute)
 	}
 	switch {

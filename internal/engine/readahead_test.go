@@ -30,14 +30,14 @@ func newDistant(t *testing.T, readAhead bool, options engine.Options) *distant {
 	get := func(_ context.Context, call *protocol.Invocation) (json.RawMessage, error) {
 		var args struct{ ID int }
 		_ = json.Unmarshal(call.Arguments, &args)
-		d.world.mu.Lock()
+		d.mu.Lock()
 		d.atOnce++
 		d.mostAtOnce = max(d.mostAtOnce, d.atOnce)
 		writes, limited := d.writes, d.limit > 0 && d.atOnce > d.limit
-		d.world.mu.Unlock()
+		d.mu.Unlock()
 		time.Sleep(12 * time.Millisecond)
-		d.world.mu.Lock()
-		defer d.world.mu.Unlock()
+		d.mu.Lock()
+		defer d.mu.Unlock()
 		if d.atOnce--; limited {
 			return nil, &protocol.Error{Code: protocol.CodeToolFailed, Message: "slow down", Status: 429}
 		} else if args.ID%100 == 13 {
@@ -46,8 +46,8 @@ func newDistant(t *testing.T, readAhead bool, options engine.Options) *distant {
 		return fmt.Appendf(nil, `{"id":%d,"next":%d,"writes":%d,"items":[{"n":%[1]d}]}`, args.ID, args.ID+2, writes), nil
 	}
 	put := func(context.Context, *protocol.Invocation) (json.RawMessage, error) {
-		d.world.mu.Lock()
-		defer d.world.mu.Unlock()
+		d.mu.Lock()
+		defer d.mu.Unlock()
 		d.writes++
 		return nil, nil
 	}
@@ -63,8 +63,8 @@ func newDistant(t *testing.T, readAhead bool, options engine.Options) *distant {
 }
 
 func (d *distant) Write(_ context.Context, event protocol.AuditEvent) error {
-	d.world.mu.Lock()
-	defer d.world.mu.Unlock()
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if event.Type == protocol.AuditEarlyRead {
 		d.audited = append(d.audited, event.Tool+" "+string(event.Arguments))
 	}
@@ -82,8 +82,8 @@ func (d *distant) seen() (reads, others, early []string) {
 			others = append(others, request)
 		}
 	}
-	d.world.mu.Lock()
-	defer d.world.mu.Unlock()
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	return reads, others, slices.Clone(d.audited)
 }
 
@@ -211,7 +211,7 @@ func compareReadAhead(t *testing.T, seed uint64) (sentEarly, wasted int) {
 			}
 			x = d.answer(x, yes)
 		}
-		x = d.node.get(x, 0)
+		x = d.get(x, 0)
 		var logs []string
 		for _, line := range x.Logs {
 			logs = append(logs, line.Message)

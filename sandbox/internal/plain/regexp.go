@@ -17,7 +17,7 @@ type (
 		standard   bool
 	}
 	regexpPattern struct {
-		src                                                    string
+		src                                                    string //nolint:unused // it holds the others in place
 		global, ignoreCase, multiline, dotAll, sticky, unicode bool
 		regexp2Wrapper                                         *regexp2Wrapper
 	}
