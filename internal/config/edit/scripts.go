@@ -42,11 +42,12 @@ func (s *Sources) AddScript(script *protocol.SavedScript) (path string, err erro
 }
 
 func (s *Sources) addScriptEntry(source, name string, script *protocol.SavedScript) error {
-	entry := Entry{"file": "./" + name + ".ts", "description": script.Description}
+	literal := strings.NewReplacer("${", "$${").Replace // or the config's reader would put in a variable, perhaps a secret
+	entry := Entry{"file": "./" + name + ".ts", "description": literal(script.Description)}
 	var allow []any
 	for _, right := range script.Allow {
-		if allow = append(allow, right.Tool); right.When != "" {
-			allow[len(allow)-1] = Entry{"tool": right.Tool, "when": right.When}
+		if allow = append(allow, literal(right.Tool)); right.When != "" {
+			allow[len(allow)-1] = Entry{"tool": literal(right.Tool), "when": literal(right.When)}
 		}
 		entry["allow"] = allow
 	}

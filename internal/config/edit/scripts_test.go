@@ -28,8 +28,8 @@ func TestAScriptJoinsItsSourceInAnyLayout(t *testing.T) {
 				t.Fatal(err)
 			}
 			script := &protocol.SavedScript{
-				Name: "desk.new", Code: "return 1", Description: "Says: \"hi\"\n# twice",
-				Allow: []protocol.Right{{Tool: "shop.get*"}, {Tool: "shop.refund", When: `args.memo == "a: b"`}},
+				Name: "desk.new", Code: "return 1", Description: "Says: \"hi\"\n# twice, for ${PATH}, $${PATH} or ${1",
+				Allow: []protocol.Right{{Tool: "shop.get*"}, {Tool: "shop.refund", When: `args.memo == "a: ${PATH}"`}},
 			}
 			if _, err := sources.AddScript(script); err != nil {
 				t.Fatal(err)
