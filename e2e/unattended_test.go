@@ -144,6 +144,8 @@ func TestAKeyForOneScriptRunsItAndNothingElse(t *testing.T) {
 		t.Errorf("toolRules did not hold: %s", codec.MustMarshal(x))
 	}
 	expectResult(t, run(`await atp.cache.set("limit", 1000); return api.desk.cached()`, nil), `"unset"`)
+	wider := server.clientWith(server.keyFor(protocol.CreateKeyParams{User: "kiosk", Sources: []string{"desk"}}))
+	expectResult(t, succeeds(wider.Execute(t.Context(), `return atp.cache.get("limit")`, nil))(t), `1000`)
 	expectPause(t, server.awaitPause(run(`await api.desk.leak()`, nil).ID), 1)
 
 	// Past the condition a person decides, and not the caller, though its key may approve.

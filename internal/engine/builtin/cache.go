@@ -58,7 +58,7 @@ func (c Call) cacheRead(ctx context.Context) (item cached, err error) {
 		err = protocol.Errorf(protocol.CodeToolFailed, "the %s cache returned something that Fermata did not store", c.Cache.Name())
 	}
 	reader := c.Viewer.Caller
-	beyond := slices.ContainsFunc(item.Sources, func(source string) bool { return !reader.CanUse(source) })
+	beyond := slices.ContainsFunc(item.Sources, func(source string) bool { return !reader.CanCall(source) })
 	if beyond || item.Sources != nil && len(item.Sources) == 0 && len(reader.Sources) > 0 {
 		return cached{}, protocol.Errorf(protocol.CodeForbidden, "the cached value was written by a key with more sources than this one").
 			WithHint("Use that key, or cache under another name.")
