@@ -94,7 +94,9 @@ func (a *app) reportPause(x *protocol.Execution, plan *protocol.Plan) {
 		a.writePlan(x, plan)
 		planFlag = " --plan " + terminal.ShellQuote(terminal.Line(plan.ID))
 	}
-	if len(x.Callbacks) == 0 {
+	if len(x.Callbacks) == 0 && x.Status == protocol.StatusPaused {
+		a.note("It waits for an answer that this key cannot give, and then carries on. Do not run it again; follow it with: %s", a.commandLine("executions show", x.ID))
+	} else if len(x.Callbacks) == 0 {
 		a.note(needsItsSources)
 	}
 	if len(approvalsOf(x)) > 0 {
