@@ -185,7 +185,7 @@ func (x *execution) shouldLeave(status protocol.Status, now time.Time) bool {
 			x.program(r).rest()
 		}
 	}
-	// One that was just adopted must stay for the request that it was adopted for.
+	// A long sleep unloads at once, unless the execution was just loaded for a request that has yet to arrive.
 	sleepsLong := (x.committed || len(x.unsaved) > 0 || x.owesReply()) && x.SleepsUntil() > now.Add(idleTime).UnixMilli()
 	return e.draining.Load() || x.unwanted.Load() || x.worthUnloading() || sleepsLong || now.Sub(x.idleSince) >= idleTime
 }

@@ -11,13 +11,13 @@ import (
 )
 
 // rights reports whether the calling script has a right to the tool, and whether that covers the call.
-// It must have begun with the right, as a later one was given to other code, and still have it.
+// The script must have had the right when it began, and have it now: one added since may be meant for newer code.
 func (k *Check) rights() (named, covered bool) {
 	if k.Scope.Reviewed() == "" {
 		return false, false
 	}
 	script, found := k.userView().Tool(k.Scope.Script)
-	if _, configured := k.viewer.Catalog.Sources()[k.Tool.Namespace]; !found || !configured { // anyone might register a free name
+	if _, configured := k.viewer.Catalog.Sources()[k.Tool.Namespace]; !found || !configured { // a user could register any other source name
 		return false, false
 	}
 	then, now, tool := policy.Rights(k.Scope.Allow), policy.Rights(script.Allow), k.use.Tool

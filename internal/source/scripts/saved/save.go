@@ -129,7 +129,7 @@ func (s *Scripts) store(ctx context.Context, owner protocol.Caller, script *tool
 		return nil, protocol.Errorf(protocol.CodeConflict, "%s exists already", old.Tool().FullName()).WithHint("Choose another name, or replace it.")
 	}
 	script.Meta, script.Description = old.Meta, cmp.Or(params.Description, old.Description)
-	return s.Toolbox.ReplaceScript(ctx, owner, *script, true) // any rights are new, and from an admin
+	return s.Toolbox.ReplaceScript(ctx, owner, *script, true) // checkRights has made sure that any rights come from an admin
 }
 
 // own returns nil if the owner has no such script.

@@ -32,7 +32,7 @@ type schedule struct {
 	ticks  cron.Schedule
 
 	// These belong to the one goroutine that is in [Triggers.tick].
-	stored  bool // the store has had this line, so another one there is a newer config's
+	stored  bool // this cron line has been in the store, so a different one there comes from a newer config
 	failing bool
 
 	wakeAt int64 // guarded by the mutex
@@ -81,12 +81,13 @@ func (t *Triggers) tick(ctx context.Context, s *schedule, now int64) (wakeAt int
 	since := now
 	switch {
 	case p.Line == "", p.Line != s.line() && !s.stored, p.Since > now+maxSetback.Milliseconds():
+		// The schedule is new or changed, or the clock was corrected: count from now.
 	case p.Next > now:
 		s.stored = true
 		return min(p.Next, s.next(now)), nil
 	default:
 		run, waits, err := t.startDue(ctx, s, p)
-		if waits || err != nil { // the later it is, the less often it looks
+		if waits || err != nil { // check less often, the longer the tick is overdue
 			return now + min(max((now-p.Next)/20, 200), 30_000), err
 		}
 		if run.createdAt > now+maxSetback.Milliseconds() { // it ran while the clock was wrong
@@ -112,7 +113,7 @@ func (t *Triggers) startDue(ctx context.Context, s *schedule, p progress) (_ Run
 		return Run{}, true, err
 	}
 	at, input := time.UnixMilli(p.Next).UTC().Format(time.RFC3339), map[string]string{}
-	if s.script.Input == nil { // which might refuse it
+	if s.script.Input == nil { // an input schema might refuse the extra field
 		input["scheduledAt"] = at
 	}
 	run, err := t.start(ctx, caller(journal.BySchedule, s.name, s.script.Schedule.User), s.name, t.prefix()+at, codec.MustMarshal(input))
