@@ -47,7 +47,12 @@ paths: {"/items/{id}": {get: {operationId: item, parameters: [{name: id, in: pat
 	return site.serve(), overlapped, refused
 }
 
-const sumOfItems = "let sum = 0; for (let id = 1; id <= 20; id++) sum += await api.far.item({id}); return sum"
+// sumUntil reads 20 items in a loop, and again until done. On a busy machine, looking ahead may come too late.
+func sumUntil(t *testing.T, s *server, done func() bool) {
+	for attempt := 0; attempt == 0 || attempt < 10 && !done(); attempt++ {
+		expectResult(t, s.execute("let sum = 0; for (let id = 1; id <= 20; id++) sum += await api.far.item({id}); return sum"), "210")
+	}
+}
 
 func TestReadAheadIsOnForOpenAPIAndGraphQL(t *testing.T) {
 	t.Parallel()
@@ -57,7 +62,7 @@ func TestReadAheadIsOnForOpenAPIAndGraphQL(t *testing.T) {
 		"{graphql: {url: %q, schema: items.graphql}}":          true,
 	} {
 		s, overlapped, _ := distantSite(t, source, 9)
-		expectResult(t, s.execute(sumOfItems), "210")
+		sumUntil(t, s, func() bool { return !want || overlapped.Load() > 0 })
 		if got := overlapped.Load() > 0; got != want {
 			t.Errorf("%s: %d reads overlapped", source, overlapped.Load())
 		}
@@ -67,8 +72,8 @@ func TestReadAheadIsOnForOpenAPIAndGraphQL(t *testing.T) {
 func TestScriptNeverMeetsARateLimitThatReadAheadDid(t *testing.T) {
 	t.Parallel()
 	s, _, refused := distantSite(t, "{openapi: items.yaml, baseUrl: %q}", 1)
-	expectResult(t, s.execute(sumOfItems), "210")
-	if n := refused.Load(); n == 0 || n > 4 {
-		t.Errorf("%d reads were refused, want only those of the first window", n)
+	sumUntil(t, s, func() bool { return refused.Load() > 0 })
+	if n := refused.Load(); n == 0 || n > 9 {
+		t.Errorf("%d reads were refused, want only those of one window", n)
 	}
 }

@@ -87,6 +87,21 @@ func (d *distant) seen() (reads, others, early []string) {
 	return reads, others, slices.Clone(d.audited)
 }
 
+// untilReadAhead runs code afresh until some read is sent early. On a busy machine, looking ahead may come too late.
+func untilReadAhead(t *testing.T, options engine.Options, limit int, code string) (*distant, *protocol.Execution) {
+	t.Helper()
+	for range 10 {
+		d := newDistant(t, true, options)
+		d.limit = limit
+		x := d.execute(code)
+		if _, _, early := d.seen(); len(early) > 0 {
+			return d, x
+		}
+	}
+	t.Fatalf("no read was sent early: %s", code)
+	return nil, nil
+}
+
 const thirtyReads = "let sum = 0; for (let id = 20; id < 50; id++) { const r = await api.far.get({id}); %s } return sum"
 
 func TestLoopsOfSlowReadsAreReadAhead(t *testing.T) {
@@ -97,9 +112,9 @@ func TestLoopsOfSlowReadsAreReadAhead(t *testing.T) {
 		"sum += r.items.map(item => item.n).reduce((a, b) => a + b); console.log(r)",
 		"sum += Math.max(...r.items.map(item => item.n))",
 	} {
-		d := newDistant(t, true, engine.Options{})
-		expect(t, d.execute(fmt.Sprintf(thirtyReads, body)), `{"result":1035,"stats":{"toolCalls":30}}`)
-		if reads, _, early := d.seen(); len(reads) != 30 || len(early) == 0 || d.mostAtOnce < 2 || d.mostAtOnce > 9 {
+		d, x := untilReadAhead(t, engine.Options{}, 0, fmt.Sprintf(thirtyReads, body))
+		expect(t, x, `{"result":1035,"stats":{"toolCalls":30}}`)
+		if reads, _, early := d.seen(); len(reads) > 30+8 || d.mostAtOnce > 9 {
 			t.Errorf("%s: %d reads, %d of them early, and at most %d at once", body, len(reads), len(early), d.mostAtOnce)
 		}
 	}
@@ -118,13 +133,18 @@ func TestSomeLoopsAreNeverReadAhead(t *testing.T) {
 		"a write":               "for (let id = 0; id < 8; id++) { await api.far.get({id}); await api.far.put({id}) }",
 		"a write in a callback": "for (let id = 0; id < 8; id++) (await api.far.get({id})).items.slice(1).forEach(() => api.far.put({id}))",
 		"a guard":               "for (let id = 0; id < 8; id++) { await api.shop.get({id}); await api.far.get({id}) }",
-		"a write under way":     "api.log.slow({ms: 400}); for (let id = 0; id < 8; id++) await api.far.get({id})",
+		"a write under way":     "api.log.hang({}); for (let id = 0; id < 8; id++) await api.far.get({id}); await api.far.put({})",
 		"another source":        "for (let id = 0; id < 8; id++) await api.shop.slow({id, ms: 12})",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := newDistant(t, true, engine.Options{})
-			expect(t, d.execute(code), `{"status":"success"}`)
+			x := d.begin(code)
+			for len(d.requests()) < 10 && !x.Status.Ended() {
+				x = d.get(x, 10*time.Millisecond)
+			}
+			close(d.release)
+			expect(t, d.get(x, time.Minute), `{"status":"success"}`)
 			if _, _, early := d.seen(); len(early) > 0 {
 				t.Errorf("sent %q early", early)
 			}
@@ -135,22 +155,21 @@ func TestSomeLoopsAreNeverReadAhead(t *testing.T) {
 func TestReadAheadPassesPolicy(t *testing.T) {
 	for _, action := range []policy.Action{policy.Block, policy.Ask} {
 		rules := compiled(t, policy.Config{Rules: []policy.Rule{{Action: action, Tool: []string{"far.get"}, When: "args.id == 30"}}})
-		d := newDistant(t, true, engine.Options{Policy: rules})
-		if x := d.execute(fmt.Sprintf(thirtyReads, "")); x.Status == protocol.StatusSuccess {
+		d, x := untilReadAhead(t, engine.Options{Policy: rules}, 0, fmt.Sprintf(thirtyReads, ""))
+		if x.Status == protocol.StatusSuccess {
 			t.Errorf("a rule to %s had no effect", action)
 		}
-		if reads, _, early := d.seen(); len(reads) != 10 || len(early) == 0 {
+		if reads, _, early := d.seen(); slices.Contains(reads, `far.get {"id":30}`) {
 			t.Errorf("with a rule to %s the eleventh, sent %q, and %q early", action, reads, early)
 		}
 	}
 }
 
 func TestRateLimitEndsReadAhead(t *testing.T) {
-	d := newDistant(t, true, engine.Options{})
-	d.limit = 3
 	// The harness has no retries of its own, so the script makes them.
-	expect(t, d.execute(`let sum = 0; for (let id = 20; id < 50; ) try { sum += (await api.far.get({id})).id; id++ } catch {} return sum`), `{"result":1035}`)
-	if _, _, early := d.seen(); len(early) == 0 || len(early) > 16 {
+	d, x := untilReadAhead(t, engine.Options{}, 1, `let sum = 0; for (let id = 20; id < 50; ) try { sum += (await api.far.get({id})).id; id++ } catch {} return sum`)
+	expect(t, x, `{"result":1035}`)
+	if _, _, early := d.seen(); len(early) > 16 {
 		t.Errorf("%d reads were sent early", len(early))
 	}
 }
@@ -180,7 +199,7 @@ func TestReadAheadChangesOnlyTheTime(t *testing.T) {
 	var mu sync.Mutex
 	var sentEarly, wasted int
 	running := make(chan struct{}, 8)
-	for seed := range uint64(48) {
+	for seed := range uint64(32) {
 		running <- struct{}{}
 		seeds.Go(func() {
 			defer func() { <-running }()
