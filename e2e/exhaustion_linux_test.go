@@ -3,10 +3,15 @@
 package e2e
 
 import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -14,6 +19,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -32,7 +38,7 @@ func (s *site) serveWatched(moreSources ...string) *server {
 	every := func(interval time.Duration, check func() error) {
 		watching.Go(func() {
 			for ; s.t.Context().Err() == nil; time.Sleep(interval) {
-				if err := check(); err != nil {
+				if err := check(); err != nil && !errors.Is(err, context.Canceled) {
 					s.t.Error(err)
 					return
 				}
@@ -48,15 +54,14 @@ func (s *site) serveWatched(moreSources ...string) *server {
 		}
 		return nil
 	})
-	every(50*time.Millisecond, func() error {
-		began := time.Now()
-		request := string(rpcRequest(1, protocol.MethodExecute, protocol.ExecutionConfig{Code: "return 1"}))
-		status, reply := srv.postAs("bystander", "/rpc", request)
-		if status == 0 { // in a flood, a starved server may drop a connection before it has read the key
-			status, reply = srv.postAs("bystander", "/rpc", request)
+	replies := s.startBystander(srv)
+	every(0, func() error {
+		var got bystanderReply
+		if err := replies.Decode(&got); err != nil {
+			return cmp.Or(s.t.Context().Err(), err)
 		}
-		if slowest = max(slowest, time.Since(began)); !strings.Contains(reply, `"result":1`) && !strings.Contains(srv.output.String(), "draining") {
-			return fmt.Errorf("another user's script got %d %.300s", status, reply)
+		if slowest = max(slowest, time.Duration(got.Nanoseconds)); !strings.Contains(got.Text, `"result":1`) && !strings.Contains(srv.output.String(), "draining") {
+			return fmt.Errorf("another user's script got %d %.300s", got.Status, got.Text)
 		}
 		return nil
 	})
@@ -65,6 +70,43 @@ func (s *site) serveWatched(moreSources ...string) *server {
 		s.t.Logf("peak %d MiB, and %d of the server alone; another user waited at most %v", peak>>20, serverPeak>>20, slowest.Round(time.Millisecond))
 	})
 	return srv
+}
+
+const bystanderURL = "FERMATA_TEST_BYSTANDER_URL"
+
+type bystanderReply struct {
+	Nanoseconds int64
+	Status      int
+	Text        string
+}
+
+// startBystander runs another user in a process of its own, or else it would wait for the goroutines that send the flood.
+func (s *site) startBystander(srv *server) *json.Decoder {
+	cmd := exec.CommandContext(s.t.Context(), os.Args[0])
+	cmd.Env = append(os.Environ(), bystanderURL+"="+srv.url)
+	replies, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(func() { _ = cmd.Wait() }) // it has been killed
+	decoder := json.NewDecoder(replies)
+	decoder.More() // the flood begins once it is running
+	return decoder
+}
+
+// init is the bystander's program. It ends when nobody reads its output.
+func init() {
+	for srv := (&server{url: os.Getenv(bystanderURL)}); srv.url != ""; time.Sleep(50 * time.Millisecond) {
+		request, began := string(rpcRequest(1, protocol.MethodExecute, protocol.ExecutionConfig{Code: "return 1"})), time.Now()
+		status, reply := srv.postAs("bystander", "/rpc", request)
+		if status == 0 { // in a flood, a starved server may drop a connection before it has read the key
+			status, reply = srv.postAs("bystander", "/rpc", request)
+		}
+		fmt.Printf("%s\n", codec.MustMarshal(bystanderReply{time.Since(began).Nanoseconds(), status, reply}))
+	}
 }
 
 // residentBytes is the private memory of a process, that of all below it, and its mapped files. One that has gone has none.

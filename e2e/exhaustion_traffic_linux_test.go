@@ -122,6 +122,27 @@ func TestStalledSendersWithAKey(t *testing.T) {
 	}
 }
 
+func TestManyIdleConnectionsWithAKey(t *testing.T) {
+	get := string(rpcRequest(1, protocol.MethodGet, protocol.GetParams{ExecutionID: "ex_none"}))
+	for name, request := range map[string]string{"HTTP": postHead("/rpc", asHeavyUser, len(get)) + get, "WebSocket": upgradeHead + asHeavyUser + "\r\n"} {
+		t.Run(name, func(t *testing.T) {
+			srv := newSite(t).serveWatched()
+			for opened := 0; ; opened += 100 {
+				if status, reply := srv.postAs("heavy", "/rpc", get); status == http.StatusServiceUnavailable && strings.Contains(reply, "connections") {
+					t.Log("refused after", opened)
+					break
+				} else if opened > 6000 {
+					t.Fatalf("with %d connections open, one more got %d %.300s", opened, status, reply)
+				}
+				atOnce(100, func(int) string { return srv.stall(request) })
+			}
+			if _, reply := srv.postAs("heavy", "/rpc", string(rpcRequest(1, protocol.MethodCancel, protocol.CancelParams{ExecutionID: "ex_none"}))); outcomeOf(reply) != "NOT_FOUND" {
+				t.Errorf("a cancellation got %.300s, want it to reach the engine", reply)
+			}
+		})
+	}
+}
+
 func TestManyLargeContextsAtOnce(t *testing.T) {
 	for name, send := range map[string]func(*server) string{
 		"HTTP": func(srv *server) string {

@@ -72,6 +72,9 @@ func (m *meter) count(cost int64) error {
 // so that a user whose executions fill theirs still gets the results.
 func (b *Budget) OpenOutput(user string) *Account { return b.Open(user+"\x00output", Held) }
 
+// OpenConnection returns an empty account for a connection. A user's connections have a share of their own too.
+func (b *Budget) OpenConnection(user string) *Account { return b.Open(user+"\x00connections", Held) }
+
 // Output is [Budget.OpenOutput] for the account's user.
 func (a *Account) Output() *Account {
 	if a == nil {
@@ -80,8 +83,8 @@ func (a *Account) Output() *Account {
 	return a.budget.OpenOutput(a.user)
 }
 
-// Queue adds the bytes of a reply to an account from [Account.Output], and reports whether it could.
-// The work is done by then, so it refuses only a user who has much unread already.
+// Queue adds the bytes of a reply or a connection, and reports whether it could. Refusing either costs
+// a user more than refusing new work, so it refuses only one who holds much already.
 func (a *Account) Queue(bytes int64) bool {
 	if a == nil {
 		return true

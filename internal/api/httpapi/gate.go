@@ -63,19 +63,26 @@ func (g *Gate) serve(route *Route, w http.ResponseWriter, r *http.Request) error
 	if err != nil {
 		return cmp.Or(g.CountUnauthenticated(w, r), err)
 	}
-	Authenticated(r.Context())
 	ctx, stop := who.While(r.Context())
 	defer stop()
 	r = r.WithContext(ctx)
 	w, body := g.Bound(w, r, who.Caller.User, route.MaxBody)
 	defer body.Close()
 	r.Body = body
-	leave, err := g.Identity.Admit(who, func() bool { return route.Urgent != nil && route.Urgent(r) })
+	leave, err := g.Admit(ConnOf(r), who, func() bool { return route.Urgent != nil && route.Urgent(r) })
 	if err != nil {
 		return err
 	}
 	defer leave()
 	return route.Serve(w, r, who)
+}
+
+// Admit is [auth.Authority.Admit], but also refuses a request that is not urgent if [Gate.Charge] fails.
+func (g *Gate) Admit(c *Conn, who *auth.Principal, urgent func() bool) (leave func(), err error) {
+	if err := g.Charge(c, who.Caller.User); err != nil && !urgent() {
+		return nil, err
+	}
+	return g.Identity.Admit(who, urgent)
 }
 
 // FromKey identifies a caller whose API key is somewhere other than in a header.

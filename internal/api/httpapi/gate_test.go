@@ -93,10 +93,10 @@ func (p *pipes) expectUsed(least, most int64) {
 func TestAStalledSenderHoldsWhatItSentUntilItsDeadline(t *testing.T) {
 	testGate(t, func(p *pipes) {
 		stalled := p.post("/", withKey, 8<<20, 4<<20)
-		p.expectUsed(11<<20, 12<<20)
+		p.expectUsed(11<<20, 12<<20+2*connectionBytes)
 		p.expect(p.post("/", withKey, 1<<20, 1<<20), http.StatusServiceUnavailable, "1")
 		time.Sleep(stallTimeout - time.Second)
-		p.expectUsed(11<<20, 12<<20)
+		p.expectUsed(11<<20, 12<<20+2*connectionBytes)
 		p.expect(stalled, http.StatusBadRequest, "")
 		p.expect(p.post("/", withKey, 1<<20, 1<<20), http.StatusOK, "")
 	})
@@ -124,9 +124,24 @@ func TestUnreadRepliesAreBoundedInSizeAndTime(t *testing.T) {
 		for range 8 {
 			p.post("/large", withKey, 0, 0)
 		}
-		p.expectUsed(12<<20, 12<<20)
+		p.expectUsed(12<<20, 12<<20+3*connectionBytes)
 		time.Sleep(stallTimeout + time.Second)
 		p.expectUsed(0, 0)
+	})
+}
+
+func TestAUsersConnectionsHaveAShareOfMemory(t *testing.T) {
+	testGate(t, func(p *pipes) {
+		var last net.Conn
+		for range 16 << 20 * 4 / 5 / connectionBytes {
+			last = p.post("/", withKey, 0, 0)
+			p.expect(last, http.StatusOK, "")
+		}
+		p.expect(p.post("/", withKey, 0, 0), http.StatusServiceUnavailable, "1")
+		last.Close()
+		synctest.Wait()
+		p.expect(p.post("/", withKey, 0, 0), http.StatusOK, "")
+		p.expect(p.post("/", withKey+"X-User-Id: other\r\n", 0, 0), http.StatusOK, "")
 	})
 }
 

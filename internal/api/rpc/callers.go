@@ -19,7 +19,7 @@ func (cn *connection) handle(request jsonrpc.Request) (jsonrpc.Work, error) {
 	if cn.header == nil { // whoever has the stream started the server, and has no rate limit
 		return c.begin()
 	}
-	leave, err := cn.Identity.Admit(who, func() bool { return isUrgent(request) })
+	leave, err := cn.Admit(cn.socket, who, func() bool { return isUrgent(request) })
 	if err != nil {
 		cn.refusal = err
 		return nil, err
@@ -69,6 +69,9 @@ func (cn *connection) authenticate(request jsonrpc.Request) (*auth.Principal, er
 		return nil, auth.ErrNoCredentials
 	}
 	who, err := cn.FromKey(params.APIKey, cn.header)
+	if err == nil {
+		err = cn.Charge(cn.socket, who.Caller.User)
+	}
 	if err != nil {
 		cn.refusal = err
 		return nil, err

@@ -27,6 +27,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	principal, err := s.Identity.FromHeader(r.Context(), r.Header)
 	cn := s.newConnection(principal, r.Header)
+	cn.socket = httpapi.ConnOf(r)
 	switch {
 	case err != nil && !errors.Is(err, auth.ErrNoCredentials):
 		refuseFor(w, cmp.Or(s.CountUnauthenticated(w, r), err))
@@ -39,7 +40,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (cn *connection) servePost(w http.ResponseWriter, r *http.Request) {
 	if cn.authenticated() {
-		httpapi.Authenticated(r.Context())
+		_ = cn.Charge(cn.socket, cn.user()) // now, as the body may be slow; each request hears of a failure
 	}
 	bounded, body := cn.Bound(w, r, cn.user(), int64(cn.messageLimit()))
 	defer body.Close()
@@ -52,11 +53,7 @@ func (cn *connection) servePost(w http.ResponseWriter, r *http.Request) {
 		refuseFor(w, err)
 		return
 	}
-	reply := cn.dispatcher().Reply(r.Context(), data, func() {
-		if body.Close(); cn.authenticated() { // perhaps only now, by a key in the params
-			httpapi.Authenticated(r.Context())
-		}
-	})
+	reply := cn.dispatcher().Reply(r.Context(), data, func() { body.Close() })
 	if !cn.authenticated() {
 		if err := cn.CountUnauthenticated(w, r); err != nil {
 			refuseFor(w, err)

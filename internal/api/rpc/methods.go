@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/fermata/fermata/internal/api/httpapi"
 	"github.com/fermata/fermata/internal/auth"
 	"github.com/fermata/fermata/internal/budget"
 	"github.com/fermata/fermata/internal/engine"
@@ -24,6 +25,7 @@ type connection struct {
 	peer      engine.Peer                          // nil over HTTP
 	events    atomic.Pointer[[]protocol.EventType] // those that it wants; nil for all
 	header    http.Header                          // nil on a stream
+	socket    *httpapi.Conn                        // likewise
 
 	// These decide the status of a POST. Only handle touches them.
 	admitted bool

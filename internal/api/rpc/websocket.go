@@ -29,6 +29,9 @@ func (cn *connection) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 				WithHint("Send the API key in a header."))
 			return
 		}
+	} else if err := cn.Charge(cn.socket, cn.user()); err != nil {
+		refuseFor(w, err)
+		return
 	}
 	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // the server has checked Origin
 	if err != nil {
