@@ -72,6 +72,7 @@ func (w *writer) value(v goja.Value, depth int) bool {
 func (w *writer) other(v goja.Value, depth int) bool {
 	switch v := v.(type) {
 	case *goja.Object:
+		Load(v)
 		return depth < maxDepth && (isLike(v, w.object) && w.members(v, depth) || isLike(v, w.array) && w.items(v, depth))
 	case goja.String:
 		return w.unicode(v.String())

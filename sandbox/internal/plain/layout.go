@@ -80,9 +80,8 @@ func learnLayout() bool {
 	if self.Name != "self" || self.Type.Kind() != reflect.Interface {
 		return false
 	}
-	inside := func(o *goja.Object) reflect.Type { return reflect.ValueOf(o).Elem().Field(0).Elem().Type().Elem() }
-	if !mirrors(reflect.TypeFor[baseObject](), inside(object)) || !mirrors(reflect.TypeFor[arrayObject](), inside(array)) ||
-		!beginsWith(inside(object.Prototype()), inside(object)) || !beginsWith(inside(array.Prototype()), inside(object)) {
+	if !mirrors(reflect.TypeFor[baseObject](), inside(object).Type()) || !mirrors(reflect.TypeFor[arrayObject](), inside(array).Type()) ||
+		!beginsWith(inside(object.Prototype()).Type(), inside(object).Type()) || !beginsWith(inside(array.Prototype()).Type(), inside(object).Type()) {
 		return false
 	}
 	var ok [4]bool
@@ -91,16 +90,22 @@ func learnLayout() bool {
 	booleans, ok[2] = kindOf[bool](vm.ToValue(true))
 	asciiStrings, ok[3] = kindOf[string](vm.ToValue("a"))
 	lengths.methods = boxOf(baseOf(array).values["length"]).methods
-	return ok == [4]bool{true, true, true, true}
+	return ok == [4]bool{true, true, true, true} && learnProxies(vm)
 }
+
+// inside returns the implementation of o.
+func inside(o *goja.Object) reflect.Value { return reflect.ValueOf(o).Elem().Field(0).Elem().Elem() }
 
 // mirrors reports whether two types have the same fields in the same places.
 func mirrors(ours, theirs reflect.Type) bool {
+	if ours == reflect.TypeFor[box]() {
+		return theirs.Kind() == reflect.Interface
+	}
 	if ours.Kind() != theirs.Kind() || ours.Size() != theirs.Size() {
 		return false
 	}
 	if ours.Kind() != reflect.Struct {
-		return ours == theirs || ours.Kind() == reflect.Pointer || ours == reflect.TypeFor[map[*opaque]*opaque]()
+		return ours == theirs || ours.Kind() == reflect.Pointer || ours.Kind() == reflect.Func || ours == reflect.TypeFor[map[*opaque]*opaque]()
 	}
 	same := ours.NumField() == theirs.NumField()
 	for i := 0; same && i < ours.NumField(); i++ {

@@ -119,5 +119,9 @@ func (r *Runtime) parse(data []byte) (goja.Value, error) {
 		return goja.Undefined(), nil
 	}
 	// A frame's bytes never change, so its strings need no copy.
-	return r.values.Parse(unsafe.String(&data[0], len(data)), values.Exact)
+	text := unsafe.String(&data[0], len(data))
+	if r.program.Version1() { // goja words a few errors differently for a lazy value
+		return r.values.Parse(text, values.Exact)
+	}
+	return r.values.ParseLazily(text)
 }

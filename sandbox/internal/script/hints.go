@@ -39,7 +39,8 @@ func explainTypeError(problem *protocol.Error) {
 	case says("is not iterable"), says("not object coercible"):
 		problem.Hint = checkTheValue
 	case says("proxy target is not a function"):
-		problem.Hint = "A source is not a tool. Call api.<source>.<tool>(args). Object.keys(api.<source>) lists the tools."
+		problem.Message = "the value is not a function"
+		problem.Hint = "A source is not a tool, and nor is a field of a result. Call api.<source>.<tool>(args). Object.keys(api.<source>) lists the tools."
 	}
 }
 

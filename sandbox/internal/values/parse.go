@@ -29,9 +29,19 @@ const (
 
 // Parse builds the value that text holds. Its strings share text's memory.
 func (r *Realm) Parse(text string, integers Integers) (goja.Value, error) {
-	p := parser{Realm: r, build: plain.Builder{Realm: r.plain}, text: text, integers: integers}
-	value := p.value(0)
+	return (&parser{Realm: r, build: plain.Builder{Realm: r.plain}, text: text, integers: integers}).parse()
+}
+
+// ParseLazily is Parse for a tool's result. What is nested in the records of a list is only checked,
+// and built on its first use, since most scripts read a few fields of each record.
+func (r *Realm) ParseLazily(text string) (goja.Value, error) {
+	return (&parser{Realm: r, build: plain.Builder{Realm: r.plain}, text: text, integers: Exact, lazy: true}).parse()
+}
+
+func (p *parser) parse() (goja.Value, error) {
+	text, value := p.text, p.value(0)
 	if value != nil && p.peek() == 0 && p.at == len(text) {
+		p.values = nil // lazy objects keep the parser
 		return value, nil
 	}
 	switch {
@@ -53,6 +63,9 @@ type parser struct {
 	text     string
 	at       int
 	integers Integers
+	lazy     bool
+	lists    int  // how many arrays are open
+	checking bool // nothing is built, and any valid value is null
 	tooDeep  bool
 	keys     []string     // of all the objects that are open
 	values   []goja.Value // of those keys, and of all the arrays that are open
@@ -114,32 +127,64 @@ func (p *parser) object(depth int) goja.Value {
 		if !ok || !p.take(':') {
 			return nil
 		}
-		value := p.value(depth + 1)
+		value := p.member(depth + 1)
 		if value == nil {
 			return nil
 		}
-		p.keys, p.values = append(p.keys, key), append(p.values, value)
+		if !p.checking {
+			p.keys, p.values = append(p.keys, key), append(p.values, value)
+		}
 		if more = p.take(','); !more && !p.take('}') {
 			return nil
 		}
+	}
+	if p.checking {
+		return goja.Null()
 	}
 	object := p.build.Object(p.keys[firstKey:], p.values[first:])
 	p.keys, p.values = p.keys[:firstKey], p.values[:first]
 	return object
 }
 
+func (p *parser) member(depth int) goja.Value {
+	opener := p.peek()
+	if !p.lazy || p.lists == 0 || p.checking || opener != '{' && opener != '[' {
+		return p.value(depth)
+	}
+	start := p.at
+	p.checking = true
+	valid := p.value(depth) != nil
+	if p.checking = false; !valid {
+		return nil
+	}
+	return p.build.Lazy(p, start, opener == '[')
+}
+
+// Build implements [plain.Source]. Nothing inside is lazy in turn, so no text is read more than twice.
+func (p *parser) Build(offset int) *goja.Object {
+	defer func(at int, lazy bool) { p.at, p.lazy = at, lazy }(p.at, p.lazy)
+	p.at, p.lazy = offset, false
+	return p.value(0).(*goja.Object)
+}
+
 func (p *parser) array(depth int) goja.Value {
 	p.at++
+	p.lists++
 	first := len(p.values)
 	for more := !p.take(']'); more; {
 		item := p.value(depth + 1)
 		if item == nil {
 			return nil
 		}
-		p.values = append(p.values, item)
+		if !p.checking {
+			p.values = append(p.values, item)
+		}
 		if more = p.take(','); !more && !p.take(']') {
 			return nil
 		}
+	}
+	if p.lists--; p.checking {
+		return goja.Null()
 	}
 	array := p.build.Array(p.values[first:])
 	p.values = p.values[:first]
@@ -160,6 +205,9 @@ func (p *parser) number() goja.Value {
 		if _ = p.skip('+') || p.skip('-'); !p.digits() {
 			return nil
 		}
+	}
+	if p.checking {
+		return goja.Null()
 	}
 	literal := p.text[start:p.at]
 	if p.at == integerEnd && literal != "-0" {

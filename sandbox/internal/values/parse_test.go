@@ -2,6 +2,7 @@ package values
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -16,6 +17,7 @@ func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
 		`{"z":1,"2":[true,false,null],"1":{},"z":-0,"__proto__":{"a":[]}}`, ` [0.5, -1e400, 1E+2, 9007199254740993] `,
 		`"\"\\\/\b\f\n\r\t\u00e9\ud83d\ude42 é"`, `{"\u0061":"\ud800"}`, `[` + strings.Repeat(`"ab","ba","é",`, 700) + `""]`,
+		`[{"a":[{"b":[1e2,"\n"]},{}],"c":{"d":[]}}]`, `[{"a":[1,]}]`, `[{"a":{"b":"\x"}}]`, `[{"a":[01]}]`,
 		``, `01`, `1.`, `-`, `[1,]`, `{"a"}`, `{"a":1,}`, `"\x"`, `"\u12"`, `"\u+123"`, "\"\n\"", `nul`, `1 2`, "1\x00",
 	} {
 		f.Add(seed)
@@ -27,8 +29,17 @@ func FuzzParse(f *testing.F) {
 		if (err == nil) != json.Valid([]byte(text)) && len(text) < maxParseDepth {
 			t.Fatalf("Parse(%q): %v, but Go disagrees", text, err)
 		}
+		lazy, lazyErr := realm.ParseLazily(text)
+		if fmt.Sprint(lazyErr) != fmt.Sprint(err) {
+			t.Fatalf("Parse(%q): %v, but lazily: %v", text, err, lazyErr)
+		}
 		if err != nil {
 			return
+		}
+		exact, _ := realm.Parse(text, Exact)
+		want, _ := realm.Encode(exact, "value", protocol.CodeInvalidResult)
+		if got, _ := realm.Encode(lazy, "value", protocol.CodeInvalidResult); string(got) != string(want) {
+			t.Errorf("%q was parsed lazily as %s, want %s", text, got, want)
 		}
 		encoded, problem := realm.Encode(value, "value", protocol.CodeInvalidResult)
 		if problem != nil && problem.Code == protocol.CodeTooLarge {

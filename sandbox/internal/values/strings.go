@@ -47,6 +47,8 @@ func (p *parser) stringValue() goja.Value {
 	switch run, ascii := p.plainRun(); {
 	case !p.skip('"'):
 		return p.escapedString(run)
+	case p.checking:
+		return goja.Null()
 	case ascii:
 		return p.build.ASCII(run)
 	default:

@@ -60,6 +60,7 @@ var (
 )
 
 func kindOf(o *goja.Object) kind {
+	plain.Load(o)
 	if _, callable := goja.AssertFunction(o); callable {
 		return kindFunction
 	}
