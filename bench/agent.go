@@ -14,16 +14,12 @@ import (
 
 // A run of this agent has two turns of a model. The first executes the run's input as a script,
 // and the second repeats the script's result.
-var fermataAgent = &contender{name: "agent", title: "Hosted agent", start: func(l *lab, _ map[string]string) (runner, error) {
-	s, err := l.newAgentHost()
-	if err != nil {
-		return nil, err
-	}
-	return agentRunner(l, s.url)
+var fermataAgent = &contender{name: "agent", title: "Hosted agent", start: func(l *lab, _ map[string]string) runner {
+	return agentRunner(l, l.newAgentHost().url)
 }}
 
 // newAgentHost starts a server that can host the agent, with the shop as its model.
-func (l *lab) newAgentHost(sources ...string) (*instance, error) {
+func (l *lab) newAgentHost(sources ...string) *instance {
 	chat := object{"baseUrl": l.shop.URL, "apiKey": "bench", "model": "bench"}
 	return l.startInstance(l.documents(append(sources, agentSources()...)...), object{"model": object{"chat": chat}})
 }
@@ -36,24 +32,17 @@ func agentSources() (names []string) {
 	return names
 }
 
-func agentRunner(l *lab, url string) (runner, error) {
+func agentRunner(l *lab, url string) runner {
 	tools := []string{"shop.*"}
 	for _, name := range agentSources() {
 		tools = append(tools, name+".*")
 	}
 	header := map[string]string{"X-API-Key": secret}
-	var created struct {
-		Data struct {
-			ID string `json:"id"`
-		} `json:"data"`
-	}
 	definition := object{"name": "clerk", "type": "config", "framework": "langchain", "instruction": "Run it.", "tools": tools}
-	if err := post(l.ctx, url+"/agents/", header, definition, &created); err != nil {
-		return nil, err
-	}
+	id := gjson.GetBytes(must(fetch(l.ctx, http.MethodPost, url+"/agents/", header, codec.MustMarshal(definition))), "data.id").Str
 	return func(ctx context.Context, code string) (answer json.RawMessage, err error) {
 		var last gjson.Result
-		err = postForEvents(ctx, url+"/agents/"+created.Data.ID+"/run", header, object{"input": code}, func(event gjson.Result) {
+		err = postForEvents(ctx, url+"/agents/"+id+"/run", header, object{"input": code}, func(event gjson.Result) {
 			if last = event; event.Get("type").Str == "final_response" {
 				answer = json.RawMessage(event.Get("content").Str)
 			}
@@ -62,7 +51,7 @@ func agentRunner(l *lab, url string) (runner, error) {
 			err = fmt.Errorf("the run ended with %.500s", last.Raw)
 		}
 		return answer, err
-	}, nil
+	}
 }
 
 // serveModel is the agent's model, which streams its turn at once in the format of OpenAI's Chat Completions.

@@ -22,21 +22,15 @@ return stock;`,
 }
 
 // crowd sends a server that has just started many slow scripts at once, each on its own connection.
-func crowd(l *lab, o options, out io.Writer) error {
+func crowd(l *lab, o options, out io.Writer) {
 	w := slowCalls
 	w.clients = o.crowd
 	var times, ofServer, ofWorkers []time.Duration
 	var peak footprint
 	for range o.schedule.rounds {
-		s, err := l.newInstance("depot")
-		if err != nil {
-			return err
-		}
+		s := l.newInstance("depot")
 		c := &cell{contender: fermataHTTP.name, run: s.admin().run}
-		f, err := peakDuring(s.process.Pid, func() error { return l.checker.runFor(l.ctx, w, c, 0) })
-		if err != nil {
-			return err
-		}
+		f := peakDuring(s.process.Pid, func() error { return l.checker.runFor(l.ctx, w, c, 0) })
 		times, peak = append(times, c.elapsed), larger(peak, f)
 		server, workers := processorTimeOf(s.process.Pid)
 		ofServer, ofWorkers = append(ofServer, server), append(ofWorkers, workers)
@@ -47,5 +41,4 @@ func crowd(l *lab, o options, out io.Writer) error {
 	table.addMemory("Peak memory meanwhile", peak, crowdMemoryTarget)
 	table.add("Processor time", fmt.Sprintf("%s ms in the server, %s ms in workers", milliseconds(median(ofServer)), milliseconds(median(ofWorkers))), "none")
 	table.end()
-	return nil
 }

@@ -1,16 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/budget/wait"
 	"github.com/fermata/fermata/protocol"
 )
@@ -37,136 +36,87 @@ type durability struct {
 	sheet  sheet
 }
 
-func measureDurability(l *lab, o options, out io.Writer) error {
+func measureDurability(l *lab, o options, out io.Writer) {
 	d := &durability{lab: l, paused: o.paused, rest: o.rest, rounds: o.schedule.rounds, sheet: l.newSheet(out)}
-	defer d.sheet.end()
-	if err := d.longConversation(); err != nil {
-		return err
-	}
-	if err := d.largePlans(); err != nil {
-		return err
-	}
-	return d.crowdedStore()
+	d.longConversation()
+	d.largePlans()
+	d.crowdedStore()
+	d.sheet.end()
 }
 
 // longConversation times the ten pauses around an early one, and around a late one.
-func (d *durability) longConversation() error {
-	s, err := d.newInstance()
-	if err != nil {
-		return err
-	}
+func (d *durability) longConversation() {
+	s := d.newInstance()
 	defer s.kill()
 	const around, pauses = 5, latePause + 5
 	var early, late []time.Duration
 	for range d.rounds {
-		x, err := s.pause(d.ctx, fmt.Sprintf(`let n = 0; while (n < %d) n += (await atp.approval.request("Go on?")).approved; return n;`, pauses))
-		if err != nil {
-			return err
-		}
+		x := must(s.pause(d.ctx, fmt.Sprintf(`let n = 0; while (n < %d) n += (await atp.approval.request("Go on?")).approved; return n;`, pauses)))
 		times := make([]time.Duration, pauses)
 		for i := range times {
 			began := time.Now()
-			if x, err = s.admin().answer(d.ctx, x); err != nil {
-				return err
-			}
+			x = must(s.admin().answer(d.ctx, x))
 			times[i] = time.Since(began)
 		}
-		if err := expect(x, strconv.Itoa(pauses)); err != nil {
-			return err
-		}
+		expect(x, strconv.Itoa(pauses))
 		early, late = append(early, times[earlyPause-around:earlyPause+around]...), append(late, times[latePause-around:]...)
 	}
 	d.sheet.add("Time of the 10th pause of a script", milliseconds(median(early))+" ms", "none")
 	d.sheet.add("Time of its 2,000th", milliseconds(median(late))+" ms",
 		judge(fmt.Sprintf("at most %gx the 10th", growthTarget), float64(median(late)) <= growthTarget*float64(median(early))))
-	return nil
 }
 
 // largePlans times the plan of a loop that has paused at its first write.
-func (d *durability) largePlans() error {
-	s, err := d.newInstance("depot")
-	if err != nil {
-		return err
-	}
+func (d *durability) largePlans() {
+	s := d.newInstance("depot")
 	defer s.kill()
-	c, err := client.New(s.url, client.Options{APIKey: secret})
-	if err != nil {
-		return err
-	}
+	c := s.connect()
 	defer c.Close()
 	var times []time.Duration
 	for round := range d.rounds {
-		x, err := s.pause(d.ctx, fmt.Sprintf(`for (let n = 0; n < %d; n++) await api.depot.ship({ id: %d + n });`, planned, round))
-		if err != nil {
-			return err
-		}
+		x := must(s.pause(d.ctx, fmt.Sprintf(`for (let n = 0; n < %d; n++) await api.depot.ship({ id: %d + n });`, planned, round)))
 		began := time.Now()
-		plan, err := c.Plan(d.ctx, x.ID)
-		if times = append(times, time.Since(began)); err != nil {
-			return err
-		}
+		plan := must(c.Plan(d.ctx, x.ID))
+		times = append(times, time.Since(began))
 		if !plan.Complete || len(plan.Calls) != planned {
-			return fmt.Errorf("the plan has %d calls, want %d: %s", len(plan.Calls), planned, plan.Reason)
+			failf("the plan has %d calls, want %d: %s", len(plan.Calls), planned, plan.Reason)
 		}
 	}
 	d.sheet.addTime("A plan of 1,000 writes in a loop", times, planTarget)
-	return nil
 }
 
 // crowdedStore fills a store with pauses, kills the server, and sees what the next one makes of them.
-func (d *durability) crowdedStore() error {
-	s, err := d.newInstance()
-	if err != nil {
-		return err
-	}
+func (d *durability) crowdedStore() {
+	s := d.newInstance()
 	long := make([]*protocol.Execution, d.rounds)
 	for i := range long {
-		if long[i], err = s.pause(d.ctx, pausingScript(i, journalled)); err != nil {
-			return err
-		}
+		long[i] = must(s.pause(d.ctx, pausingScript(i, journalled)))
 	}
-	peak, err := d.crowd(s)
-	if err != nil {
-		return err
-	}
+	peak := peakDuring(s.process.Pid, func() error { return d.crowd(s) })
 	d.sheet.addMemory(fmt.Sprintf("Peak memory while %d executions pause", d.paused), peak, memoryTarget)
 	wait.Sleep(d.ctx, d.rest)
-	rested, err := s.footprint()
-	if err != nil {
-		return err
-	}
-	d.sheet.addMemory(fmt.Sprintf("Memory with them, %g s later", d.rest.Seconds()), rested, memoryTarget)
-	return d.restart(s, long)
+	d.sheet.addMemory(fmt.Sprintf("Memory with them, %g s later", d.rest.Seconds()), s.footprint(), memoryTarget)
+	d.restart(s, long)
 }
 
 // restart kills the server once for each long execution, and has the next one finish it.
-func (d *durability) restart(s *instance, long []*protocol.Execution) (err error) {
+func (d *durability) restart(s *instance, long []*protocol.Execution) {
 	var starts, resumes []time.Duration
-	var restarted footprint
 	for i, x := range long {
 		s.kill()
-		if err := s.start(); err != nil {
-			return err
-		}
+		s.start()
 		requests, began := d.checker.shop.requests.Load(), time.Now()
-		if x, err = s.admin().answer(d.ctx, x); err != nil {
-			return err
-		}
+		x = must(s.admin().answer(d.ctx, x))
 		starts, resumes = append(starts, s.startUp), append(resumes, time.Since(began))
-		if err := expect(x, plusPoints(journalled)(i)); err != nil {
-			return err
-		}
+		expect(x, plusPoints(journalled)(i))
 		if d.checker.shop.requests.Load() != requests {
-			return fmt.Errorf("resuming %s repeated its calls", x.ID)
-		}
-		if restarted, err = s.footprint(); err != nil {
-			return err
+			failf("resuming %s repeated its calls", x.ID)
 		}
 	}
-	d.sheet.addMemory("Memory with them, after `kill -9`, a restart and a resume", restarted, memoryTarget)
+	d.sheet.addMemory("Memory with them, after `kill -9`, a restart and a resume", s.footprint(), memoryTarget)
 	d.sheet.addTime("Start to first result, with them", starts, startTarget)
 	d.sheet.addTime("Resume from disk, with 1,000 journalled calls", resumes, resumeTarget)
-	return s.expectPaused(d.paused)
+	s.expectPaused(d.paused)
 }
 
 // pausingScript makes some calls, waits for approval, and gives plusPoints(calls)(n).
@@ -177,24 +127,24 @@ const { approved } = await atp.approval.request("Award " + points + " points?");
 return approved && points;`, n, calls)
 }
 
-// crowd leaves executions paused, and returns the most memory that it saw meanwhile.
-func (d *durability) crowd(s *instance) (peak footprint, err error) {
-	var started atomic.Int64
-	clients, ctx := errgroup.WithContext(d.ctx)
-	for range pausingAtOnce {
-		clients.Go(func() error { return d.pauseSome(ctx, s, &started) })
-	}
-	return peakDuring(s.process.Pid, clients.Wait)
-}
-
-func (d *durability) pauseSome(ctx context.Context, s *instance, started *atomic.Int64) error {
-	for n := int(started.Add(1)); n <= d.paused; n = int(started.Add(1)) {
-		if _, err := s.pause(ctx, pausingScript(n, 1)); err != nil {
-			return err
-		}
-		if n%10_000 == 0 {
+// crowd leaves executions paused.
+func (d *durability) crowd(s *instance) error {
+	return inParallel(d.ctx, d.paused, func(ctx context.Context, i int) error {
+		n := i + 1
+		_, err := s.pause(ctx, pausingScript(n, 1))
+		if err == nil && n%10_000 == 0 {
 			fmt.Fprintln(d.progress, "paused", n)
 		}
+		return err
+	})
+}
+
+// inParallel calls do n times, [pausingAtOnce] at a time, and stops at the first error.
+func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
+	all, working := errgroup.WithContext(ctx)
+	all.SetLimit(pausingAtOnce)
+	for i := 0; i < n && working.Err() == nil; i++ {
+		all.Go(func() error { return do(working, i) })
 	}
-	return nil
+	return cmp.Or(all.Wait(), ctx.Err())
 }

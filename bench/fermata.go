@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -28,6 +29,7 @@ var (
 	fermataClient    = &contender{name: "client", title: "Go client", pauses: anyNumber, start: served(clientRunner)}
 	fermataRemoteCLI = &contender{name: "cli-server", title: "`run --server`", start: served(remoteCLIRunner)}
 	fermataCLI       = &contender{name: "cli", title: "`run`", start: startCLI}
+	fermataPostgres  = &contender{name: "postgres", title: "HTTP, PostgreSQL", pauses: anyNumber, start: startOnPostgres}
 )
 
 var fermataReady = regexp.MustCompile(`listening on http://[\d.]+:(\d+)`)
@@ -37,25 +39,18 @@ var secret = rand.Text() + rand.Text()
 
 // prepareFermata returns the flags for a new data folder, and for a config that has the sources,
 // any settings, and nothing else.
-func (l *lab) prepareFermata(documents map[string]string, settings object) ([]string, error) {
-	if err := l.build(l.ctx); err != nil {
-		return nil, err
-	}
-	if err := l.noteVersion("", l.binary, "version"); err != nil {
-		return nil, err
-	}
-	folder, err := os.MkdirTemp(l.scratch, "fermata-")
-	if err != nil {
-		return nil, err
-	}
+func (l *lab) prepareFermata(documents map[string]string, settings object) []string {
+	l.build(l.ctx)
+	l.noteVersion("", l.binary, "version")
+	folder := must(os.MkdirTemp(l.scratch, "fermata-"))
 	sources := map[string]any{}
 	for name, document := range documents {
 		sources[name] = map[string]string{"openapi": document, "baseUrl": l.shop.URL}
 	}
 	config, path := object{"sources": sources, "rateLimit": object{"perSecond": 1_000_000}}, filepath.Join(folder, "fermata.json")
 	maps.Copy(config, settings)
-	err = os.WriteFile(path, codec.MustMarshal(config), 0o600)
-	return []string{"--config", path, "--data", filepath.Join(folder, "data")}, err
+	check(os.WriteFile(path, codec.MustMarshal(config), 0o600))
+	return []string{"--config", path, "--data", filepath.Join(folder, "data")}
 }
 
 func (l *lab) fermata(ctx context.Context, flags []string, args ...string) *exec.Cmd {
@@ -65,46 +60,30 @@ func (l *lab) fermata(ctx context.Context, flags []string, args ...string) *exec
 }
 
 // served starts a contender that is `fermata serve`, reached through connect.
-func served(connect func(l *lab, url string) (runner, error)) func(*lab, map[string]string) (runner, error) {
-	return func(l *lab, documents map[string]string) (runner, error) {
-		s, err := l.startInstance(documents, nil)
-		if err != nil {
-			return nil, err
-		}
-		return connect(l, s.url)
+func served(connect func(l *lab, url string) runner) func(*lab, map[string]string) runner {
+	return func(l *lab, documents map[string]string) runner {
+		return connect(l, l.startInstance(documents, nil).url)
 	}
 }
 
 // piped starts a contender that is a command, reached through its standard input and output.
-func piped(connect func(in io.ReadCloser, out io.Writer) (runner, error), args ...string) func(*lab, map[string]string) (runner, error) {
-	return func(l *lab, documents map[string]string) (runner, error) {
-		flags, err := l.prepareFermata(documents, nil)
-		if err != nil {
-			return nil, err
-		}
-		cmd := l.fermata(l.ctx, flags, args...)
-		stderr, err := cmd.StderrPipe()
-		if err != nil {
-			return nil, err
-		}
-		stdin, err := cmd.StdinPipe()
-		if err != nil {
-			return nil, err
-		}
-		stdout, err := cmd.StdoutPipe()
-		if err != nil {
-			return nil, err
-		}
-		if _, err := l.spawn(cmd); err != nil {
-			return nil, err
-		}
+func piped(connect func(in io.ReadCloser, out io.Writer) runner, args ...string) func(*lab, map[string]string) runner {
+	return func(l *lab, documents map[string]string) runner {
+		cmd := l.fermata(l.ctx, l.prepareFermata(documents, nil), args...)
+		stdin, stdout, stderr := must(cmd.StdinPipe()), must(cmd.StdoutPipe()), must(cmd.StderrPipe())
+		l.spawn(cmd)
 		l.running.Go(func() { l.passOn(bufio.NewReader(stderr)) })
 		return connect(stdout, stdin)
 	}
 }
 
-func clientRunner(l *lab, url string) (runner, error) {
-	c, err := client.New(strings.Replace(url, "http", "ws", 1), client.Options{
+func startOnPostgres(l *lab, documents map[string]string) runner {
+	vaultKey := fmt.Sprintf("FERMATA_SECRET=%x", sha256.Sum256([]byte(secret)))
+	return l.startInstance(documents, object{"store": l.startPostgres()}, vaultKey).admin().run
+}
+
+func clientRunner(l *lab, url string) runner {
+	c := must(client.New(strings.Replace(url, "http", "ws", 1), client.Options{
 		APIKey: secret,
 		LLM: func(_ context.Context, _ string, request protocol.LLMRequest) (any, error) {
 			return complete(request.Prompt), nil
@@ -112,24 +91,20 @@ func clientRunner(l *lab, url string) (runner, error) {
 		Approval: func(context.Context, protocol.ApprovalRequest) (protocol.Approval, error) {
 			return protocol.Approval{Approved: true}, nil
 		},
-	})
-	if err != nil {
-		return nil, err
-	}
+	}))
 	l.onClose(c)
 	return func(ctx context.Context, code string) (json.RawMessage, error) {
 		return resultOf(c.Execute(ctx, code, nil))
-	}, nil
+	}
 }
 
 // startCLI has no server: each script pays for a whole start and stop of Fermata.
-func startCLI(l *lab, documents map[string]string) (runner, error) {
-	flags, err := l.prepareFermata(documents, nil)
-	return cliRunner(l, flags), err
+func startCLI(l *lab, documents map[string]string) runner {
+	return cliRunner(l, l.prepareFermata(documents, nil))
 }
 
-func remoteCLIRunner(l *lab, url string) (runner, error) {
-	return cliRunner(l, []string{"--server", url}), nil
+func remoteCLIRunner(l *lab, url string) runner {
+	return cliRunner(l, []string{"--server", url})
 }
 
 func cliRunner(l *lab, flags []string) runner {

@@ -24,33 +24,25 @@ type instance struct {
 }
 
 // newInstance starts a server that has the shop, and the other sources that are named.
-func (l *lab) newInstance(sources ...string) (*instance, error) {
+func (l *lab) newInstance(sources ...string) *instance {
 	return l.startInstance(l.documents(sources...), nil)
 }
 
-func (l *lab) startInstance(documents map[string]string, settings object, env ...string) (*instance, error) {
-	flags, err := l.prepareFermata(documents, settings)
-	if err != nil {
-		return nil, err
-	}
-	s := &instance{lab: l, flags: flags, env: env}
-	return s, s.start()
+func (l *lab) startInstance(documents map[string]string, settings object, env ...string) *instance {
+	s := &instance{lab: l, flags: l.prepareFermata(documents, settings), env: env}
+	s.start()
+	return s
 }
 
-func (s *instance) start() (err error) {
+func (s *instance) start() {
 	began := time.Now()
 	cmd := s.lab.fermata(s.lab.ctx, s.flags, "serve", "--listen", "127.0.0.1:0")
 	cmd.Env = append(cmd.Env, s.env...)
-	if s.url, s.exited, err = s.lab.serve(cmd, fermataReady); err != nil {
-		return err
-	}
+	s.url, s.exited = s.lab.serve(cmd, fermataReady)
 	s.process = cmd.Process
-	x, err := s.admin().call(s.lab.ctx, executeRequest("return 1"))
-	if err != nil {
-		return err
-	}
+	x := must(s.admin().call(s.lab.ctx, executeRequest("return 1")))
 	s.startUp = time.Since(began)
-	return expect(x, "1")
+	expect(x, "1")
 }
 
 func (s *instance) kill() {
@@ -58,34 +50,29 @@ func (s *instance) kill() {
 	<-s.exited
 }
 
-func (s *instance) footprint() (footprint, error) { return footprintOf(s.process.Pid) }
+func (s *instance) footprint() footprint { return footprintOf(s.process.Pid) }
 
 // metric reads a series that has no labels from /metrics.
-func (s *instance) metric(name string) (value float64, err error) {
-	text, err := fetch(s.lab.ctx, http.MethodGet, s.url+"/metrics", map[string]string{"X-API-Key": secret}, nil)
-	if err != nil {
-		return 0, err
-	}
+func (s *instance) metric(name string) (value float64) {
+	text := must(fetch(s.lab.ctx, http.MethodGet, s.url+"/metrics", map[string]string{"X-API-Key": secret}, nil))
 	_, rest, _ := strings.Cut(string(text), "\n"+name+" ")
 	if _, err := fmt.Sscan(rest, &value); err != nil {
-		return 0, fmt.Errorf("reading the metric %s: %w", name, err)
+		failf("reading the metric %s: %w", name, err)
 	}
-	return value, nil
+	return value
 }
 
 func (s *instance) admin() rpcClient { return rpcClient{s.url, secret} }
 
-func (s *instance) newUser(name string) (rpcClient, error) {
-	c, err := client.New(s.url, client.Options{APIKey: secret})
-	if err != nil {
-		return rpcClient{}, err
-	}
+// connect returns the admin's Go client, which the caller must close.
+func (s *instance) connect() *client.Client {
+	return must(client.New(s.url, client.Options{APIKey: secret}))
+}
+
+func (s *instance) newUser(name string) rpcClient {
+	c := s.connect()
 	defer c.Close()
-	created, err := c.CreateKey(s.lab.ctx, protocol.CreateKeyParams{User: name})
-	if err != nil {
-		return rpcClient{}, err
-	}
-	return rpcClient{s.url, created.Key}, nil
+	return rpcClient{s.url, must(c.CreateKey(s.lab.ctx, protocol.CreateKeyParams{User: name})).Key}
 }
 
 // pause runs a script to its first pause.
@@ -98,31 +85,22 @@ func (s *instance) pause(ctx context.Context, code string) (*protocol.Execution,
 }
 
 // expectPaused checks how many paused executions the server lists.
-func (s *instance) expectPaused(want int) error {
-	c, err := client.New(s.url, client.Options{APIKey: secret})
-	if err != nil {
-		return err
-	}
+func (s *instance) expectPaused(want int) {
+	c := s.connect()
 	defer c.Close()
 	got, params := 0, protocol.ListParams{Status: protocol.StatusPaused, Limit: protocol.MaxPageSize}
 	for more := true; more; more = params.Cursor != "" {
-		page, err := c.List(s.lab.ctx, params)
-		if err != nil {
-			return err
-		}
+		page := must(c.List(s.lab.ctx, params))
 		got, params.Cursor = got+len(page.Executions), page.NextCursor
 	}
 	if got != want {
-		return fmt.Errorf("the server has %d paused executions, want %d", got, want)
+		failf("the server has %d paused executions, want %d", got, want)
 	}
-	return nil
 }
 
 // expect checks that an execution has succeeded, and with which result.
-func expect(x *protocol.Execution, want string) error {
-	result, err := resultOf(x, nil)
-	if err == nil && string(result) != want {
-		err = fmt.Errorf("the result is %#.200q, want %#q", result, want)
+func expect(x *protocol.Execution, want string) {
+	if result := must(resultOf(x, nil)); string(result) != want {
+		failf("the result is %#.200q, want %#q", result, want)
 	}
-	return err
 }

@@ -25,7 +25,7 @@ type contender struct {
 	pauses  int  // how many callbacks of one script its runner can answer
 	openAPI bool // it can load GitHub's description
 	// start is given the paths of the OpenAPI documents to load, by source name.
-	start func(l *lab, documents map[string]string) (runner, error)
+	start func(l *lab, documents map[string]string) runner
 }
 
 const anyNumber = math.MaxInt
@@ -72,25 +72,18 @@ type setup struct {
 	github    bool
 }
 
-func (w *workspace) newLab(ctx context.Context) (*lab, error) {
+// newLab serves the shop as real APIs are served: over TLS, with HTTP/2 for those who ask for it.
+func (w *workspace) newLab(ctx context.Context) *lab {
 	l := &lab{workspace: w, runners: map[setup]runner{}}
 	l.ctx, l.stop = context.WithCancel(ctx)
-	if err := l.openShop(); err != nil {
-		l.close()
-		return nil, err
-	}
-	return l, nil
-}
-
-// openShop serves the shop as real APIs are served: over TLS, with HTTP/2 for those who ask for it.
-func (l *lab) openShop() error {
 	l.checker.shop = &shop{}
 	l.shop = httptest.NewUnstartedServer(l.checker.shop.handler())
 	l.shop.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
 	l.shop.Config.ErrorLog = log.New(io.Discard, "", 0) // of spare connections that clients drop
 	l.shop.StartTLS()
 	l.lastly = append(l.lastly, l.shop.Close)
-	return os.WriteFile(l.certificate(), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: l.shop.Certificate().Raw}), 0o600)
+	check(os.WriteFile(l.certificate(), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: l.shop.Certificate().Raw}), 0o600))
+	return l
 }
 
 // certificate is the path of the shop's, which each contender is told to trust.
@@ -122,38 +115,38 @@ func (l *lab) documents(others ...string) map[string]string {
 	return documents
 }
 
-func (l *lab) runner(c *contender, github bool) (runner, error) {
-	if run, ok := l.runners[setup{c, github}]; ok {
-		return run, nil
+// runner starts a contender, unless it is running already.
+func (l *lab) runner(c *contender, github bool) runner {
+	key := setup{c, github}
+	if l.runners[key] == nil {
+		if err := try(func() { l.runners[key] = l.start(c, github) }); err != nil {
+			failf("starting %s: %w", c, err)
+		}
 	}
+	return l.runners[key]
+}
+
+func (l *lab) start(c *contender, github bool) runner {
 	documents := l.documents()
-	if github {
-		if err := l.install("interop"); err != nil {
-			return nil, err
-		}
-		documents["github"] = l.path("interop/node_modules/@octokit/openapi/generated/api.github.com.json")
+	if !github {
+		return c.start(l, documents)
 	}
-	run, err := c.start(l, documents)
-	if err != nil {
-		return nil, err
+	l.install("interop")
+	documents["github"] = l.path("interop/node_modules/@octokit/openapi/generated/api.github.com.json")
+	run := c.start(l, documents)
+	if _, err := timeScript(l.ctx, run, githubProbe, githubProbeResult); err != nil {
+		failf("calling a tool of GitHub's description: %w", err)
 	}
-	if github {
-		if _, err := timeScript(l.ctx, run, githubProbe, githubProbeResult); err != nil {
-			return nil, fmt.Errorf("calling a tool of GitHub's description: %w", err)
-		}
-	}
-	l.runners[setup{c, github}] = run
-	return run, nil
+	return run
 }
 
 // install has the Makefile bring a folder's npm packages up to date.
-func (l *lab) install(folder string) error {
+func (l *lab) install(folder string) {
 	cmd := l.command(l.ctx, "make", "--silent", folder+"/node_modules/.built")
 	cmd.Stdout, cmd.Stderr = l.progress, l.progress
 	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("installing the npm packages of %s: %w", folder, err)
+		failf("installing the npm packages of %s: %w", folder, err)
 	}
-	return nil
 }
 
 // describe writes what a reader needs to repeat the run.

@@ -7,7 +7,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -82,29 +81,52 @@ func main() {
 }
 
 func run(ctx context.Context, o options, stdout, progress io.Writer) error {
-	jobs, err := plan(o)
+	chosen, err := plan(o)
 	if err != nil {
 		return err
 	}
-	w, err := newWorkspace(ctx, o.binary, progress)
-	if err != nil {
-		return err
-	}
-	defer w.close()
-	for _, j := range jobs {
-		began := time.Now()
-		report, err := j.do(ctx, w, o.args)
-		if report != "" {
-			fmt.Fprintln(stdout, report)
-			if o.page != "" {
-				err = errors.Join(err, j.section.write(o.page, report))
+	return try(func() {
+		w := newWorkspace(ctx, o.binary, progress)
+		defer w.close()
+		for _, p := range chosen {
+			began := time.Now()
+			if err := try(func() { p.run(ctx, w, o, stdout) }); err != nil {
+				failf("%s: %w", p.section, err)
 			}
+			fmt.Fprintf(progress, "%s took %v\n", p.section, time.Since(began).Round(time.Second))
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", j.section, err)
-		}
-		fmt.Fprintf(progress, "%s took %v\n", j.section, time.Since(began).Round(time.Second))
+	})
+}
+
+// A failure ends the benchmark, as Fatal ends a test. It is raised by a panic that [try] recovers, so
+// [check], [must] and [failf] are only for the main goroutine. Others return their errors to it.
+type failure struct{ error }
+
+func check(err error) {
+	if err != nil {
+		panic(failure{err})
 	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func failf(format string, args ...any) { check(fmt.Errorf(format, args...)) }
+
+// try returns the failure that ended f, if any.
+func try(f func()) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case failure:
+			err = cause.error
+		default:
+			panic(cause)
+		}
+	}()
+	f()
 	return nil
 }
 

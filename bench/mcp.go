@@ -25,7 +25,7 @@ type object = map[string]any
 
 var hostCapabilities = object{"elicitation": object{}, "sampling": object{}}
 
-func mcpRunner(_ *lab, url string) (runner, error) {
+func mcpRunner(_ *lab, url string) runner {
 	header := map[string]string{
 		"X-API-Key": secret, "Accept": "application/json, text/event-stream",
 		"Mcp-Protocol-Version": statelessMCP, "Mcp-Method": "tools/call", "Mcp-Name": "execute",
@@ -49,10 +49,10 @@ func mcpRunner(_ *lab, url string) (runner, error) {
 			}
 			params["inputResponses"], params["requestState"] = answers, reply.Get("result.requestState").Str
 		}
-	}, nil
+	}
 }
 
-func mcpStreamRunner(in io.ReadCloser, out io.Writer) (runner, error) {
+func mcpStreamRunner(in io.ReadCloser, out io.Writer) runner {
 	decoder, encoder := json.NewDecoder(in), json.NewEncoder(out)
 	call := func(method string, params any) (gjson.Result, error) {
 		for err := encoder.Encode(request(method, params)); ; {
@@ -69,10 +69,8 @@ func mcpStreamRunner(in io.ReadCloser, out io.Writer) (runner, error) {
 			}
 		}
 	}
-	_, err := call("initialize", object{"protocolVersion": sessionMCP, "capabilities": hostCapabilities, "clientInfo": object{"name": "bench", "version": "1"}})
-	if err != nil {
-		return nil, err
-	}
+	must(call("initialize", object{"protocolVersion": sessionMCP, "capabilities": hostCapabilities, "clientInfo": object{"name": "bench", "version": "1"}}))
+	check(encoder.Encode(object{"jsonrpc": "2.0", "method": "notifications/initialized"}))
 	return func(ctx context.Context, code string) (json.RawMessage, error) {
 		defer context.AfterFunc(ctx, func() { in.Close() })()
 		reply, err := call("tools/call", object{"name": "execute", "arguments": object{"code": code}})
@@ -80,7 +78,7 @@ func mcpStreamRunner(in io.ReadCloser, out io.Writer) (runner, error) {
 			return nil, err
 		}
 		return mcpResult(reply)
-	}, encoder.Encode(object{"jsonrpc": "2.0", "method": "notifications/initialized"})
+	}
 }
 
 // answerAsHost completes a prompt, or else fills in the form of an approval.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -31,38 +30,32 @@ func larger(a, b footprint) footprint {
 }
 
 // peakDuring returns the most memory that it saw, looking twice a second, while work ran.
-func peakDuring(pid int, work func() error) (peak footprint, err error) {
+func peakDuring(pid int, work func() error) (peak footprint) {
 	done := make(chan error, 1)
 	go func() { done <- work() }()
 	for working := true; working; {
 		select {
-		case err = <-done:
+		case err := <-done:
+			check(err)
 			working = false
 		case <-time.After(time.Second / 2):
 		}
-		now, unread := footprintOf(pid)
-		if unread != nil {
-			return peak, unread
-		}
-		peak = larger(peak, now)
+		peak = larger(peak, footprintOf(pid))
 	}
-	return peak, err
+	return peak
 }
 
-func descriptorsOf(pid int) (float64, error) {
-	open, err := os.ReadDir(fmt.Sprint("/proc/", pid, "/fd"))
-	return float64(len(open)), err
-}
+func descriptorsOf(pid int) int { return len(must(os.ReadDir(fmt.Sprint("/proc/", pid, "/fd")))) }
 
-func footprintOf(pid int) (f footprint, err error) {
+func footprintOf(pid int) (f footprint) {
 	if f.server = procNumber(fmt.Sprint("/proc/", pid), "smaps_rollup", "Pss") << 10; f.server == 0 {
-		return f, errors.New("cannot read the server's memory from /proc, which only Linux has")
+		failf("cannot read the server's memory from /proc, which only Linux has")
 	}
 	for _, worker := range childrenOf(pid) {
 		f.workers += procNumber(worker, "smaps_rollup", "Pss") << 10
 		f.workerCount++
 	}
-	return f, nil
+	return f
 }
 
 // childrenOf returns folders under /proc.

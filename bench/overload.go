@@ -35,23 +35,11 @@ type user struct {
 }
 
 // overload has one user flood a server, while another runs one script after another.
-func overload(l *lab, o options, out io.Writer) error {
-	s, err := l.newInstance()
-	if err != nil {
-		return err
-	}
-	ada, err := s.newUser("ada")
-	if err != nil {
-		return err
-	}
-	bob, err := s.newUser("bob")
-	if err != nil {
-		return err
-	}
+func overload(l *lab, o options, out io.Writer) {
+	s := l.newInstance()
+	ada, bob := s.newUser("ada"), s.newUser("bob")
 	alone, beside, flood := &user{client: ada, workload: usualReport()}, &user{client: ada, workload: usualReport()}, &user{client: bob, workload: heavy}
-	if err := alone.runUntil(l.ctx, &l.checker, time.Now().Add(o.schedule.time/2)); err != nil {
-		return err
-	}
+	check(alone.runUntil(l.ctx, &l.checker, time.Now().Add(o.schedule.time/2)))
 
 	// The flood's clients join over the first half, and the other user is timed in the second.
 	half := 2 * o.schedule.time
@@ -67,17 +55,13 @@ func overload(l *lab, o options, out io.Writer) error {
 		wait.Sleep(ctx, half)
 		return beside.runUntil(ctx, &l.checker, end)
 	})
-	peak, err := peakDuring(s.process.Pid, clients.Wait)
-	if err != nil {
-		return err
-	}
+	peak := peakDuring(s.process.Pid, clients.Wait)
 
 	fmt.Fprint(out, "| Who | Served | Milliseconds, p50 / p99 | Refused | Milliseconds, p50 / p99 |\n| --- | --: | --: | --: | --: |\n")
 	alone.render(out, "One client of a user, alone")
 	beside.render(out, "The same, during the flood")
 	flood.render(out, fmt.Sprintf("The flood: %d clients of another user", o.flood))
 	fmt.Fprintf(out, "\nPeak memory was %s.\n\n", peak)
-	return nil
 }
 
 // runUntil runs scripts, at least one. Only a refusal as BUSY is no error.

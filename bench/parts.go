@@ -14,8 +14,8 @@ import (
 // its own measure function.
 type part struct {
 	section
-	table   *layout
-	measure func(l *lab, o options, out io.Writer) error
+	table   *table
+	measure func(l *lab, o options, out io.Writer)
 }
 
 const usualParts = "peers,waiting,interfaces"
@@ -23,29 +23,29 @@ const usualParts = "peers,waiting,interfaces"
 var soakPart = part{section: "soak", measure: soak}
 
 var parts = []part{
-	{section: "peers", table: &layout{
-		title: "Fermata and its peers", rows: workloads, compare: true,
+	{section: "peers", table: &table{
+		title: "Fermata and its peers", allRows: workloads, compare: true,
 		columns: compared,
 	}},
 	{section: "waiting", measure: waiting},
-	{section: "variety", table: &layout{
-		title: "Other scripts", rows: varietyWorkloads, compare: true,
+	{section: "variety", table: &table{
+		title: "Other scripts", allRows: varietyWorkloads, compare: true,
 		columns: compared,
 	}},
-	{section: "interfaces", table: &layout{
-		title: "Fermata's interfaces", rows: smallWorkloads,
+	{section: "interfaces", table: &table{
+		title: "Fermata's interfaces", allRows: smallWorkloads,
 		columns: []*contender{fermataHTTP, fermataWebSocket, fermataStdio, fermataATP, fermataClient, fermataRemoteCLI, fermataCLI},
 	}},
-	{section: "hosts", table: &layout{
-		title: "MCP hosts, hosted agents and PostgreSQL", rows: smallWorkloads,
+	{section: "hosts", table: &table{
+		title: "MCP hosts, hosted agents and PostgreSQL", allRows: smallWorkloads,
 		columns: []*contender{fermataHTTP, fermataMCP, fermataMCPStdio, fermataAgent, fermataPostgres},
 	}},
-	{section: "sources", table: &layout{
-		title: "Kinds of source", rows: sourceWorkloads,
+	{section: "sources", table: &table{
+		title: "Kinds of source", allRows: sourceWorkloads,
 		columns: []*contender{fermataHTTP, viaGraphQL, viaMCP},
 	}},
-	{section: "tenfold", table: &layout{
-		title: "Ten times the size", rows: tenfoldWorkloads,
+	{section: "tenfold", table: &table{
+		title: "Ten times the size", allRows: tenfoldWorkloads,
 		columns: []*contender{fermataHTTP, fermataWebSocket, fermataATP, fermataRemoteCLI, fermataMCP, fermataMCPStdio, fermataAgent, fermataPostgres},
 	}},
 	{section: "start", measure: coldStart},
@@ -55,14 +55,8 @@ var parts = []part{
 	{section: "sleeping", measure: measureSleeping},
 }
 
-// A job is a part, narrowed by the options.
-type job struct {
-	section section
-	measure func(l *lab, out io.Writer) error
-}
-
 // plan returns what the options ask for. A mistake fails now, not after minutes of measuring.
-func plan(o options) (jobs []job, err error) {
+func plan(o options) (planned []part, err error) {
 	for name, n := range map[string]int{"rounds": o.schedule.rounds, "paused": o.paused, "sleepers": o.sleepers, "crowd": o.crowd, "waiting": o.waiting, "flood": o.flood, "rate": o.rate} {
 		if n < 1 {
 			return nil, fmt.Errorf("-%s is %d; it must be at least 1", name, n)
@@ -73,15 +67,13 @@ func plan(o options) (jobs []job, err error) {
 		return nil, fmt.Errorf("-parts: %w", err)
 	}
 	for _, p := range chosen {
-		j := job{p.section, func(l *lab, out io.Writer) error { return p.measure(l, o, out) }}
 		if p.table != nil {
-			t, err := p.table.narrow(o)
-			if err != nil {
+			if p.table, err = p.table.narrow(o); err != nil {
 				return nil, err
-			} else if t == nil {
+			} else if p.table == nil {
 				continue
 			}
-			j.measure = t.measure
+			p.measure = p.table.measure
 		}
 		if among, _ := o.among(compared); p.section == "waiting" && len(among) == 0 {
 			continue
@@ -91,12 +83,12 @@ func plan(o options) (jobs []job, err error) {
 				return nil, err
 			}
 		}
-		jobs = append(jobs, j)
+		planned = append(planned, p)
 	}
-	if jobs == nil {
+	if planned == nil {
 		return nil, errors.New("these flags leave nothing to measure; see -help")
 	}
-	return jobs, nil
+	return planned, nil
 }
 
 func chosenParts(o options) (chosen []part, err error) {
@@ -112,18 +104,19 @@ func chosenParts(o options) (chosen []part, err error) {
 	return slices.DeleteFunc(chosen, func(p part) bool { return p.section == "interfaces" && !o.interfaces }), err
 }
 
-// do gives the job a lab of its own, so that no server of an earlier one shares its memory or
+// run gives the part a lab of its own, so that no server of an earlier one shares its memory or
 // its processor. There is a report unless the measuring itself failed.
-func (j job) do(ctx context.Context, w *workspace, args []string) (string, error) {
-	l, err := w.newLab(ctx)
-	if err != nil {
-		return "", err
-	}
+func (p part) run(ctx context.Context, w *workspace, o options, stdout io.Writer) {
+	l := w.newLab(ctx)
 	defer l.close()
 	var report strings.Builder
-	if err = j.measure(l, &report); err != nil && !errors.Is(err, errGrowth) {
-		return "", err
+	err := try(func() { p.measure(l, o, &report) })
+	if err == nil || errors.Is(err, errGrowth) {
+		l.describe(&report, o.args)
+		fmt.Fprintln(stdout, &report)
+		if o.page != "" {
+			err = errors.Join(err, p.write(o.page, report.String()))
+		}
 	}
-	l.describe(&report, args)
-	return report.String(), err
+	check(err)
 }

@@ -22,49 +22,36 @@ var (
 )
 
 // installPeer installs a peer's folder and notes the version of its main package.
-func (l *lab) installPeer(folder, pkg string) error {
-	if err := l.install(folder); err != nil {
-		return err
-	}
-	return l.noteVersion(pkg, "node", "--print", fmt.Sprintf("require('./%s/node_modules/%s/package.json').version", folder, pkg))
+func (l *lab) installPeer(folder, pkg string) {
+	l.install(folder)
+	l.noteVersion(pkg, "node", "--print", fmt.Sprintf("require('./%s/node_modules/%s/package.json').version", folder, pkg))
 }
 
 // serveWithNode starts the server.js of a peer's folder, whose first argument is the shop's URL.
-func (l *lab) serveWithNode(folder, pkg string, args ...string) (url string, err error) {
-	if err := l.installPeer(folder, pkg); err != nil {
-		return "", err
-	}
-	if err := l.noteVersion("Node.js", "node", "--version"); err != nil {
-		return "", err
-	}
+func (l *lab) serveWithNode(folder, pkg string, args ...string) (url string) {
+	l.installPeer(folder, pkg)
+	l.noteVersion("Node.js", "node", "--version")
 	cmd := l.command(l.ctx, "node", append([]string{"--no-node-snapshot", folder + "/server.js", l.shop.URL}, args...)...)
 	cmd.Env = append(os.Environ(), "NODE_ENV=production", "ATP_JWT_SECRET="+secret, "NODE_EXTRA_CA_CERTS="+l.certificate())
-	url, _, err = l.serve(cmd, regexp.MustCompile(`listening on port (\d+)`))
-	return url, err
+	url, _ = l.serve(cmd, regexp.MustCompile(`listening on port (\d+)`))
+	return url
 }
 
-func startATP(l *lab, documents map[string]string) (runner, error) {
-	url, err := l.serveWithNode("bench/peers/atp", "@mondaydotcomorg/atp-server", string(codec.MustMarshal(documents)))
-	if err != nil {
-		return nil, err
-	}
-	return atpRunner(l, url)
+func startATP(l *lab, documents map[string]string) runner {
+	return atpRunner(l, l.serveWithNode("bench/peers/atp", "@mondaydotcomorg/atp-server", string(codec.MustMarshal(documents))))
 }
 
-func startExecutor(l *lab, _ map[string]string) (runner, error) {
-	url, err := l.serveWithNode("bench/peers/executor", "@executor-js/runtime-quickjs")
-	return postingRunner(url), err
+func startExecutor(l *lab, _ map[string]string) runner {
+	return postingRunner(l.serveWithNode("bench/peers/executor", "@executor-js/runtime-quickjs"))
 }
 
 // atpRunner opens a session. ATP's own server ignores the key.
-func atpRunner(l *lab, url string) (runner, error) {
+func atpRunner(l *lab, url string) runner {
 	var session struct {
 		ClientID string `json:"clientId"`
 		Token    string `json:"token"`
 	}
-	if err := post(l.ctx, url+"/api/init", map[string]string{"X-API-Key": secret}, map[string]any{"services": services}, &session); err != nil {
-		return nil, err
-	}
+	check(post(l.ctx, url+"/api/init", map[string]string{"X-API-Key": secret}, map[string]any{"services": services}, &session))
 	header := map[string]string{"X-Client-ID": session.ClientID, "Authorization": "Bearer " + session.Token}
 	return func(ctx context.Context, code string) (json.RawMessage, error) {
 		route, body := "/api/execute", map[string]any{"code": code, "config": map[string]any{"clientServices": services}}
@@ -91,18 +78,14 @@ func atpRunner(l *lab, url string) (runner, error) {
 			}
 			route, body = "/api/resume/"+reply.ID, map[string]any{"result": result}
 		}
-	}, nil
+	}
 }
 
-func startCloudflare(l *lab, _ map[string]string) (runner, error) {
+func startCloudflare(l *lab, _ map[string]string) runner {
 	const folder = "bench/peers/cloudflare"
 	workerd := l.path(folder + "/node_modules/.bin/workerd")
-	if err := l.installPeer(folder, "@cloudflare/codemode"); err != nil {
-		return nil, err
-	}
-	if err := l.noteVersion("", workerd, "--version"); err != nil {
-		return nil, err
-	}
+	l.installPeer(folder, "@cloudflare/codemode")
+	l.noteVersion("", workerd, "--version")
 	bundle := api.Build(api.BuildOptions{
 		EntryPoints: []string{l.path(folder + "/worker.js")},
 		Outfile:     filepath.Join(l.scratch, "worker.js"),
@@ -112,12 +95,12 @@ func startCloudflare(l *lab, _ map[string]string) (runner, error) {
 		Write:       true,
 	})
 	if len(bundle.Errors) > 0 {
-		return nil, fmt.Errorf("bundling worker.js: %s", bundle.Errors[0].Text)
+		failf("bundling worker.js: %s", bundle.Errors[0].Text)
 	}
-	url, _, err := l.serve(l.command(l.ctx, workerd, "serve", folder+"/config.capnp", "--experimental", "--multithreaded",
+	url, _ := l.serve(l.command(l.ctx, workerd, "serve", folder+"/config.capnp", "--experimental", "--multithreaded",
 		"--import-path", l.scratch, "--external-addr", "shop="+l.shop.Listener.Addr().String(), "--control-fd", "1",
 	), regexp.MustCompile(`"port":(\d+)`))
-	return postingRunner(url), err
+	return postingRunner(url)
 }
 
 // postingRunner reaches a peer that is a library, through the small server in its folder.

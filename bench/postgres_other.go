@@ -2,8 +2,7 @@
 
 package main
 
-import "errors"
-
-func (*lab) startPostgres() (string, error) {
-	return "", errors.New("PostgreSQL is started only on Unix; leave it out with -contenders")
+func (*lab) startPostgres() string {
+	failf("PostgreSQL is started only on Unix; leave it out with -contenders")
+	return ""
 }

@@ -24,32 +24,24 @@ func (w *workspace) command(ctx context.Context, name string, args ...string) *e
 }
 
 // spawn starts a process that the lab waits for when it closes.
-func (l *lab) spawn(cmd *exec.Cmd) (exited chan struct{}, err error) {
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
+func (l *lab) spawn(cmd *exec.Cmd) (exited chan struct{}) {
+	check(cmd.Start())
 	exited, l.newest = make(chan struct{}), cmd.Process
 	l.running.Go(func() {
 		_ = cmd.Wait() // if it ends early, its scripts fail
 		close(exited)
 	})
-	return exited, nil
+	return exited
 }
 
 // serve starts a server and returns its URL, once it prints a line in which ready
 // captures its port. What else it prints is passed on.
-func (l *lab) serve(cmd *exec.Cmd, ready *regexp.Regexp) (url string, exited <-chan struct{}, err error) {
+func (l *lab) serve(cmd *exec.Cmd, ready *regexp.Regexp) (url string, exited <-chan struct{}) {
 	r, w, err := os.Pipe()
-	if err != nil {
-		return "", nil, err
-	}
+	check(err)
 	cmd.Stdout, cmd.Stderr = w, w
-	ended, err := l.spawn(cmd)
+	ended := l.spawn(cmd)
 	w.Close()
-	if err != nil {
-		r.Close()
-		return "", nil, err
-	}
 	l.running.Go(func() { // keep reading, or the server would die of SIGPIPE when it logs its shutdown
 		<-l.ctx.Done()
 		<-ended
@@ -60,11 +52,11 @@ func (l *lab) serve(cmd *exec.Cmd, ready *regexp.Regexp) (url string, exited <-c
 		line, err := lines.ReadString('\n')
 		if match := ready.FindStringSubmatch(line); match != nil {
 			l.running.Go(func() { l.passOn(lines) })
-			return "http://127.0.0.1:" + match[1], ended, nil
+			return "http://127.0.0.1:" + match[1], ended
 		}
 		l.passOnLine(line)
 		if err != nil {
-			return "", nil, fmt.Errorf("%s ended before it was listening", cmd)
+			failf("%s ended before it was listening", cmd)
 		}
 	}
 }
@@ -85,11 +77,9 @@ func (l *lab) passOnLine(line string) {
 }
 
 // noteVersion adds what a command prints to the report's versions.
-func (l *lab) noteVersion(label, name string, args ...string) error {
-	text, err := output(l.command(l.ctx, name, args...))
-	version, _, _ := strings.Cut(text, "\n")
+func (l *lab) noteVersion(label, name string, args ...string) {
+	version, _, _ := strings.Cut(must(output(l.command(l.ctx, name, args...))), "\n")
 	l.addVersions(strings.TrimSpace(label + " " + version))
-	return err
 }
 
 func (l *lab) addVersions(versions ...string) {

@@ -46,7 +46,7 @@ func executeRequest(code string) any {
 // An rpcClient speaks JSON-RPC over HTTP, as the user of its key.
 type rpcClient struct{ url, key string }
 
-func httpRunner(_ *lab, url string) (runner, error) { return rpcClient{url, secret}.run, nil }
+func httpRunner(_ *lab, url string) runner { return rpcClient{url, secret}.run }
 
 func (c rpcClient) run(ctx context.Context, code string) (json.RawMessage, error) {
 	x, err := c.call(ctx, executeRequest(code))
@@ -86,11 +86,8 @@ func dialWebSocket(ctx context.Context, url string) (net.Conn, error) {
 	return websocket.NetConn(ctx, socket, websocket.MessageText), nil
 }
 
-func webSocketRunner(l *lab, url string) (runner, error) {
-	conn, err := dialWebSocket(l.ctx, url)
-	if err != nil {
-		return nil, err
-	}
+func webSocketRunner(l *lab, url string) runner {
+	conn := must(dialWebSocket(l.ctx, url))
 	l.onClose(conn)
 	return streamRunner(conn, conn)
 }
@@ -103,13 +100,12 @@ func webSocketOnce(url string) runner {
 			return nil, err
 		}
 		defer conn.Close()
-		run, _ := streamRunner(conn, conn)
-		return run(ctx, code)
+		return streamRunner(conn, conn)(ctx, code)
 	}
 }
 
-// streamRunner runs one script at a time over a live connection. It never fails.
-func streamRunner(in io.ReadCloser, out io.Writer) (runner, error) {
+// streamRunner runs one script at a time over a live connection.
+func streamRunner(in io.ReadCloser, out io.Writer) runner {
 	decoder, encoder := json.NewDecoder(in), json.NewEncoder(out)
 	return func(ctx context.Context, code string) (json.RawMessage, error) {
 		defer context.AfterFunc(ctx, func() { in.Close() })()
@@ -130,7 +126,7 @@ func streamRunner(in io.ReadCloser, out io.Writer) (runner, error) {
 				}
 			}
 		}
-	}, nil
+	}
 }
 
 func answerLive(encoder *json.Encoder, message *incoming) error {

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -21,82 +23,61 @@ var errGrowth = errors.New("the server grew")
 // A gauge is something that a leak would make grow.
 type gauge struct {
 	name  string
-	read  func(s *instance) (float64, error)
+	read  func(s *instance) float64
 	slack float64 // how far its floor may rise by chance
 }
 
 var gauges = []gauge{
-	{"Memory of the server, MB", func(s *instance) (float64, error) {
-		f, err := s.footprint()
-		return float64(f.server) / 1e6, err
-	}, 8},
-	{"Memory of its workers, MB", func(s *instance) (float64, error) {
-		f, err := s.footprint()
-		return float64(f.workers) / 1e6, err
-	}, 30},
-	{"Goroutines", func(s *instance) (float64, error) { return s.metric("go_goroutines") }, 25},
-	{"Descriptors", func(s *instance) (float64, error) { return descriptorsOf(s.process.Pid) }, 20},
-	{"Processes", func(s *instance) (float64, error) {
-		f, err := s.footprint()
-		return float64(1 + f.workerCount), err
-	}, 3},
+	{"Memory of the server, MB", func(s *instance) float64 { return float64(s.footprint().server) / 1e6 }, 8},
+	{"Memory of its workers, MB", func(s *instance) float64 { return float64(s.footprint().workers) / 1e6 }, 30},
+	{"Goroutines", func(s *instance) float64 { return s.metric("go_goroutines") }, 25},
+	{"Descriptors", func(s *instance) float64 { return float64(descriptorsOf(s.process.Pid)) }, 20},
+	{"Processes", func(s *instance) float64 { return float64(1 + s.footprint().workerCount) }, 3},
 }
 
 // soak keeps a server at a steady mix of work, and fails with [errGrowth] if a gauge rises.
-func soak(l *lab, o options, out io.Writer) error {
-	s, err := l.newAgentHost("depot")
-	if err != nil {
-		return err
-	}
-	mix, err := soakMix(s)
-	if err != nil {
-		return err
-	}
-	scripts := int(o.soak.Seconds() * float64(o.rate))
-	samples := make([][]float64, len(gauges))
+func soak(l *lab, o options, out io.Writer) {
+	s := l.newAgentHost("depot")
+	mix, scripts := soakMix(s), int(o.soak.Seconds()*float64(o.rate))
 	work, ctx := errgroup.WithContext(l.ctx)
 	work.Go(func() error {
-		return spread(ctx, o.soak, scripts, func(i int) error {
+		for i := range spread(ctx, o.soak, scripts) {
 			work.Go(func() error { return mix[i%len(mix)].do(ctx) })
-			return nil
-		})
+		}
+		return nil
 	})
-	work.Go(func() error {
-		return spread(ctx, o.soak, soakSamples, func(i int) error { return s.sample(samples, i%10 == 0) })
-	})
-	if err := work.Wait(); err != nil {
-		return err
+	samples := make([][]float64, len(gauges))
+	for i := range spread(ctx, o.soak, soakSamples) {
+		s.sample(samples, i%10 == 0)
 	}
+	check(cmp.Or(work.Wait(), l.ctx.Err()))
 	fmt.Fprintf(out, "%d scripts in %v, each with the outcome that it should have.\n\n", scripts, o.soak)
-	return judgeGrowth(samples, out)
+	check(judgeGrowth(samples, out))
 }
 
-// spread calls do so many times, evenly over length.
-func spread(ctx context.Context, length time.Duration, times int, do func(i int) error) error {
-	began := time.Now()
-	for i := 0; i < times && ctx.Err() == nil; i++ {
-		wait.Sleep(ctx, time.Until(began.Add(length/time.Duration(times)*time.Duration(i))))
-		if err := do(i); err != nil {
-			return err
+// spread counts up to times, evenly over length, unless ctx ends first.
+func spread(ctx context.Context, length time.Duration, times int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		began := time.Now()
+		for i := range times {
+			wait.Sleep(ctx, time.Until(began.Add(length/time.Duration(times)*time.Duration(i))))
+			if ctx.Err() != nil || !yield(i) {
+				return
+			}
 		}
 	}
-	return ctx.Err()
 }
 
 // sample adds a reading of each gauge.
-func (s *instance) sample(samples [][]float64, aloud bool) error {
+func (s *instance) sample(samples [][]float64, aloud bool) {
 	var said []string
 	for i, g := range gauges {
-		value, err := g.read(s)
-		if err != nil {
-			return err
-		}
+		value := g.read(s)
 		samples[i], said = append(samples[i], value), append(said, fmt.Sprintf("%s: %.0f", g.name, value))
 	}
 	if aloud {
 		fmt.Fprintln(s.lab.progress, strings.Join(said, "; "))
 	}
-	return nil
 }
 
 // judgeGrowth compares the lowest reading of the last quarter with that of the second. Bursts and

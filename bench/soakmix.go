@@ -27,13 +27,8 @@ func (c operation) do(ctx context.Context) error {
 var shipment = workload{name: "shipment", source: `return await api.depot.ship({ id: $N });`, want: strconv.Itoa}
 
 // soakMix returns the operations that a soak test cycles through.
-func soakMix(s *instance) ([]operation, error) {
-	agent, err := agentRunner(s.lab, s.url)
-	if err != nil {
-		return nil, err
-	}
-	mcp, _ := mcpRunner(s.lab, s.url) // needs no set-up that could fail
-	rpc := s.admin()
+func soakMix(s *instance) []operation {
+	rpc, mcp, agent := s.admin(), mcpRunner(s.lab, s.url), agentRunner(s.lab, s.url)
 	succeeds := func(w workload, via string, run runner) operation {
 		return operation{w.name + " " + via, func(ctx context.Context) error {
 			code, want := s.lab.checker.next(w)
@@ -70,7 +65,7 @@ func soakMix(s *instance) ([]operation, error) {
 			_, err := s.pause(ctx, pausingScript(0, 1))
 			return err
 		}},
-	}, nil
+	}
 }
 
 func (s *instance) pauseAndCancel(ctx context.Context) error {

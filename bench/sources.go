@@ -21,27 +21,18 @@ type Item { sku: String!, quantity: Int!, price: Int! }
 type Customer { id: Int!, name: String!, email: String!, points: Int! }`
 
 var (
-	viaGraphQL = &contender{name: "graphql-source", title: "GraphQL source", start: withSource(func(l *lab) (object, error) {
+	viaGraphQL = &contender{name: "graphql-source", title: "GraphQL source", start: func(l *lab, _ map[string]string) runner {
 		path := filepath.Join(l.scratch, "shop.graphql")
-		return object{"graphql": object{"url": l.shop.URL + "/graphql", "schema": path}}, os.WriteFile(path, []byte(shopSchema), 0o600)
-	})}
-	viaMCP = &contender{name: "mcp-source", title: "MCP source", start: withSource(func(l *lab) (object, error) {
-		return object{"mcp": object{"url": l.shop.URL + "/mcp"}, "reads": []string{"*"}}, nil
-	})}
+		check(os.WriteFile(path, []byte(shopSchema), 0o600))
+		return l.startWithShop(object{"graphql": object{"url": l.shop.URL + "/graphql", "schema": path}})
+	}}
+	viaMCP = &contender{name: "mcp-source", title: "MCP source", start: func(l *lab, _ map[string]string) runner {
+		return l.startWithShop(object{"mcp": object{"url": l.shop.URL + "/mcp"}, "reads": []string{"*"}})
+	}}
 )
 
-func withSource(describe func(*lab) (object, error)) func(*lab, map[string]string) (runner, error) {
-	return func(l *lab, _ map[string]string) (runner, error) {
-		source, err := describe(l)
-		if err != nil {
-			return nil, err
-		}
-		s, err := l.startInstance(nil, object{"sources": object{"shop": source}})
-		if err != nil {
-			return nil, err
-		}
-		return httpRunner(l, s.url)
-	}
+func (l *lab) startWithShop(source object) runner {
+	return l.startInstance(nil, object{"sources": object{"shop": source}}).admin().run
 }
 
 func sourceWorkloads() []workload {

@@ -19,49 +19,35 @@ const (
 //
 // Most of an idle server's memory is its mapped binary. How much Linux maps depends on how the file
 // entered the page cache, so a freshly linked binary and a copy are both measured.
-func coldStart(l *lab, o options, out io.Writer) error {
+func coldStart(l *lab, o options, out io.Writer) {
 	rest := min(o.rest, 7*time.Second) // enough for the pool to retire all workers but one
-	times, after, idle, err := l.startIdle(o.schedule.rounds, rest)
-	if err != nil {
-		return err
-	}
+	times, after, idle := l.startIdle(o.schedule.rounds, rest)
 	built := l.binary
 	defer func() { l.binary = built }()
 	l.binary = filepath.Join(l.scratch, "copy")
-	if _, err := output(l.command(l.ctx, "cp", built, l.binary)); err != nil {
-		return err
-	}
-	_, _, copied, err := l.startIdle(1, rest)
-	if err != nil {
-		return err
-	}
+	must(output(l.command(l.ctx, "cp", built, l.binary)))
+	_, _, copied := l.startIdle(1, rest)
 	table := l.newSheet(out)
 	table.addTime("Start to first result, with a new data folder", times, coldStartTarget)
 	table.add("Memory half a second later", after.String(), "none")
 	table.addMemory("Memory when idle for "+rest.String()+", with the binary as built", idle, idleTarget)
 	table.addMemory("The same, with a copy of the binary", copied, idleTarget)
 	table.end()
-	return nil
 }
 
 // startIdle returns each start's time, and what the last server held soon after its script and at rest.
-func (l *lab) startIdle(rounds int, rest time.Duration) (times []time.Duration, after, idle footprint, err error) {
+func (l *lab) startIdle(rounds int, rest time.Duration) (times []time.Duration, after, idle footprint) {
 	var s *instance
 	for range rounds {
 		if s != nil {
 			s.kill()
 		}
-		if s, err = l.newInstance(); err != nil {
-			return nil, after, idle, err
-		}
+		s = l.newInstance()
 		times = append(times, s.startUp)
 		wait.Sleep(l.ctx, settling)
 	}
 	defer s.kill()
-	if after, err = s.footprint(); err != nil {
-		return nil, after, idle, err
-	}
+	after = s.footprint()
 	wait.Sleep(l.ctx, rest)
-	idle, err = s.footprint()
-	return times, after, idle, err
+	return times, after, s.footprint()
 }

@@ -10,70 +10,49 @@ import (
 	"time"
 )
 
-// A layout is all that a table can have.
-type layout struct {
+// A table times some workloads on some contenders.
+type table struct {
 	title   string
-	rows    func() []workload
+	allRows func() []workload
+	rows    []workload // those that the options leave
 	columns []*contender
-	compare bool
+	compare bool                   // adds the ratio to the fastest peer, and its target
+	cells   []map[*contender]*cell // by row; a contender that cannot run it is absent
 }
 
 // narrow returns the table that the options leave, or nil if that is empty.
-func (all *layout) narrow(o options) (*table, error) {
+func (t table) narrow(o options) (*table, error) {
 	rows, err := choose(allWorkloads(), o.workloads)
 	if err != nil {
 		return nil, fmt.Errorf("-workloads: %w", err)
 	}
-	columns, err := o.among(all.columns)
-	if err != nil {
-		return nil, err
-	}
-	t := &table{title: all.title, columns: columns, compare: all.compare, schedule: o.schedule}
-	t.rows = slices.DeleteFunc(all.rows(), func(w workload) bool {
+	t.rows = slices.DeleteFunc(t.allRows(), func(w workload) bool {
 		return !slices.ContainsFunc(rows, func(chosen workload) bool { return chosen.name == w.name })
 	})
+	if t.columns, err = o.among(t.columns); len(t.rows) == 0 || len(t.columns) == 0 {
+		return nil, err
+	}
+	return &t, nil
+}
+
+func (t *table) measure(l *lab, o options, out io.Writer) {
 	if !t.compare { // such a table has many cells, and no target hangs on one
-		t.schedule.time /= 4
+		o.schedule.time /= 4
 	}
-	if len(t.rows) == 0 || len(t.columns) == 0 {
-		return nil, nil
-	}
-	return t, nil
-}
-
-// A table times some workloads on some contenders.
-type table struct {
-	title    string
-	rows     []workload
-	columns  []*contender
-	compare  bool // adds the ratio to the fastest peer, and its target
-	schedule schedule
-	cells    []map[*contender]*cell // by row; a contender that cannot run it is absent
-}
-
-func (t *table) measure(l *lab, out io.Writer) error {
 	for _, w := range t.rows {
 		row := map[*contender]*cell{}
 		var cells []*cell
 		for _, c := range t.columns {
-			if !c.canRun(w) {
-				continue
+			if c.canRun(w) {
+				row[c] = &cell{contender: c.name, run: l.runner(c, w.github)}
+				cells = append(cells, row[c])
 			}
-			run, err := l.runner(c, w.github)
-			if err != nil {
-				return fmt.Errorf("starting %s: %w", c, err)
-			}
-			row[c] = &cell{contender: c.name, run: run}
-			cells = append(cells, row[c])
 		}
 		fmt.Fprintln(l.progress, "timing", w.title)
-		if err := l.checker.measure(l.ctx, w, cells, t.schedule); err != nil {
-			return err
-		}
+		check(l.checker.measure(l.ctx, w, cells, o.schedule))
 		t.cells = append(t.cells, row)
 	}
 	t.render(out)
-	return nil
 }
 
 // render writes the table as Markdown.

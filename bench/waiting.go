@@ -29,20 +29,14 @@ return [$N, id, orders[id %% orders.length].total];`, calls, delay.Milliseconds(
 }
 
 // waiting sends each contender many such scripts at once. Each round has new servers, one at a time.
-func waiting(l *lab, o options, out io.Writer) error {
+func waiting(l *lab, o options, out io.Writer) {
 	w := holding(firstOrders(500), 20, o.delay)
 	w.clients = o.waiting
-	contenders, err := o.among(compared)
-	if err != nil {
-		return err
-	}
+	contenders := must(o.among(compared))
 	times, peaks := map[*contender][]time.Duration{}, map[*contender]footprint{}
 	for range min(o.schedule.rounds, 3) {
 		for _, c := range contenders {
-			took, peak, err := l.burst(c, w)
-			if err != nil {
-				return err
-			}
+			took, peak := l.burst(c, w)
 			times[c], peaks[c] = append(times[c], took), larger(peaks[c], peak)
 		}
 	}
@@ -61,27 +55,16 @@ func waiting(l *lab, o options, out io.Writer) error {
 		table.add("Ratio", threeDigits(ratio)+"x", judge(fmt.Sprint(waitingTimeTarget, "x"), ratio >= waitingTimeTarget))
 	}
 	table.end()
-	return nil
 }
 
 // burst starts a server, warms it up, and returns the time until each client's script has ended.
-func (l *lab) burst(c *contender, w workload) (time.Duration, footprint, error) {
-	own, err := l.newLab(l.ctx)
-	if err != nil {
-		return 0, footprint{}, err
-	}
-	defer func() {
-		own.close()
-		l.addVersions(own.versions...)
-	}()
-	run, err := own.runner(c, false)
-	if err != nil {
-		return 0, footprint{}, fmt.Errorf("starting %s: %w", c, err)
-	}
-	if err := own.checker.runFor(own.ctx, usualReport(), &cell{contender: c.name, run: run}, warmUp); err != nil {
-		return 0, footprint{}, err
-	}
+func (l *lab) burst(c *contender, w workload) (time.Duration, footprint) {
+	own := l.newLab(l.ctx)
+	defer own.close()
+	run := own.runner(c, false)
+	l.addVersions(own.versions...)
+	check(own.checker.runFor(own.ctx, usualReport(), &cell{contender: c.name, run: run}, warmUp))
 	timed := &cell{contender: c.name, run: run}
-	peak, err := peakDuring(own.newest.Pid, func() error { return own.checker.runFor(own.ctx, w, timed, 0) })
-	return timed.elapsed, peak, err
+	peak := peakDuring(own.newest.Pid, func() error { return own.checker.runFor(own.ctx, w, timed, 0) })
+	return timed.elapsed, peak
 }

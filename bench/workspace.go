@@ -17,22 +17,15 @@ type workspace struct {
 	binary   string
 }
 
-func newWorkspace(ctx context.Context, binary string, progress io.Writer) (w *workspace, err error) {
-	w = &workspace{progress: progress}
-	if w.root, err = output(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}")); err != nil {
-		return nil, err
-	}
+func newWorkspace(ctx context.Context, binary string, progress io.Writer) *workspace {
+	w := &workspace{progress: progress, root: must(output(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}")))}
 	if binary != "" {
-		if w.binary, err = filepath.Abs(binary); err != nil {
-			return nil, err
-		}
+		w.binary = must(filepath.Abs(binary))
 	}
 	// The system's temporary folder may be in memory, where fsync is free.
-	if err := os.MkdirAll(w.path("bin"), 0o755); err != nil {
-		return nil, err
-	}
-	w.scratch, err = os.MkdirTemp(w.path("bin"), "bench-")
-	return w, err
+	check(os.MkdirAll(w.path("bin"), 0o755))
+	w.scratch = must(os.MkdirTemp(w.path("bin"), "bench-"))
+	return w
 }
 
 func (w *workspace) close() { os.RemoveAll(w.scratch) }
@@ -41,14 +34,13 @@ func (w *workspace) close() { os.RemoveAll(w.scratch) }
 func (w *workspace) path(name string) string { return filepath.Join(w.root, name) }
 
 // build makes the binary, if there is none yet.
-func (w *workspace) build(ctx context.Context) error {
+func (w *workspace) build(ctx context.Context) {
 	if w.binary != "" {
-		return nil
+		return
 	}
 	w.binary = filepath.Join(w.scratch, "fermata")
 	fmt.Fprintln(w.progress, "building fermata")
 	build := w.command(ctx, "go", "build", "-buildvcs=auto", "-o", w.binary, "./cmd/fermata")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	_, err := output(build)
-	return err
+	must(output(build))
 }

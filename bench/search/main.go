@@ -18,6 +18,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/fermata/fermata/internal/catalog"
+	"github.com/fermata/fermata/internal/model"
 	"github.com/fermata/fermata/internal/outbound"
 )
 
@@ -90,10 +91,13 @@ func (s suite) measure(ctx context.Context, o options, out io.Writer) (total tal
 	if o.embeddings != "" {
 		client := outbound.New(outbound.Options{})
 		defer client.Close()
-		defer tools.SetEmbedder(nil)
-		if err := useEmbeddings(tools, o, client, fail); err != nil {
+		router, err := model.NewRouter(model.Config{Embedding: model.Endpoint{BaseURL: o.embeddings, Model: o.model}}, client, client)
+		if err != nil {
 			return total, err
 		}
+		tools.SetEmbedder(strictEmbedder{router.Embedding, fail})
+		defer tools.SetEmbedder(nil)
+		tools.AwaitEmbedded()
 	}
 	for _, query := range queries {
 		found, err := query.search(ctx, tools)
@@ -106,4 +110,18 @@ func (s suite) measure(ctx context.Context, o options, out io.Writer) (total tal
 		}
 	}
 	return total, context.Cause(ctx)
+}
+
+// A strictEmbedder ends the run at the model's first failure, after which a search would quietly go by words.
+type strictEmbedder struct {
+	catalog.Embedder
+	fail context.CancelCauseFunc
+}
+
+func (e strictEmbedder) Embed(ctx context.Context, texts []string) ([][]float32, error) {
+	vectors, err := e.Embedder.Embed(ctx, texts)
+	if err != nil {
+		e.fail(err)
+	}
+	return vectors, err
 }
