@@ -7,15 +7,11 @@
 package giteatest
 
 import (
-	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
-	"syscall"
 	"testing"
 	"time"
 
@@ -60,28 +56,21 @@ ENABLED = false
 // Start takes a few seconds.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	program := findProgram(t)
-	dir, as := unprivileged.Folder(t)
+	program, folder := unprivileged.Find(t, "gitea", "gitea"), unprivileged.NewFolder(t)
 	command := func(args ...string) *exec.Cmd {
-		cmd := exec.Command(program, append(args, "--work-path", dir, "--config", filepath.Join(dir, "app.ini"))...)
-		cmd.Dir, cmd.Env, cmd.SysProcAttr = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}, &syscall.SysProcAttr{Credential: as}
-		return cmd
+		return folder.Command(program, append(args, "--work-path", folder.Path, "--config", filepath.Join(folder.Path, "app.ini"))...)
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	check(err)
-	check(free.Close())
-	s := &Server{URL: "http://" + free.Addr().String()}
-	check(os.WriteFile(filepath.Join(dir, "app.ini"), fmt.Appendf(nil, settings, free.Addr().(*net.TCPAddr).Port, s.URL), 0o600))
-	if as != nil { // Gitea adds its secrets to the file
-		check(os.Chown(filepath.Join(dir, "app.ini"), int(as.Uid), int(as.Gid)))
-	}
-	s.serve(t, command("web"))
+	address := folder.FreeAddress()
+	s := &Server{URL: "http://" + address.String()}
+	folder.Writef("app.ini", settings, address.Port, s.URL)
+	stop := folder.Serve(command("web"), "output", os.Kill, func() error {
+		reply, err := (&http.Client{Timeout: time.Minute}).Get(s.URL + "/api/healthz")
+		if err == nil {
+			reply.Body.Close()
+		}
+		return err
+	})
+	t.Cleanup(stop)
 
 	out, err := command("admin", "user", "create", "--admin", "--username", User, "--password", Password, "--email", User+"@example.com",
 		"--must-change-password=false", "--access-token").CombinedOutput()
@@ -89,55 +78,4 @@ func Start(t testing.TB) *Server {
 		t.Fatalf("creating Gitea's user: %v\n%s", err, out)
 	}
 	return s
-}
-
-// findProgram looks where make interop-install puts it, and on PATH.
-func findProgram(t testing.TB) string {
-	_, here, _, _ := runtime.Caller(0)
-	for _, name := range []string{filepath.Join(here, "../../../../bin/gitea/bin/gitea"), "gitea"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	t.Fatal("Gitea is not installed: run make interop-install")
-	return ""
-}
-
-// serve starts the server, and waits until it answers.
-func (s *Server) serve(t testing.TB, cmd *exec.Cmd) {
-	t.Helper()
-	log, err := os.Create(filepath.Join(cmd.Dir, "output"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	exited := make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // the log says why
-		close(exited)
-	}()
-	t.Cleanup(func() {
-		_ = cmd.Process.Kill() // it may have exited
-		<-exited
-	})
-	client := http.Client{Timeout: time.Minute}
-	for deadline := time.After(2 * time.Minute); ; {
-		reply, err := client.Get(s.URL + "/api/healthz")
-		if err == nil {
-			reply.Body.Close()
-			return
-		}
-		select {
-		case <-time.After(50 * time.Millisecond):
-			continue
-		case <-exited:
-		case <-deadline:
-		}
-		text, _ := os.ReadFile(log.Name()) // none is an empty one
-		t.Fatalf("Gitea did not start: %v\n%s", err, text)
-	}
 }

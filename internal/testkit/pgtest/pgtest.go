@@ -10,14 +10,11 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -28,77 +25,37 @@ import (
 const Password = "pg-password-7c1e"
 
 // T is the part of a test that a server needs.
-type T interface {
-	Helper()
-	Context() context.Context
-	Cleanup(func())
-	Fatal(args ...any)
-	Fatalf(format string, args ...any)
-}
+type T = unprivileged.T
 
 // A Server is a PostgreSQL that the end of its test stops.
 type Server struct {
 	t         T
-	bin, dir  string
+	bin       string
+	folder    *unprivileged.Folder
 	address   *net.TCPAddr
-	as        *syscall.Credential // nil unless the test runs as root, which PostgreSQL refuses
-	process   *os.Process
-	exited    chan struct{}
+	stop      func()
 	databases atomic.Int32
 }
 
 // Start takes a second or two. Subtests can share a server, each with a [Server.Database].
 func Start(t T) *Server {
 	t.Helper()
-	s := &Server{t: t, bin: findPrograms(t)}
-	s.dir, s.as = unprivileged.Folder(t)
-	t.Cleanup(s.Crash)
-	s.check(os.WriteFile(filepath.Join(s.dir, "password"), []byte(Password), 0o644))
+	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // the pattern is valid
+	s := &Server{t: t, bin: filepath.Dir(unprivileged.Find(t, "postgresql", "initdb", debian...)), folder: unprivileged.NewFolder(t)}
+	s.folder.Writef("password", Password)
 	out, err := s.command("initdb", "-D", "data", "-U", "fermata", "--pwfile", "password", "-A", "scram-sha-256", "--no-sync",
 		"-E", "UTF8", "--locale", "C", "--locale-provider", "icu", "--icu-locale", "en").CombinedOutput()
 	if err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
-	s.address = s.freeAddress()
+	s.address = s.folder.FreeAddress()
 	s.Resume()
+	t.Cleanup(s.Crash)
 	return s
 }
 
-func (s *Server) freeAddress() *net.TCPAddr {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	s.check(err)
-	defer free.Close()
-	return free.Addr().(*net.TCPAddr)
-}
-
-// findPrograms looks where Debian puts them, where make interop-install does, and on PATH.
-func findPrograms(t T) string {
-	_, here, _, _ := runtime.Caller(0)
-	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // the pattern is valid
-	for _, name := range append(found, filepath.Join(here, "../../../../bin/postgresql/bin/initdb"), "initdb") {
-		if path, err := exec.LookPath(name); err == nil {
-			return filepath.Dir(path)
-		}
-	}
-	t.Fatal("PostgreSQL is not installed: run make interop-install")
-	return ""
-}
-
-func (s *Server) check(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
-}
-
 func (s *Server) command(name string, args ...string) *exec.Cmd {
-	return s.program(filepath.Join(s.bin, name), args...)
-}
-
-func (s *Server) program(path string, args ...string) *exec.Cmd {
-	cmd := exec.Command(path, args...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = s.dir, []string{"PATH=" + os.Getenv("PATH")}, &syscall.SysProcAttr{Credential: s.as}
-	return cmd
+	return s.folder.Command(filepath.Join(s.bin, name), args...)
 }
 
 // Address is the server's host and port.
@@ -157,60 +114,22 @@ func Connect(t T, url string) *pgx.Conn {
 }
 
 // Crash stops the server with no checkpoint, so that it must recover from its log.
-func (s *Server) Crash() {
-	if s.process != nil {
-		_ = s.process.Signal(syscall.SIGQUIT) // it may have exited
-		<-s.exited
-		s.process = nil
-	}
-}
+func (s *Server) Crash() { s.stop() }
 
 // Resume starts the server again on its port, and waits until it answers.
 func (s *Server) Resume() {
 	s.t.Helper()
 	cmd := s.command("postgres", "-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(s.address.Port), "-k", "", "-N", "200")
-	s.exited = s.launch(cmd, "log")
-	s.process = cmd.Process
-	s.awaitAnswer(s.url("postgres"), s.exited, "log")
+	s.stop = s.folder.Serve(cmd, "log", syscall.SIGQUIT, func() error { return s.ping(s.url("postgres")) })
 }
 
-func (s *Server) launch(cmd *exec.Cmd, logName string) (exited chan struct{}) {
-	s.t.Helper()
-	log, err := os.Create(filepath.Join(s.dir, logName))
-	s.check(err)
-	defer log.Close()
-	cmd.Stderr = log
-	s.check(cmd.Start())
-	exited = make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // the log says why
-		close(exited)
-	}()
-	return exited
-}
-
-func (s *Server) awaitAnswer(url string, exited <-chan struct{}, logName string) {
-	s.t.Helper()
-	for deadline := time.After(time.Minute); ; {
-		conn, err := pgx.Connect(s.t.Context(), url)
-		if err == nil {
-			s.check(conn.Close(s.t.Context()))
-			return
-		}
-		select {
-		case <-time.After(20 * time.Millisecond):
-			continue
-		case <-exited:
-		case <-deadline:
-		}
-		s.t.Fatalf("the database does not answer: %v\n%s", err, s.read(logName))
+func (s *Server) ping(url string) error {
+	conn, err := pgx.Connect(s.t.Context(), url)
+	if err != nil {
+		return err
 	}
+	return conn.Close(s.t.Context())
 }
 
 // Log returns what the server has said since it last started.
-func (s *Server) Log() string { return s.read("log") }
-
-func (s *Server) read(name string) string {
-	text, _ := os.ReadFile(filepath.Join(s.dir, name)) // none is an empty one
-	return string(text)
-}
+func (s *Server) Log() string { return s.folder.Read("log") }
