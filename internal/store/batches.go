@@ -9,7 +9,7 @@ import (
 
 const (
 	topicBatches = "parcels"
-	// batchesWaiting is the detail of a real notification. Periodic checks, whose detail is empty, are left to the watcher.
+	// batchesWaiting is the detail of a real notification. Periodic checks, whose detail is empty, are left to [Store.findMissed].
 	batchesWaiting = "wait"
 	batchesRow     = "parcels"
 )
@@ -19,34 +19,29 @@ var _ relay.Transport = (*Store)(nil)
 // SendBatches stores batches, and wakes the nodes that they are for.
 func (s *Store) SendBatches(batches []relay.Batch) error {
 	w := &write{row: batchesRow}
-	for _, p := range batches {
-		w.add(`INSERT INTO parcels (recipient, sender, number, body) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`, p.To, p.From, p.Number, p.Body)
+	for _, b := range batches {
+		w.add(`INSERT INTO parcels (recipient, sender, number, body) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`, b.To, b.From, b.Number, b.Body)
 	}
 	if err := s.write(w); err != nil {
 		return err
 	}
-	for _, p := range batches {
-		s.Notify(p.To, topicBatches, batchesWaiting)
+	for _, b := range batches {
+		s.Notify(b.To, topicBatches, batchesWaiting)
 	}
 	return nil
 }
 
 // Batches returns those that wait for a node, each sender's in order.
-func (s *Store) Batches(ctx context.Context, node string) (batches []relay.Batch, err error) {
-	err = s.db.each(ctx, `SELECT sender, number, body FROM parcels WHERE recipient = $1 ORDER BY sender, number`, []any{node}, func(r row) error {
-		p := relay.Batch{To: node}
-		err := r.Scan(&p.From, &p.Number, &p.Body)
-		batches = append(batches, p)
-		return err
-	})
-	return batches, err
+func (s *Store) Batches(ctx context.Context, node string) ([]relay.Batch, error) {
+	return collect(ctx, s.db, func(b *relay.Batch) []any { return []any{&b.To, &b.From, &b.Number, &b.Body} },
+		`SELECT recipient, sender, number, body FROM parcels WHERE recipient = $1 ORDER BY sender, number`, node)
 }
 
 // DiscardBatches deletes batches that have been read.
 func (s *Store) DiscardBatches(batches []relay.Batch) error {
 	w := &write{row: batchesRow, unhurried: true}
-	for _, p := range batches {
-		w.add(`DELETE FROM parcels WHERE recipient = $1 AND sender = $2 AND number = $3`, p.To, p.From, p.Number)
+	for _, b := range batches {
+		w.add(`DELETE FROM parcels WHERE recipient = $1 AND sender = $2 AND number = $3`, b.To, b.From, b.Number)
 	}
 	return s.write(w)
 }

@@ -65,14 +65,10 @@ func (s itemBucket) Changes(ctx context.Context, since int64) ([]kv.Item, error)
 	return s.items(ctx, `version > $3 AND `+notAhead+` ORDER BY version`, since)
 }
 
-func (s itemBucket) items(ctx context.Context, condition string, args ...any) (items []kv.Item, err error) {
-	err = s.store.db.each(ctx, `SELECT id, CAST(version AS BIGINT) AS number, body FROM items WHERE shelf = $1 AND expires_at > $2 AND `+condition,
-		append([]any{s.name, time.Now().UnixMilli()}, args...), func(rows row) error {
-			var item kv.Item
-			err := rows.Scan(&item.ID, &item.Version, &item.Body)
-			items = append(items, item)
-			return err
-		})
+func (s itemBucket) items(ctx context.Context, condition string, args ...any) ([]kv.Item, error) {
+	items, err := collect(ctx, s.store.db, func(item *kv.Item) []any { return []any{&item.ID, &item.Version, &item.Body} },
+		`SELECT id, CAST(version AS BIGINT) AS number, body FROM items WHERE shelf = $1 AND expires_at > $2 AND `+condition,
+		append([]any{s.name, time.Now().UnixMilli()}, args...)...)
 	if err != nil {
 		return nil, unavailable(err)
 	}
@@ -125,8 +121,6 @@ func (s itemBucket) put(ctx context.Context, id string, body []byte, expected in
 	}
 	return err
 }
-
-func (s itemBucket) Changed() <-chan struct{} { return s.store.watcher.changed(s.name) }
 
 func unavailable(cause error) error {
 	return protocol.Errorf(protocol.CodeStoreUnavailable, "the store cannot be reached: %v", cause).WithHint("Try again shortly.")

@@ -19,7 +19,7 @@ func TestADamagedFileIsRefusedAndLeftAlone(t *testing.T) {
 	}
 	s := open(t, source)
 	want(t, s.Commit(t.Context(), commit("x", 0, "1")), nil)
-	want(t, Backup(t.Context(), source, filepath.Join(source, "backup")), nil)
+	want(t, Location{Dir: source}.Backup(t.Context(), filepath.Join(source, "backup")), nil)
 	log := read(source, fileName+"-wal")
 	want(t, s.Close(), nil)
 	whole := read(source, fileName)

@@ -13,6 +13,8 @@ import (
 const (
 	sessionPrefix = "session/"
 	cachePrefix   = "cache/"
+	shapePrefix   = "shape/"
+	shapeLifetime = 90 * 24 * time.Hour
 )
 
 // SaveSession keeps a session's data until it expires. It counts for the [kv.User] of ctx.
@@ -23,6 +25,16 @@ func (s *Store) SaveSession(ctx context.Context, id string, data []byte, expires
 // LoadSession returns nil if the session is unknown or has expired.
 func (s *Store) LoadSession(ctx context.Context, id string) ([]byte, error) {
 	return s.get(ctx, sessionPrefix+id)
+}
+
+// SaveShape keeps the learned shape of a tool's results, for 90 days from now.
+func (s *Store) SaveShape(ctx context.Context, key string, data []byte) error {
+	return s.put(ctx, shapes, userOf(key), shapePrefix+key, data, time.Now().Add(shapeLifetime))
+}
+
+// LoadShape returns nil if the shape is unknown or has expired.
+func (s *Store) LoadShape(ctx context.Context, key string) ([]byte, error) {
+	return s.get(ctx, shapePrefix+key)
 }
 
 func (s *Store) put(ctx context.Context, k *kind, user, name string, value []byte, expires time.Time) error {

@@ -1,9 +1,6 @@
 package store
 
-import (
-	"context"
-	"fmt"
-)
+import "context"
 
 // A Location is PostgreSQL at URL or, if that is empty, SQLite in Dir.
 type Location struct{ Dir, URL string }
@@ -22,26 +19,4 @@ func (l Location) Open(ctx context.Context) (*Store, error) {
 		return Open(ctx, l.Dir)
 	}
 	return OpenPostgres(ctx, l.URL)
-}
-
-// Backup copies SQLite to a new file. For PostgreSQL, its error says what to run instead.
-func (l Location) Backup(ctx context.Context, file string) error {
-	if l.URL != "" {
-		return fmt.Errorf("the store is PostgreSQL, so back it up with: pg_dump --format=custom --file=FILE URL, where URL is that of %s. "+
-			"After restoring it, and before any node starts, run: fermata store restored", l)
-	}
-	return Backup(ctx, l.Dir, file)
-}
-
-// MarkRestored records that the store is a copy, and returns how many executions are open.
-func (l Location) MarkRestored(ctx context.Context) (open int, err error) {
-	if l.URL != "" {
-		open, err = MarkRestoredPostgres(ctx, l.URL)
-	} else {
-		open, err = MarkRestored(ctx, l.Dir)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("cannot mark %s as restored: %w", l, err)
-	}
-	return open, nil
 }

@@ -32,7 +32,7 @@ type Moved struct {
 // Run copies every row in one transaction, and reads them all back before it commits.
 // It only reads the folder's database, but leaves a file beside it that makes [Open] refuse:
 // an execution that continued in both places would repeat its writes. If that file is deleted,
-// the next Open treats the folder as a restored backup (see [MarkRestored]).
+// the next Open treats the folder as a restored backup (see [Location.MarkRestored]).
 func (m Move) Run(ctx context.Context) (moved Moved, err error) {
 	if _, err := os.Stat(filepath.Join(m.Dir, fileName)); err != nil {
 		return moved, fmt.Errorf("there is nothing to move: %w", err)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -30,15 +29,9 @@ func (s *Store) Notify(node, topic, detail string) {
 // and every few seconds, and on SQLite, which carries none between processes, ten times a
 // second. It must not block, and may be called concurrently, or once more during stop.
 func (s *Store) Listen(topic string, wake func(detail string)) (stop func()) {
-	l, mine := s.listeners, &listener{topic, wake}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.all = append(slices.Clip(l.all), mine)
-	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.all = slices.DeleteFunc(slices.Clone(l.all), func(other *listener) bool { return other == mine })
-	}
+	added := &listener{topic, wake}
+	s.listeners.all.Store(added, nil)
+	return func() { s.listeners.all.Delete(added) }
 }
 
 type listener struct {
@@ -48,27 +41,20 @@ type listener struct {
 
 // listeners are few and long-lived: one for each feature, which knows who waits for what.
 type listeners struct {
-	mu  sync.Mutex
-	all []*listener // replaced, never changed
-}
-
-func (l *listeners) current() []*listener {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.all
+	all sync.Map // of *listener
 }
 
 func (l *listeners) wake(topic, detail string) {
-	for _, each := range l.current() {
-		if each.topic == topic {
+	for key := range l.all.Range {
+		if each := key.(*listener); each.topic == topic {
 			each.wake(detail)
 		}
 	}
 }
 
 func (l *listeners) wakeAll() {
-	for _, each := range l.current() {
-		each.wake("")
+	for key := range l.all.Range {
+		key.(*listener).wake("")
 	}
 }
 

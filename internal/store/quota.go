@@ -42,13 +42,6 @@ var (
 		`SELECT COALESCE(SUM(128 + length(id) + length(body)), 0) FROM items WHERE user_name = $1 AND expires_at > $2`}
 )
 
-func (s *Store) quota(k *kind) (setting string, limit int64) {
-	if k == journals {
-		return "journalStorage", cmp.Or(s.quotas.Journals, 10<<30)
-	}
-	return "dataStorage", cmp.Or(s.quotas.Data, 512<<20)
-}
-
 const (
 	// A process measures a user's bytes each time it has written this part of the quota,
 	// which is how it learns of what others wrote, and of what was there at its start.
@@ -111,7 +104,10 @@ func (s *Store) CheckQuota(ctx context.Context, user string) error {
 
 func (s *Store) check(ctx context.Context, k *kind, user string) error {
 	u := s.usageOf(k, user)
-	setting, limit := s.quota(k)
+	setting, limit := "dataStorage", cmp.Or(s.quotas.Data, 512<<20)
+	if k == journals {
+		setting, limit = "journalStorage", cmp.Or(s.quotas.Journals, 10<<30)
+	}
 	fits, stale := u.estimate(limit)
 	switch {
 	case stale && !fits:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -19,9 +20,21 @@ import (
 // staleFile says that a folder's database was copied elsewhere, and is yet to be marked as restored.
 const staleFile = "stale"
 
-// MarkRestored records in every journal of the SQLite database in dir that it is a copy, whose
-// original may have gone further. It returns how many executions are open. No process may be using dir.
-func MarkRestored(ctx context.Context, dir string) (open int, err error) {
+// MarkRestored records in every journal that the store is a copy, whose original may have gone
+// further. It returns how many executions are open. No process may be using the store.
+func (l Location) MarkRestored(ctx context.Context) (open int, err error) {
+	if l.URL != "" {
+		open, err = markPostgresRestored(ctx, l.URL)
+	} else {
+		open, err = markFolderRestored(ctx, l.Dir)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("cannot mark %s as restored: %w", l, err)
+	}
+	return open, nil
+}
+
+func markFolderRestored(ctx context.Context, dir string) (open int, err error) {
 	err = withOpenLock(dir, func(dir string) error {
 		if err := errors.Join(requireUnmoved(dir), requireIdle(dir)); err != nil {
 			return err
@@ -34,8 +47,7 @@ func MarkRestored(ctx context.Context, dir string) (open int, err error) {
 	return open, err
 }
 
-// MarkRestoredPostgres is [MarkRestored] for the database at a postgres:// URL.
-func MarkRestoredPostgres(ctx context.Context, address string) (open int, err error) {
+func markPostgresRestored(ctx context.Context, address string) (open int, err error) {
 	config, err := postgresConfig(address, "restore")
 	if err != nil {
 		return 0, err

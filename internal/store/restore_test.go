@@ -22,7 +22,7 @@ func TestABackupIsMarkedAndKeepsNoApproval(t *testing.T) {
 	}
 	kept := []journal.Signal{{By: "who cancelled"}, answer("denial", `{"approved":false}`), answer("text", `"approved"`)}
 	want(t, original.Post(ctx, "open", append(kept, answer("yes", `{"approved":true,"grant":{"calls":5}}`))), nil)
-	want(t, Backup(ctx, dir, filepath.Join(restored, fileName)), nil)
+	want(t, Location{Dir: dir}.Backup(ctx, filepath.Join(restored, fileName)), nil)
 
 	s := open(t, restored)
 	for _, id := range []string{"open", "ended"} {

@@ -9,6 +9,7 @@ package store
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fermata/fermata/internal/budget/wait"
@@ -44,15 +45,15 @@ const (
 
 // A Store is one process's access to a database. It is safe for concurrent use.
 type Store struct {
-	db          database
-	writer      *writer
-	listeners   *listeners
-	watcher     *watcher
-	watchCaches watchCaches
-	damage      damage
-	quotas      Quotas
-	usages      sync.Map // usageKey to *usage
-	localLocks  sync.Map // a lock's name to a channel that is closed on its release
+	db         database
+	writer     *writer
+	listeners  *listeners
+	watches    sync.Map     // the sync function of each [kv.Bucket.Watch], by pointer
+	caughtUp   atomic.Int64 // the version of the items at the last [Store.CatchUp]
+	damage     damage
+	quotas     Quotas
+	usages     sync.Map // usageKey to *usage
+	localLocks sync.Map // a lock's name to a channel that is closed on its release
 	// lookahead is how far ahead [Store.Due] looks, to bridge the time until it is next called.
 	lookahead time.Duration
 	open      context.Context // ends with Close
@@ -63,8 +64,13 @@ type Store struct {
 func newStore(db database, l *listeners, writers int, tick time.Duration) *Store {
 	open, end := context.WithCancel(context.Background())
 	s := &Store{open: open, db: db, writer: newWriter(db, writers), listeners: l}
-	s.watcher = newWatcher(s)
-	stop := wait.Spawn(s.watcher.run, func(ctx context.Context) { l.tick(ctx, tick) })
+	recheck := wait.NewNotifier()
+	s.Listen(topicBuckets, func(bucket string) {
+		if bucket == "" {
+			recheck.Notify()
+		}
+	})
+	stop := wait.Spawn(func(ctx context.Context) { s.findMissed(ctx, recheck) }, func(ctx context.Context) { l.tick(ctx, tick) })
 	s.close = sync.OnceValue(func() error {
 		end()
 		stop()
@@ -77,13 +83,18 @@ func newStore(db database, l *listeners, writers int, tick time.Duration) *Store
 // Close ends this node, so that others may adopt whatever it still owns.
 func (s *Store) Close() error { return s.close() }
 
-// column returns the one value of each row that a query finds.
-func column[T any](ctx context.Context, db database, query string, args ...any) (values []T, err error) {
+// collect returns a T for each row that a query finds. fields says where in a T the columns go.
+func collect[T any](ctx context.Context, db database, fields func(*T) []any, query string, args ...any) (values []T, err error) {
 	err = db.each(ctx, query, args, func(r row) error {
 		values = append(values, *new(T))
-		return r.Scan(&values[len(values)-1])
+		return r.Scan(fields(&values[len(values)-1])...)
 	})
 	return values, err
+}
+
+// column returns the one value of each row that a query finds.
+func column[T any](ctx context.Context, db database, query string, args ...any) ([]T, error) {
+	return collect(ctx, db, func(value *T) []any { return []any{value} }, query, args...)
 }
 
 // only is column for a query that finds at most one row. Without any, the value is zero.

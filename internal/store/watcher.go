@@ -2,69 +2,77 @@ package store
 
 import (
 	"context"
-	"sync"
+	"errors"
+	"time"
 
 	"github.com/fermata/fermata/internal/budget/wait"
 )
 
-// topicBuckets has a bucket's name as its detail.
-const topicBuckets = "shelves"
+const (
+	// topicBuckets has as its detail a bucket's name, or anyBucket.
+	topicBuckets, anyBucket = "shelves", "*"
+	// syncRetry is how long a watch waits after it could not reach the store.
+	syncRetry = time.Second
+)
 
-// A watcher tells the users of buckets that something was written. It polls for writes whose
-// notification was lost, and for batches in the same query, so an idle relay costs no query.
-type watcher struct {
-	store   *Store
-	recheck wait.Notifier // a write may have been missed
-
-	mu   sync.Mutex
-	next map[string]chan struct{} // by bucket
-}
-
-func newWatcher(s *Store) *watcher {
-	w := &watcher{store: s, recheck: wait.NewNotifier(), next: map[string]chan struct{}{}}
-	s.Listen(topicBuckets, func(bucket string) {
-		if bucket == "" {
-			w.recheck.Notify()
-		} else {
-			w.wake(bucket)
-		}
-	})
-	return w
-}
-
-func (w *watcher) run(ctx context.Context) {
-	for seen := int64(0); w.recheck.Wait(ctx); {
+// findMissed polls for writes to buckets whose notification was lost, and for batches in the
+// same query, so an idle relay costs no query.
+func (s *Store) findMissed(ctx context.Context, recheck wait.Notifier) {
+	for seen := int64(0); recheck.Wait(ctx); {
 		version, hasBatches := seen, false
 		// On failure, the next periodic check tries again.
-		_ = w.store.db.each(ctx, `SELECT version, EXISTS (SELECT 1 FROM parcels WHERE recipient = $1) FROM item_clock`,
-			[]any{w.store.Node()}, func(r row) error { return r.Scan(&version, &hasBatches) })
+		_ = s.db.each(ctx, `SELECT version, EXISTS (SELECT 1 FROM parcels WHERE recipient = $1) FROM item_clock`,
+			[]any{s.Node()}, func(r row) error { return r.Scan(&version, &hasBatches) })
 		if version != seen {
 			seen = version
-			w.wake("")
+			s.listeners.wake(topicBuckets, anyBucket)
 		}
 		if hasBatches {
-			w.store.listeners.wake(topicBatches, batchesWaiting)
+			s.listeners.wake(topicBatches, batchesWaiting)
 		}
 	}
 }
 
-func (w *watcher) changed(bucket string) <-chan struct{} {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.next[bucket] == nil {
-		w.next[bucket] = make(chan struct{})
+func (s itemBucket) Watch(sync func(context.Context) error) (stop func()) {
+	changed := wait.NewNotifier()
+	s.store.watches.Store(&sync, nil)
+	stopListening := s.store.Listen(topicBuckets, func(bucket string) {
+		if bucket == s.name || bucket == anyBucket {
+			changed.Notify()
+		}
+	})
+	stopSyncing := wait.Spawn(func(ctx context.Context) {
+		for ctx.Err() == nil {
+			var retry <-chan time.Time
+			if sync(ctx) != nil {
+				retry = time.After(syncRetry)
+			}
+			select {
+			case <-ctx.Done():
+			case <-changed:
+			case <-retry:
+			}
+		}
+	})
+	return func() {
+		s.store.watches.Delete(&sync)
+		stopListening()
+		stopSyncing()
 	}
-	return w.next[bucket]
 }
 
-// wake takes "" for every bucket.
-func (w *watcher) wake(bucket string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for name, next := range w.next {
-		if bucket == "" || bucket == name {
-			close(next)
-			delete(w.next, name)
-		}
+// CatchUp returns once every watch cache has all that any process has stored so far.
+// The caches follow within moments anyway: call this only when a write just acknowledged must be seen.
+func (s *Store) CatchUp(ctx context.Context) error {
+	version, err := only[int64](ctx, s.db, `SELECT version FROM item_clock`)
+	if err != nil || version == s.caughtUp.Load() {
+		return err
 	}
+	for sync := range s.watches.Range {
+		err = errors.Join(err, (*sync.(*func(context.Context) error))(ctx))
+	}
+	if err == nil {
+		s.caughtUp.Store(version)
+	}
+	return err
 }

@@ -44,11 +44,9 @@ type Bucket interface {
 	// Changes returns what was written or deleted since a version, oldest first.
 	// To expire is no change.
 	Changes(ctx context.Context, since int64) ([]Item, error)
-	// Changed returns a channel that is closed soon after the next write, by any process,
-	// to this bucket or another.
-	Changed() <-chan struct{}
-	// OnCatchUp has sync called whenever the store brings all watch caches up to date, until stop is called.
-	OnCatchUp(sync func(context.Context) error) (stop func())
+	// Watch calls sync on another goroutine: at once, soon after each write to the bucket by any
+	// process, and again after a failure. The store also calls it to catch up on demand. stop waits for that goroutine.
+	Watch(sync func(context.Context) error) (stop func())
 	// Lock waits until no living process holds the id's lock. It lapses after [LockLife].
 	Lock(ctx context.Context, id string) (unlock func(), err error)
 	// ReportDamage tells the operator of an item that cannot be decoded.
@@ -57,3 +55,16 @@ type Bucket interface {
 
 // LockLife is how long a holder that is alive, but stuck, keeps others waiting.
 const LockLife = 2 * time.Minute
+
+type userKey struct{}
+
+// ForUser returns a context whose writes count against what user may store.
+func ForUser(ctx context.Context, user string) context.Context {
+	return context.WithValue(ctx, userKey{}, user)
+}
+
+// User returns the user that [ForUser] put in ctx, or "".
+func User(ctx context.Context) string {
+	user, _ := ctx.Value(userKey{}).(string)
+	return user
+}

@@ -3,13 +3,7 @@ package kv
 import (
 	"context"
 	"sync"
-	"time"
-
-	"github.com/fermata/fermata/internal/budget/wait"
 )
-
-// retryDelay is how long a watch cache waits after it could not reach the store.
-const retryDelay = time.Second
 
 // A WatchCache tells its owner of every change to a table whose items never expire, whichever
 // process made it, so that the owner can serve reads from memory.
@@ -26,29 +20,11 @@ type WatchCache[T any] struct {
 // and one at a time. A nil value says that the item is gone, and may name one never seen.
 func NewWatchCache[T any](ctx context.Context, from Bucket, apply func(id string, value *T)) (*WatchCache[T], error) {
 	m := &WatchCache[T]{table: Table[T]{from}, apply: apply}
-	changed := from.Changed()
 	if err := m.Sync(ctx); err != nil {
 		return nil, err
 	}
-	stop := wait.Spawn(func(ctx context.Context) { m.follow(ctx, changed) })
-	forget := from.OnCatchUp(m.Sync)
-	m.stop = func() { forget(); stop() }
+	m.stop = from.Watch(m.Sync)
 	return m, nil
-}
-
-func (m *WatchCache[T]) follow(ctx context.Context, changed <-chan struct{}) {
-	for retry := (<-chan time.Time)(nil); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		case <-retry:
-		}
-		changed, retry = m.table.Bucket.Changed(), nil
-		if m.Sync(ctx) != nil {
-			retry = time.After(retryDelay)
-		}
-	}
 }
 
 // Sync applies all that has been stored so far. A damaged item counts as gone.

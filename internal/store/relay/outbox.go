@@ -35,11 +35,11 @@ func (o *outbox) add(from, to string, encoded []byte) {
 	defer o.filled.Notify()
 	o.bytes += len(encoded)
 	o.account.Set(int64(o.bytes + o.storing))
-	for i, p := range slices.Backward(o.batches) {
-		if p.From != from || p.To != to {
+	for i, b := range slices.Backward(o.batches) {
+		if b.From != from || b.To != to {
 			continue
-		} else if len(p.Body) < batchBytes {
-			o.batches[i].Body = append(append(p.Body, encoded...), '\n')
+		} else if len(b.Body) < batchBytes {
+			o.batches[i].Body = append(append(b.Body, encoded...), '\n')
 			return
 		}
 		break

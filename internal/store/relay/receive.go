@@ -90,25 +90,25 @@ func (r *receiver) collect(ctx context.Context) error {
 	if err := r.transport.Leased(self); err != nil { // this process was frozen, and the senders may have given up
 		return err
 	}
-	for _, p := range batches {
-		if p.Number > r.latest[p.From] {
-			r.latest[p.From], r.pollUntil = p.Number, time.Now().Add(pollTime)
-			for encoded := range bytes.Lines(p.Body) {
-				r.dispatch(p, encoded)
+	for _, b := range batches {
+		if b.Number > r.latest[b.From] {
+			r.latest[b.From], r.pollUntil = b.Number, time.Now().Add(pollTime)
+			for encoded := range bytes.Lines(b.Body) {
+				r.dispatch(b, encoded)
 			}
 		}
-		p.Body = nil
-		r.opened = append(r.opened, p)
+		b.Body = nil
+		r.opened = append(r.opened, b)
 	}
 	return nil
 }
 
-func (e *Exchange) dispatch(p Batch, encoded []byte) {
+func (e *Exchange) dispatch(b Batch, encoded []byte) {
 	var f frame[json.RawMessage]
 	if codec.UnmarshalStored(encoded, &f) != nil {
 		return // cannot happen: a node encoded it
 	}
-	switch s := e.streamFor(p, f); {
+	switch s := e.streamFor(b, f); {
 	case s == nil:
 	case f.Closes:
 		s.drop()
@@ -118,12 +118,12 @@ func (e *Exchange) dispatch(p Batch, encoded []byte) {
 }
 
 // streamFor returns nil for a stream that has been closed here.
-func (e *Exchange) streamFor(p Batch, f frame[json.RawMessage]) *Stream {
+func (e *Exchange) streamFor(b Batch, f frame[json.RawMessage]) *Stream {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	key := streamKey{p.From, f.Stream}
+	key := streamKey{b.From, f.Stream}
 	if f.Opens != "" && e.streams != nil {
-		s, serve := e.newStream(p.To, key), e.handlers[f.Opens]
+		s, serve := e.newStream(b.To, key), e.handlers[f.Opens]
 		e.streams[key] = s
 		e.serving.Go(func() {
 			defer s.Close()
