@@ -154,10 +154,11 @@ func TestFlagsChooseParts(t *testing.T) {
 		"-parts peers,hosts -workloads 1mb":   "[peers]",
 		"-parts peers,variety -workloads csv": "[variety]",
 	} {
-		jobs, err := plan(parse(strings.Fields(args + " -write README.md")))
+		var planned []part
+		err := try(func() { planned = plan(parse(strings.Fields(args + " -write README.md"))) })
 		var got []section
-		for _, j := range jobs {
-			got = append(got, j.section)
+		for _, p := range planned {
+			got = append(got, p.section)
 		}
 		if fmt.Sprint(got) != want {
 			t.Errorf("%q chose %v, %v; want %s", args, got, err, want)

@@ -30,14 +30,12 @@ const (
 // A durability run measures what pauses cost, through the real binary over HTTP.
 type durability struct {
 	*lab
-	paused int           // how many executions it leaves paused
-	rest   time.Duration // how long the server is then left alone
-	rounds int           // a time is the median of this many
-	sheet  sheet
+	options
+	sheet sheet
 }
 
 func measureDurability(l *lab, o options, out io.Writer) {
-	d := &durability{lab: l, paused: o.paused, rest: o.rest, rounds: o.schedule.rounds, sheet: l.newSheet(out)}
+	d := &durability{lab: l, options: o, sheet: l.newSheet(out)}
 	d.longConversation()
 	d.largePlans()
 	d.crowdedStore()
@@ -50,7 +48,7 @@ func (d *durability) longConversation() {
 	defer s.kill()
 	const around, pauses = 5, latePause + 5
 	var early, late []time.Duration
-	for range d.rounds {
+	for range d.schedule.rounds {
 		x := must(s.pause(d.ctx, fmt.Sprintf(`let n = 0; while (n < %d) n += (await atp.approval.request("Go on?")).approved; return n;`, pauses)))
 		times := make([]time.Duration, pauses)
 		for i := range times {
@@ -73,7 +71,7 @@ func (d *durability) largePlans() {
 	c := s.connect()
 	defer c.Close()
 	var times []time.Duration
-	for round := range d.rounds {
+	for round := range d.schedule.rounds {
 		x := must(s.pause(d.ctx, fmt.Sprintf(`for (let n = 0; n < %d; n++) await api.depot.ship({ id: %d + n });`, planned, round)))
 		began := time.Now()
 		plan := must(c.Plan(d.ctx, x.ID))
@@ -88,7 +86,7 @@ func (d *durability) largePlans() {
 // crowdedStore fills a store with pauses, kills the server, and sees what the next one makes of them.
 func (d *durability) crowdedStore() {
 	s := d.newInstance()
-	long := make([]*protocol.Execution, d.rounds)
+	long := make([]*protocol.Execution, d.schedule.rounds)
 	for i := range long {
 		long[i] = must(s.pause(d.ctx, pausingScript(i, journalled)))
 	}

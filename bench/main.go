@@ -81,11 +81,8 @@ func main() {
 }
 
 func run(ctx context.Context, o options, stdout, progress io.Writer) error {
-	chosen, err := plan(o)
-	if err != nil {
-		return err
-	}
 	return try(func() {
+		chosen := plan(o)
 		w := newWorkspace(ctx, o.binary, progress)
 		defer w.close()
 		for _, p := range chosen {
@@ -131,28 +128,25 @@ func try(f func()) (err error) {
 }
 
 // among returns those of the contenders that the options leave.
-func (o options) among(contenders []*contender) ([]*contender, error) {
-	chosen, err := choose(allContenders, o.contenders)
-	if err != nil {
-		return nil, fmt.Errorf("-contenders: %w", err)
-	}
-	return slices.DeleteFunc(slices.Clone(contenders), func(c *contender) bool { return !slices.Contains(chosen, c) || c.peer && !o.peers }), nil
+func (o options) among(contenders []*contender) []*contender {
+	chosen := choose("contenders", allContenders, o.contenders)
+	return slices.DeleteFunc(slices.Clone(contenders), func(c *contender) bool { return !slices.Contains(chosen, c) || c.peer && !o.peers })
 }
 
-// choose returns the items named in a comma-separated list, or all if it is empty.
-func choose[T fmt.Stringer](all []T, list string) ([]T, error) {
+// choose returns the items named in a comma-separated list, or all if it is empty. flagName is for the error.
+func choose[T fmt.Stringer](flagName string, all []T, list string) []T {
 	if list == "" {
-		return all, nil
+		return all
 	}
 	var chosen []T
 	for name := range strings.SplitSeq(list, ",") {
 		i := slices.IndexFunc(all, func(item T) bool { return item.String() == strings.TrimSpace(name) })
 		if i < 0 {
-			return nil, fmt.Errorf("%q is not one of %s", name, names(all))
+			failf("-%s: %q is not one of %s", flagName, name, names(all))
 		}
 		chosen = append(chosen, all[i])
 	}
-	return chosen, nil
+	return chosen
 }
 
 func names[T fmt.Stringer](items []T) string {

@@ -56,52 +56,45 @@ var parts = []part{
 }
 
 // plan returns what the options ask for. A mistake fails now, not after minutes of measuring.
-func plan(o options) (planned []part, err error) {
+func plan(o options) (planned []part) {
 	for name, n := range map[string]int{"rounds": o.schedule.rounds, "paused": o.paused, "sleepers": o.sleepers, "crowd": o.crowd, "waiting": o.waiting, "flood": o.flood, "rate": o.rate} {
 		if n < 1 {
-			return nil, fmt.Errorf("-%s is %d; it must be at least 1", name, n)
+			failf("-%s is %d; it must be at least 1", name, n)
 		}
 	}
-	chosen, err := chosenParts(o)
-	if err != nil {
-		return nil, fmt.Errorf("-parts: %w", err)
-	}
-	for _, p := range chosen {
+	for _, p := range chosenParts(o) {
 		if p.table != nil {
-			if p.table, err = p.table.narrow(o); err != nil {
-				return nil, err
-			} else if p.table == nil {
+			if p.table = p.table.narrow(o); p.table == nil {
 				continue
 			}
 			p.measure = p.table.measure
 		}
-		if among, _ := o.among(compared); p.section == "waiting" && len(among) == 0 {
+		if p.section == "waiting" && len(o.among(compared)) == 0 {
 			continue
 		}
 		if o.page != "" {
-			if _, _, err := p.find(o.page); err != nil {
-				return nil, err
-			}
+			_, _, err := p.find(o.page)
+			check(err)
 		}
 		planned = append(planned, p)
 	}
 	if planned == nil {
-		return nil, errors.New("these flags leave nothing to measure; see -help")
+		failf("these flags leave nothing to measure; see -help")
 	}
-	return planned, nil
+	return planned
 }
 
-func chosenParts(o options) (chosen []part, err error) {
+func chosenParts(o options) (chosen []part) {
 	switch {
 	case o.parts == "all":
 		chosen = slices.Clone(parts)
 	case o.parts != "" || o.soak <= 0:
-		chosen, err = choose(parts, cmp.Or(o.parts, usualParts))
+		chosen = choose("parts", parts, cmp.Or(o.parts, usualParts))
 	}
 	if o.soak > 0 {
 		chosen = append(chosen, soakPart)
 	}
-	return slices.DeleteFunc(chosen, func(p part) bool { return p.section == "interfaces" && !o.interfaces }), err
+	return slices.DeleteFunc(chosen, func(p part) bool { return p.section == "interfaces" && !o.interfaces })
 }
 
 // run gives the part a lab of its own, so that no server of an earlier one shares its memory or

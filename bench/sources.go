@@ -36,8 +36,7 @@ func (l *lab) startWithShop(source object) runner {
 }
 
 func sourceWorkloads() []workload {
-	chosen, _ := choose(workloads(), "report,distant,sequential,parallel,1mb,10mb") // a test has seen the names
-	return chosen
+	return choose("workloads", workloads(), "report,distant,sequential,parallel,1mb,10mb")
 }
 
 type toolArguments struct{ Limit, ID, Delay int }

@@ -21,22 +21,19 @@ type table struct {
 }
 
 // narrow returns the table that the options leave, or nil if that is empty.
-func (t table) narrow(o options) (*table, error) {
-	rows, err := choose(allWorkloads(), o.workloads)
-	if err != nil {
-		return nil, fmt.Errorf("-workloads: %w", err)
-	}
+func (t table) narrow(o options) *table {
+	rows := choose("workloads", allWorkloads(), o.workloads)
 	t.rows = slices.DeleteFunc(t.allRows(), func(w workload) bool {
 		return !slices.ContainsFunc(rows, func(chosen workload) bool { return chosen.name == w.name })
 	})
-	if t.columns, err = o.among(t.columns); len(t.rows) == 0 || len(t.columns) == 0 {
-		return nil, err
+	if t.columns = o.among(t.columns); len(t.rows) == 0 || len(t.columns) == 0 {
+		return nil
 	}
-	return &t, nil
+	return &t
 }
 
 func (t *table) measure(l *lab, o options, out io.Writer) {
-	if !t.compare { // such a table has many cells, and no target hangs on one
+	if !t.compare { // such a table has many cells, and no target depends on them
 		o.schedule.time /= 4
 	}
 	for _, w := range t.rows {

@@ -32,7 +32,7 @@ return [$N, id, orders[id %% orders.length].total];`, calls, delay.Milliseconds(
 func waiting(l *lab, o options, out io.Writer) {
 	w := holding(firstOrders(500), 20, o.delay)
 	w.clients = o.waiting
-	contenders := must(o.among(compared))
+	contenders := o.among(compared)
 	times, peaks := map[*contender][]time.Duration{}, map[*contender]footprint{}
 	for range min(o.schedule.rounds, 3) {
 		for _, c := range contenders {

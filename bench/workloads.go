@@ -66,7 +66,7 @@ return sum;`,
 
 // smallWorkloads are timed through every interface, in both languages.
 func smallWorkloads() (both []workload) {
-	small, _ := choose(workloads(), "return,report,sequential,parallel,approval,llm20") // a test has seen the names
+	small := choose("workloads", workloads(), "return,report,sequential,parallel,approval,llm20")
 	for _, w := range small {
 		both = append(both, w, w.inTypeScript())
 	}
