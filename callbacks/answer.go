@@ -84,11 +84,10 @@ func readApproval(result json.RawMessage) (*protocol.Approval, error) {
 // checkMembers refuses extra fields in the approval of a tool call, since they cannot change its
 // arguments. A script's or a tool's own question gets the whole answer, so that may hold anything.
 func (q Question) checkMembers(result json.RawMessage) error {
-	var members map[string]json.RawMessage
-	_ = codec.Unmarshal(result, &members) // it has been read as an object
-	for _, name := range slices.Sorted(maps.Keys(members)) {
+	given := members(result)
+	for _, name := range slices.Sorted(maps.Keys(given)) {
 		// One handler serves both kinds of question, and ATP's also adds the time.
-		expected := slices.Contains([]string{"approved", "reason", "grant", "timestamp"}, name) || name == "response" && !q.edits(members[name])
+		expected := slices.Contains([]string{"approved", "reason", "grant", "timestamp"}, name) || name == "response" && !q.edits(given[name])
 		if !expected && gjson.GetBytes(q.Payload, "gate").IsObject() {
 			return protocol.Errorf(protocol.CodeInvalidParams, "an approval cannot have %.40q: it would send the call as it was shown", name).
 				WithHint(`Answer with {"approved": true}. To change the call, deny it with a reason.`)

@@ -47,7 +47,7 @@ func FromScript(function string, args json.RawMessage) (Question, error) {
 	case q.Type == protocol.CallbackApproval:
 		payload, err = approvalRequest(argument(args, 0), argument(args, 1))
 	default:
-		payload, err = embeddingRequest(args)
+		payload, err = field[protocol.EmbeddingRequest](args, "the text", "a string")
 	}
 	if err != nil {
 		return q, protocol.Errorf(protocol.CodeInvalidArguments, "atp.%s: %v", function, err).WithHint("Call it as %s.", usage[function])
@@ -123,10 +123,6 @@ func approvalRequest(message, context json.RawMessage) (protocol.ApprovalRequest
 	return protocol.ApprovalRequest{Message: said, Context: context}, err
 }
 
-func embeddingRequest(args json.RawMessage) (protocol.EmbeddingRequest, error) {
-	return field[protocol.EmbeddingRequest](args, "the text", "a string")
-}
-
 // ForGate asks a person whether a tool may be called with these arguments.
 func ForGate(tool *protocol.ToolDefinition, args json.RawMessage, gate protocol.Gate) Question {
 	kind := "operation"
@@ -147,6 +143,17 @@ func ForGate(tool *protocol.ToolDefinition, args json.RawMessage, gate protocol.
 func ForTool(tool *protocol.ToolDefinition, args json.RawMessage) Question {
 	request := protocol.ToolRequest{ToolName: tool.Name, Namespace: namespace(tool), Input: args}
 	return Question{protocol.CallbackTool, protocol.OperationCall, codec.MustMarshal(request)}
+}
+
+// ForLink asks a person to link an account. An answer to it only says "try again".
+func ForLink(link protocol.Link) Question {
+	return Question{protocol.CallbackOAuth, protocol.OperationLink, codec.MustMarshal(link)}
+}
+
+// Link returns what q asks for, if that is an account.
+func (q Question) Link() (link protocol.Link, ok bool) {
+	ok = q.Type == protocol.CallbackOAuth && codec.Unmarshal(q.Payload, &link) == nil
+	return link, ok
 }
 
 func namespace(tool *protocol.ToolDefinition) string {

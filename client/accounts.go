@@ -25,9 +25,7 @@ func (c *Client) Confirm(ctx context.Context, params protocol.ConfirmParams) (*p
 	if params.Code != "" { // it is good for one use
 		canRepeat = isUnsent
 	}
-	return retry(ctx, c, canRepeat, func() (*protocol.Account, error) {
-		return call[protocol.Account](ctx, c, protocol.MethodOAuthConfirm, params)
-	})
+	return callWithRetry[protocol.Account](ctx, c, canRepeat, protocol.MethodOAuthConfirm, params)
 }
 
 // Accounts reports the state of the caller's account at each source that uses OAuth.
@@ -37,9 +35,7 @@ func (c *Client) Accounts(ctx context.Context) (*protocol.AccountList, error) {
 
 // Unlink removes the caller's linked account at a source.
 func (c *Client) Unlink(ctx context.Context, source string) (*protocol.Account, error) {
-	return retry(ctx, c, isUnsent, func() (*protocol.Account, error) {
-		return call[protocol.Account](ctx, c, protocol.MethodOAuthUnlink, protocol.UnlinkParams{Source: source})
-	})
+	return callWithRetry[protocol.Account](ctx, c, isUnsent, protocol.MethodOAuthUnlink, protocol.UnlinkParams{Source: source})
 }
 
 // finishLink returns nil when the calls that wait on link should be made again.

@@ -99,7 +99,7 @@ func New(address string, options Options) (*Client, error) {
 	c := newClient(options)
 	web := newEndpoint(u.String(), options)
 	if c.live = strings.HasPrefix(u.Scheme, "ws"); c.live {
-		c.transport = newSocketTransport(web, c.connect)
+		c.transport = &socketTransport{endpoint: web, connect: c.connect, lock: make(chan struct{}, 1)}
 	} else {
 		c.transport = web
 	}

@@ -47,10 +47,6 @@ type socketTransport struct {
 	closed   bool
 }
 
-func newSocketTransport(e *endpoint, connect func(jsonrpc.Transport) *connection) transport {
-	return &socketTransport{endpoint: e, connect: connect, lock: make(chan struct{}, 1)}
-}
-
 func (t *socketTransport) call(ctx context.Context, method string, params []byte, result any) error {
 	conn, err := t.open(ctx)
 	if err != nil {

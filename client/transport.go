@@ -77,6 +77,15 @@ func call[Result any](ctx context.Context, c *Client, method string, params any)
 	return &result, nil
 }
 
+// read makes a request that changes nothing, and so may be sent again.
+func read[Result any](ctx context.Context, c *Client, method string, params any) (*Result, error) {
+	return callWithRetry[Result](ctx, c, isDisconnected, method, params)
+}
+
+func callWithRetry[Result any](ctx context.Context, c *Client, canRepeat func(error) bool, method string, params any) (*Result, error) {
+	return retry(ctx, c, canRepeat, func() (*Result, error) { return call[Result](ctx, c, method, params) })
+}
+
 // retry repeats an attempt, with backoff, for as long as canRepeat and ReconnectFor allow.
 // A server that was never reached is taken for a wrong address, and fails at once.
 func retry[Result any](ctx context.Context, c *Client, canRepeat func(error) bool, attempt func() (*Result, error)) (*Result, error) {

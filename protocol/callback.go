@@ -14,6 +14,9 @@ const (
 	CallbackOAuth     CallbackType = "oauth"     // [Link]; the server answers it once the account is linked
 )
 
+// NeedsPerson reports whether a callback of this type waits for a person, not for a program.
+func (t CallbackType) NeedsPerson() bool { return t == CallbackApproval || t == CallbackOAuth }
+
 // The operations of callbacks.
 const (
 	OperationCall     = "call"     // llm and tool

@@ -9,6 +9,3 @@ type ConsoleLink struct {
 	URL       string `json:"url"`
 	ExpiresAt int64  `json:"expiresAt"`
 }
-
-// NeedsPerson reports whether a callback of this type waits for a person, not for a program.
-func (t CallbackType) NeedsPerson() bool { return t == CallbackApproval || t == CallbackOAuth }
