@@ -24,7 +24,7 @@ func (p *Program) wrapped() string { return cmp.Or(p.plan.Code, prefix+p.source+
 
 func noteCalls(tree *ast.Program, onlyCalled map[string]bool) {
 	called := map[ast.Node]bool{}
-	contains(tree, func(node ast.Node) bool { // a call is visited before its callee
+	walk(tree, func(node ast.Node) bool { // a call is visited before its callee
 		switch node := node.(type) {
 		case *ast.CallExpression:
 			if callee, ok := node.Callee.(*ast.DotExpression); ok {
@@ -39,6 +39,6 @@ func noteCalls(tree *ast.Program, onlyCalled map[string]bool) {
 		case *ast.PropertyShort:
 			onlyCalled[node.Name.Name.String()] = false
 		}
-		return false
+		return true
 	})
 }

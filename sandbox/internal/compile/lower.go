@@ -37,10 +37,7 @@ func mayHaveTypeArguments(text string) bool {
 func hasOptionalCall(body ast.Node) bool {
 	return contains(body, func(n ast.Node) bool {
 		chain, ok := n.(*ast.OptionalChain)
-		return ok && contains(chain.Expression, func(n ast.Node) bool {
-			_, isCall := n.(*ast.CallExpression)
-			return isCall
-		})
+		return ok && contains(chain.Expression, is[*ast.CallExpression])
 	})
 }
 

@@ -33,7 +33,7 @@ func (p *Program) patch(tree *ast.Program, code string) {
 	}
 	script := tree.Body[len(tree.Body)-1]
 	keys := keyFinder{script: script}
-	contains(script, func(n ast.Node) bool {
+	walk(script, func(n ast.Node) bool {
 		if reroute {
 			p.reroute(n)
 		}
@@ -50,7 +50,7 @@ func (p *Program) patch(tree *ast.Program, code string) {
 				p.NeedsKeysHook = true
 			}
 		}
-		return false
+		return true
 	})
 }
 

@@ -62,8 +62,7 @@ func parameters(e ast.Expression) *ast.ParameterList {
 // usedOutside reports whether any statement mentions v, besides its own and except.
 func (v variable) usedOutside(body []ast.Statement, except ast.Statement) bool {
 	return slices.ContainsFunc(body, func(s ast.Statement) bool {
-		_, isFunction := s.(*ast.FunctionDeclaration)
-		if s == except || s == v.statement && isFunction {
+		if s == except || s == v.statement && is[*ast.FunctionDeclaration](s) {
 			return false
 		}
 		mentions := func(n ast.Node) bool {
@@ -84,7 +83,7 @@ func chooseEntry(body []ast.Statement, exported string) (string, error) {
 		if !ok {
 			return "", nil
 		}
-		if _, isAlias := v.value.(*ast.Identifier); isAlias {
+		if is[*ast.Identifier](v.value) { // an alias
 			if name, isFunction := uncalled(body, v.value, v.statement); isFunction {
 				return name, nil
 			}
@@ -158,8 +157,7 @@ func isAction(s ast.Statement) bool {
 	case *ast.FunctionDeclaration, *ast.ClassDeclaration, *ast.LexicalDeclaration, *ast.VariableStatement:
 		return false
 	case *ast.ExpressionStatement:
-		_, isDirective := s.Expression.(*ast.StringLiteral)
-		return !isDirective
+		return !is[*ast.StringLiteral](s.Expression) // a directive
 	}
 	return true
 }
@@ -167,18 +165,12 @@ func isAction(s ast.Statement) bool {
 // awaits reports whether a declaration does work of its own, as in: const { id } = await f().
 func awaits(s ast.Statement) bool {
 	return slices.ContainsFunc(bindings(s), func(b *ast.Binding) bool {
-		return parameters(b.Initializer) == nil && contains(b, func(n ast.Node) bool {
-			_, ok := n.(*ast.AwaitExpression)
-			return ok
-		})
+		return parameters(b.Initializer) == nil && contains(b, is[*ast.AwaitExpression])
 	})
 }
 
 func withoutEmpty(body []ast.Statement) []ast.Statement {
-	for len(body) > 0 {
-		if _, empty := body[len(body)-1].(*ast.EmptyStatement); !empty {
-			break
-		}
+	for len(body) > 0 && is[*ast.EmptyStatement](body[len(body)-1]) {
 		body = body[:len(body)-1]
 	}
 	return body

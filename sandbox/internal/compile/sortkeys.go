@@ -170,7 +170,7 @@ func (f *keyFinder) isPureCall(name string) bool {
 // read a property.
 func definableNames(script ast.Node) map[string]bool {
 	names, onlyRead := map[string]bool{}, map[ast.Node]bool{}
-	contains(script, func(n ast.Node) bool { // a node is visited before its parts
+	walk(script, func(n ast.Node) bool { // a node is visited before its parts
 		switch n := n.(type) {
 		case *ast.CallExpression:
 			onlyRead[n.Callee] = true
@@ -184,7 +184,7 @@ func definableNames(script ast.Node) map[string]bool {
 		if !onlyRead[n] {
 			names[nameOf(n)] = true
 		}
-		return false
+		return true
 	})
 	return names
 }
@@ -203,11 +203,11 @@ func nameOf(n ast.Node) string {
 // uses reports whether e mentions a name that parameter binds.
 func uses(e ast.Expression, parameter *ast.Binding) bool {
 	bound := map[unistring.String]bool{}
-	contains(parameter, func(n ast.Node) bool {
+	walk(parameter, func(n ast.Node) bool {
 		if id, ok := n.(*ast.Identifier); ok {
 			bound[id.Name] = true
 		}
-		return false
+		return true
 	})
 	return contains(e, func(n ast.Node) bool {
 		id, ok := n.(*ast.Identifier)

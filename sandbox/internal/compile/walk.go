@@ -15,6 +15,11 @@ func contains(root ast.Node, match func(ast.Node) bool) (found bool) {
 	return found
 }
 
+func is[T ast.Node](node ast.Node) bool {
+	_, ok := node.(T)
+	return ok
+}
+
 // walk visits root and, wherever enter returns true, the nodes under it.
 // The name after a dot is not visited, so it is never taken for a variable.
 func walk(root ast.Node, enter func(ast.Node) bool) { descend(reflect.ValueOf(root), enter) }
