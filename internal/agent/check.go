@@ -10,6 +10,7 @@ import (
 	"github.com/fermata/fermata/internal/agent/resource"
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/model"
+	"github.com/fermata/fermata/internal/model/endpoint"
 	"github.com/fermata/fermata/internal/text/redact"
 	"github.com/fermata/fermata/protocol"
 )
@@ -110,7 +111,7 @@ func (s *Service) checkModel(m Model) error {
 		return nil
 	}
 	const field = "agent_config.lm_base_url"
-	base, err := model.ParseBaseURL(m.BaseURL)
+	base, err := endpoint.ParseBaseURL(m.BaseURL)
 	switch {
 	case err != nil:
 		return resource.Invalid(field, "must be an http or https URL")

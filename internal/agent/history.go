@@ -1,11 +1,11 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/fermata/fermata/internal/catalog/typescript"
 	"github.com/fermata/fermata/internal/store/kv"
@@ -68,19 +68,18 @@ func (s *Service) Runs(ctx context.Context, caller protocol.Caller, agentID stri
 	if rows, total, err = s.runs.Last(ctx, agentID+"/", skip, limit); err != nil {
 		return nil, 0, err
 	}
-	var refreshing sync.WaitGroup
-	failures := make([]error, maxRefreshers)
-	for first := range min(maxRefreshers, len(rows)) {
-		refreshing.Go(func() {
-			for i := first; i < len(rows) && failures[first] == nil; i += maxRefreshers {
-				rows[i], failures[first] = s.refresh(ctx, caller, agentID, rows[i])
-			}
+	refreshing, ctx := errgroup.WithContext(ctx)
+	refreshing.SetLimit(maxRefreshers)
+	for i := range rows {
+		refreshing.Go(func() (err error) {
+			rows[i], err = s.refresh(ctx, caller, agentID, rows[i])
+			return err
 		})
 	}
-	refreshing.Wait()
+	err = refreshing.Wait()
 	read := len(rows)
 	rows = slices.DeleteFunc(rows, func(row *Summary) bool { return row == nil })
-	return rows, total - read + len(rows), cmp.Or(failures...)
+	return rows, total - read + len(rows), err
 }
 
 // refresh returns nil for a run that never began, or has been pruned.

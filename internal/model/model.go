@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
 
 	"github.com/fermata/fermata/internal/model/endpoint"
 )
@@ -26,9 +25,6 @@ const (
 
 // Provider is [endpoint.Provider].
 func Provider(name string) (string, error) { return endpoint.Provider(name) }
-
-// ParseBaseURL is [endpoint.ParseBaseURL].
-func ParseBaseURL(text string) (*url.URL, error) { return endpoint.ParseBaseURL(text) }
 
 // Options name a model. Only Model is required.
 type Options struct {

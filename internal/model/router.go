@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fermata/fermata/internal/model/endpoint"
 	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/protocol"
 )
@@ -84,7 +85,7 @@ func (r *Router) addAccount(name string, account Account) error {
 		return fmt.Errorf("another entry is for %s too", provider)
 	}
 	if account.BaseURL != "" {
-		_, err = ParseBaseURL(account.BaseURL)
+		_, err = endpoint.ParseBaseURL(account.BaseURL)
 	}
 	r.accounts[provider] = account
 	return err

@@ -29,7 +29,7 @@ type checksum struct {
 	digest [sha256.Size]byte
 }
 
-func (t *checksum) add(values []any) {
+func (c *checksum) add(values []any) {
 	hash := sha256.New()
 	for _, value := range values {
 		if bytes, ok := value.([]byte); ok {
@@ -39,8 +39,8 @@ func (t *checksum) add(values []any) {
 			fmt.Fprintf(hash, "%#v ", value)
 		}
 	}
-	t.rows++
-	subtle.XORBytes(t.digest[:], t.digest[:], hash.Sum(nil))
+	c.rows++
+	subtle.XORBytes(c.digest[:], c.digest[:], hash.Sum(nil))
 }
 
 // checksumTables reads whatever tables the folder has, so that one of an older release needs no upgrade.

@@ -37,7 +37,7 @@ func (s *schedule) update(id string, n *notice) {
 	})
 }
 
-// reschedule reschedules a notice, unless it has been deleted.
+// reschedule makes a notice fall due again, unless it has been deleted.
 func (s *schedule) reschedule(id string, after time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

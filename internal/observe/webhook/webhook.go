@@ -19,8 +19,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/fermata/fermata/callbacks"
@@ -174,8 +172,8 @@ func (s *Sender) attempt(ctx context.Context, id string, engine Engine) (time.Du
 	if err != nil || n == nil {
 		return 0, err
 	}
-	if wait := time.Until(time.UnixMilli(n.Due)); wait > 0 { // another process has postponed it
-		return wait, nil
+	if left := time.Until(time.UnixMilli(n.Due)); left > 0 { // another process has postponed it
+		return left, nil
 	}
 	body, open, err := s.messageFor(ctx, n, engine)
 	switch uncommitted := protocol.CodeOf(err) == protocol.CodeNotFound; {
@@ -239,11 +237,8 @@ func (s *Sender) dropOthers(ctx context.Context, id string, told []protocol.Call
 }
 
 func (n *notice) postpone() {
-	waits := backoff.ExponentialBackOff{InitialInterval: firstRetry, MaxInterval: lastRetry, Multiplier: 2}
-	for range n.Attempts { // only the count is stored
-		waits.NextBackOff()
-	}
-	n.Due = time.Now().Add(waits.NextBackOff()).UnixMilli()
+	const maxDoublings = 20 // which is past lastRetry, and far from an overflow
+	n.Due = time.Now().Add(min(firstRetry<<min(n.Attempts, maxDoublings), lastRetry)).UnixMilli()
 	n.Attempts++
 }
 

@@ -19,37 +19,37 @@ type WatchCache[T any] struct {
 // NewWatchCache calls apply for each stored item, and from then on for each change, in order
 // and one at a time. A nil value says that the item is gone, and may name one never seen.
 func NewWatchCache[T any](ctx context.Context, from Bucket, apply func(id string, value *T)) (*WatchCache[T], error) {
-	m := &WatchCache[T]{table: Table[T]{from}, apply: apply}
-	if err := m.Sync(ctx); err != nil {
+	c := &WatchCache[T]{table: Table[T]{from}, apply: apply}
+	if err := c.Sync(ctx); err != nil {
 		return nil, err
 	}
-	m.stop = from.Watch(m.Sync)
-	return m, nil
+	c.stop = from.Watch(c.Sync)
+	return c, nil
 }
 
 // Sync applies all that has been stored so far. A damaged item counts as gone.
-func (m *WatchCache[T]) Sync(ctx context.Context) error {
-	m.syncing.Lock()
-	defer m.syncing.Unlock()
-	items, err := m.table.Bucket.Changes(ctx, m.version)
+func (c *WatchCache[T]) Sync(ctx context.Context) error {
+	c.syncing.Lock()
+	defer c.syncing.Unlock()
+	items, err := c.table.Bucket.Changes(ctx, c.version)
 	if err != nil {
 		return err
 	}
 	for _, item := range items {
-		value, _ := m.table.decode(item) // which reports the damage
-		m.apply(item.ID, value)
-		m.version = item.Version
+		value, _ := c.table.decode(item) // which reports the damage
+		c.apply(item.ID, value)
+		c.version = item.Version
 	}
 	return nil
 }
 
 // Update is [Table.Update], and returns once the change has been applied here too.
-func (m *WatchCache[T]) Update(ctx context.Context, id string, change func(old *T) (*T, error)) error {
-	if err := m.table.Update(ctx, id, change); err != nil {
+func (c *WatchCache[T]) Update(ctx context.Context, id string, change func(old *T) (*T, error)) error {
+	if err := c.table.Update(ctx, id, change); err != nil {
 		return err
 	}
-	return m.Sync(ctx)
+	return c.Sync(ctx)
 }
 
 // Close stops following changes.
-func (m *WatchCache[T]) Close() { m.stop() }
+func (c *WatchCache[T]) Close() { c.stop() }
