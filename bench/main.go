@@ -7,7 +7,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -82,55 +81,72 @@ func main() {
 }
 
 func run(ctx context.Context, o options, stdout, progress io.Writer) error {
-	jobs, err := plan(o)
-	if err != nil {
-		return err
-	}
-	w, err := newWorkspace(ctx, o.binary, progress)
-	if err != nil {
-		return err
-	}
-	defer w.close()
-	for _, j := range jobs {
-		began := time.Now()
-		report, err := j.do(ctx, w, o.args)
-		if report != "" {
-			fmt.Fprintln(stdout, report)
-			if o.page != "" {
-				err = errors.Join(err, j.section.write(o.page, report))
+	return try(func() {
+		chosen := plan(o)
+		w := newWorkspace(ctx, o.binary, progress)
+		defer w.close()
+		for _, p := range chosen {
+			began := time.Now()
+			if err := try(func() { p.run(ctx, w, o, stdout) }); err != nil {
+				failf("%s: %w", p.section, err)
 			}
+			fmt.Fprintf(progress, "%s took %v\n", p.section, time.Since(began).Round(time.Second))
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", j.section, err)
-		}
-		fmt.Fprintf(progress, "%s took %v\n", j.section, time.Since(began).Round(time.Second))
+	})
+}
+
+// A failure ends the benchmark, as Fatal ends a test. It is raised by a panic that [try] recovers, so
+// [check], [must] and [failf] are only for the main goroutine. Others return their errors to it.
+type failure struct{ error }
+
+func check(err error) {
+	if err != nil {
+		panic(failure{err})
 	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func failf(format string, args ...any) { check(fmt.Errorf(format, args...)) }
+
+// try returns the failure that ended f, if any.
+func try(f func()) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case failure:
+			err = cause.error
+		default:
+			panic(cause)
+		}
+	}()
+	f()
 	return nil
 }
 
 // among returns those of the contenders that the options leave.
-func (o options) among(contenders []*contender) ([]*contender, error) {
-	chosen, err := choose(allContenders, o.contenders)
-	if err != nil {
-		return nil, fmt.Errorf("-contenders: %w", err)
-	}
-	return slices.DeleteFunc(slices.Clone(contenders), func(c *contender) bool { return !slices.Contains(chosen, c) || c.peer && !o.peers }), nil
+func (o options) among(contenders []*contender) []*contender {
+	chosen := choose("contenders", allContenders, o.contenders)
+	return slices.DeleteFunc(slices.Clone(contenders), func(c *contender) bool { return !slices.Contains(chosen, c) || c.peer && !o.peers })
 }
 
-// choose returns the items named in a comma-separated list, or all if it is empty.
-func choose[T fmt.Stringer](all []T, list string) ([]T, error) {
+// choose returns the items named in a comma-separated list, or all if it is empty. flagName is for the error.
+func choose[T fmt.Stringer](flagName string, all []T, list string) []T {
 	if list == "" {
-		return all, nil
+		return all
 	}
 	var chosen []T
 	for name := range strings.SplitSeq(list, ",") {
 		i := slices.IndexFunc(all, func(item T) bool { return item.String() == strings.TrimSpace(name) })
 		if i < 0 {
-			return nil, fmt.Errorf("%q is not one of %s", name, names(all))
+			failf("-%s: %q is not one of %s", flagName, name, names(all))
 		}
 		chosen = append(chosen, all[i])
 	}
-	return chosen, nil
+	return chosen
 }
 
 func names[T fmt.Stringer](items []T) string {
