@@ -59,23 +59,24 @@ func (a *app) removeCommand() *cobra.Command {
 		Short: "Remove a source from the config, with the secrets that add stored",
 		Args:  takes(1, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			path, sources, err := a.openSources()
+			sources, err := edit.OpenSources(a.configTarget())
 			if err == nil {
 				err = sources.Remove(args[0])
 			}
 			if err == nil {
-				err = a.saveSources(path, sources)
+				err = a.saveSources(sources)
 			}
 			if err != nil {
 				return err
 			}
-			return a.conclude(map[string]string{"removed": args[0]}, "Removed %s from %s.", terminal.Line(args[0]), path)
+			return a.conclude(map[string]string{"removed": args[0]}, "Removed %s from %s.", terminal.Line(args[0]), a.configTarget())
 		},
 	}
 }
 
 func (a *app) add(name string, target []string, isCommand bool, flags addFlags) error {
-	path, sources, err := a.openSources()
+	path := a.configTarget()
+	sources, err := edit.OpenSources(path)
 	if err != nil {
 		return err
 	}
@@ -96,13 +97,13 @@ func (a *app) add(name string, target []string, isCommand bool, flags addFlags) 
 			failures = append(failures, fmt.Sprintf("As %s: %v", c.kind, err))
 			continue
 		}
-		if _, sources, err = a.openSources(); err != nil { // it may have been edited meanwhile
+		if sources, err = edit.OpenSources(path); err != nil { // it may have been edited meanwhile
 			return err
 		}
 		if err := sources.Add(name, c.source); err != nil {
 			return err
 		}
-		if err := a.saveSources(path, sources); err != nil {
+		if err := a.saveSources(sources); err != nil {
 			return err
 		}
 		if status.State == protocol.SourceUnlinked {
@@ -217,20 +218,12 @@ func trySource(sources *edit.Sources, name string, source edit.Entry) (status pr
 	return status, cmp.Or(err, drain(srv))
 }
 
-// openSources reads the command's config, which need not exist.
-func (a *app) openSources() (path string, sources *edit.Sources, err error) {
-	if path, err = filepath.Abs(cmp.Or(a.configFlag, defaultConfigFile)); err == nil {
-		sources, err = edit.OpenSources(path)
-	}
-	return path, sources, err
-}
-
-func (a *app) saveSources(path string, sources *edit.Sources) error {
+func (a *app) saveSources(sources *edit.Sources) error {
 	if err := sources.Save(); err != nil {
 		return err
 	}
 	if sources.HasNewSecrets() {
-		a.note("Secrets are in %s. Keep it out of version control.", settings.EnvFile(path))
+		a.note("Secrets are in %s. Keep it out of version control.", settings.EnvFile(a.configTarget()))
 	}
-	return a.requestReload(path)
+	return a.requestReload()
 }

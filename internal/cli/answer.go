@@ -24,15 +24,14 @@ type decision struct {
 }
 
 // A decider chooses the answers to an execution's open approvals.
-type decider func(ctx context.Context, c *client.Client, open []protocol.Callback) (decision, error)
+type decider func(ctx context.Context, c *connection, open []protocol.Callback) (decision, error)
 
 // approveFlags say how much one approve command allows.
 type approveFlags struct {
-	all               bool
-	calls             int
-	fixed, max, total []string
-	plan, except      string
-	response          json.RawMessage
+	all          bool
+	grant        callbacks.GrantTerms
+	plan, except string
+	response     json.RawMessage
 }
 
 func (f *approveFlags) check(cmd *cobra.Command, args []string) error {
@@ -43,27 +42,18 @@ func (f *approveFlags) check(cmd *cobra.Command, args []string) error {
 		return errors.New("--except needs --plan, and numbers of calls such as 2,5-7")
 	case f.all && len(args) > 1:
 		return errors.New("give a CALLBACK or --all, not both")
-	case grants && f.calls < 1:
+	case grants && f.grant.Calls < 1:
 		return errors.New("--grant must be at least 1")
 	case grants && f.all:
 		return errors.New("--grant goes with one approval, not with --all")
-	case cmd.Flags().Changed("fix") && (!grants || len(f.fixed) == 0):
+	case cmd.Flags().Changed("fix") && (!grants || len(f.grant.Fixed) == 0):
 		return errors.New("--fix needs --grant, and the name of an argument")
-	case cmd.Flags().Changed("max") && (!grants || len(f.max) == 0), cmd.Flags().Changed("total") && (!grants || len(f.total) == 0):
+	case cmd.Flags().Changed("max") && (!grants || len(f.grant.Max) == 0), cmd.Flags().Changed("total") && (!grants || len(f.grant.Total) == 0):
 		return errors.New("--max and --total need --grant, and a bound such as amount=50")
 	case f.response != nil && !codec.Valid(f.response):
 		return errors.New(`--response must be JSON, such as '{"size": "M"}'`)
 	}
 	return checkPlanFlag(cmd, args)
-}
-
-// grantFor returns nil if the flags ask for no grant.
-func (f *approveFlags) grantFor(callback protocol.Callback) (*protocol.Grant, error) {
-	if f.calls == 0 {
-		return nil, nil
-	}
-	request, _ := asApproval(callback)
-	return callbacks.NewGrant(request, callbacks.GrantTerms{Calls: f.calls, Fixed: f.fixed, Max: f.max, Total: f.total})
 }
 
 // checkResponse keeps a form from being accepted without its fields.
@@ -101,7 +91,7 @@ The exit status is the execution's, as for "fermata run".`,
 			if err := flags.check(cmd, args); err != nil {
 				return usageError(cmd, err)
 			}
-			return a.answer(args, func(ctx context.Context, c *client.Client, open []protocol.Callback) (decision, error) {
+			return a.answer(args, func(ctx context.Context, c *connection, open []protocol.Callback) (decision, error) {
 				if flags.plan != "" {
 					return a.approvePlan(ctx, c, args[0], &flags)
 				}
@@ -112,10 +102,10 @@ The exit status is the execution's, as for "fermata run".`,
 	cmd.Flags().BoolVar(&flags.all, "all", false, "with an explicit key, approve every approval that is open now")
 	cmd.Flags().StringVar(&flags.plan, "plan", "", "approve the calls of the plan with this `ID`")
 	cmd.Flags().StringVar(&flags.except, "except", "", "deny these `calls` of the plan, such as 2,5-7")
-	cmd.Flags().IntVar(&flags.calls, "grant", 0, "also allow up to `N` more calls of the same tool, in this execution")
-	cmd.Flags().StringSliceVar(&flags.fixed, "fix", nil, "`names` of arguments that granted calls must share with this one")
-	cmd.Flags().StringSliceVar(&flags.max, "max", nil, "the most that a numeric argument may be in each granted call, as `NAME=NUMBER`")
-	cmd.Flags().StringSliceVar(&flags.total, "total", nil, "the most that it may add up to over the granted calls, as `NAME=NUMBER`")
+	cmd.Flags().IntVar(&flags.grant.Calls, "grant", 0, "also allow up to `N` more calls of the same tool, in this execution")
+	cmd.Flags().StringSliceVar(&flags.grant.Fixed, "fix", nil, "`names` of arguments that granted calls must share with this one")
+	cmd.Flags().StringSliceVar(&flags.grant.Max, "max", nil, "the most that a numeric argument may be in each granted call, as `NAME=NUMBER`")
+	cmd.Flags().StringSliceVar(&flags.grant.Total, "total", nil, "the most that it may add up to over the granted calls, as `NAME=NUMBER`")
 	cmd.Flags().Func("response", "with an explicit key, `JSON` for the asker, such as the fields of a form", func(value string) error {
 		flags.response = append(json.RawMessage{}, value...)
 		return nil
@@ -123,7 +113,7 @@ The exit status is the execution's, as for "fermata run".`,
 	return a.addConnectionFlags(cmd)
 }
 
-func (a *app) approvePlan(ctx context.Context, c *client.Client, id string, flags *approveFlags) (decision, error) {
+func (a *app) approvePlan(ctx context.Context, c *connection, id string, flags *approveFlags) (decision, error) {
 	plan, err := a.namedPlan(ctx, c, id, flags.plan)
 	if err != nil {
 		return decision{}, err
@@ -139,8 +129,13 @@ func (a *app) approvePlan(ctx context.Context, c *client.Client, id string, flag
 }
 
 // approveOpen offers a plan only at the terminal, and only if mayPlan is set.
-func (a *app) approveOpen(ctx context.Context, c *client.Client, open []protocol.Callback, flags *approveFlags, mayPlan bool) (decision, error) {
-	grant, err := flags.grantFor(open[0])
+func (a *app) approveOpen(ctx context.Context, c *connection, open []protocol.Callback, flags *approveFlags, mayPlan bool) (decision, error) {
+	var grant *protocol.Grant
+	var err error
+	if flags.grant.Calls > 0 {
+		request, _ := asApproval(open[0])
+		grant, err = callbacks.NewGrant(request, flags.grant)
+	}
 	switch {
 	case err != nil:
 		return decision{}, err
@@ -176,7 +171,7 @@ func (a *app) denyCommand() *cobra.Command {
 			if err := checkPlanFlag(cmd, args); err != nil {
 				return usageError(cmd, err)
 			}
-			return a.answer(args, func(ctx context.Context, c *client.Client, open []protocol.Callback) (decision, error) {
+			return a.answer(args, func(ctx context.Context, c *connection, open []protocol.Callback) (decision, error) {
 				if planID == "" {
 					return answerEach(open, protocol.Approval{Reason: reason}), nil
 				}
@@ -217,7 +212,7 @@ func (a *app) answer(args []string, decide decider) error {
 	var decided decision
 	if len(open) == 0 {
 		a.note("No approval is open, so nothing was answered.")
-	} else if decided, err = decide(ctx, c.Client, open); err != nil {
+	} else if decided, err = decide(ctx, c, open); err != nil {
 		return err
 	}
 	if ctx.Err() != nil {
@@ -286,10 +281,9 @@ func confirmEach(ctx context.Context, open []protocol.Callback, grant *protocol.
 	return decision{answers: answers}, nil
 }
 
-func answerEach(open []protocol.Callback, approval protocol.Approval) decision {
-	answers := make([]protocol.Answer, len(open))
-	for i, callback := range open {
-		answers[i] = protocol.Answer{ID: callback.ID, Result: codec.MustMarshal(approval)}
+func answerEach(open []protocol.Callback, approval protocol.Approval) (decided decision) {
+	for _, callback := range open {
+		decided.answers = append(decided.answers, protocol.Answer{ID: callback.ID, Result: codec.MustMarshal(approval)})
 	}
-	return decision{answers: answers}
+	return decided
 }

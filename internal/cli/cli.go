@@ -11,6 +11,8 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -115,6 +117,16 @@ func takes(least, most int) cobra.PositionalArgs {
 	}
 }
 
+// refuseEmpty refuses any of the named flags that was given an empty value, as by an unset shell variable.
+func refuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
 // note prints a status message to standard error.
 func (a *app) note(format string, args ...any) {
 	if a.notes != nil {
@@ -129,6 +141,15 @@ func (a *app) printJSON(value any) error {
 	return err
 }
 
+// print writes a command's result to standard output, as JSON or as the text for a person.
+func (a *app) print(result any, text string) error {
+	if a.json {
+		return a.printJSON(result)
+	}
+	_, err := fmt.Fprint(a.stdout, text)
+	return err
+}
+
 // conclude ends a command with its result as JSON or, for a person, with a note.
 func (a *app) conclude(result any, format string, args ...any) error {
 	if a.json {
@@ -136,4 +157,31 @@ func (a *app) conclude(result any, format string, args ...any) error {
 	}
 	a.note(format, args...)
 	return nil
+}
+
+// printTable prints a listing as rows under a header whose columns are parted by spaces or,
+// with --json, as it is. Each cell is made safe for a terminal.
+func (a *app) printTable(listing any, ifEmpty, header string, rows [][]string) error {
+	if a.json {
+		return a.printJSON(listing)
+	}
+	if len(rows) == 0 {
+		a.note("%s", ifEmpty)
+		return nil
+	}
+	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	for _, row := range append([][]string{strings.Fields(header)}, rows...) {
+		for i, cell := range row {
+			row[i] = terminal.Line(cell)
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	return table.Flush()
+}
+
+// noteNextPage says how to continue a listing that has more pages.
+func (a *app) noteNextPage(what, cursor string) {
+	if cursor != "" && !a.json {
+		a.note("For %s, add: --cursor %s", what, terminal.ShellQuote(terminal.Line(cursor)))
+	}
 }

@@ -19,13 +19,15 @@ import (
 const completionTimeout = 2 * time.Second
 
 // A suggester lists shell completions: each is a word, optionally followed by a tab and a description.
-type suggester func(ctx context.Context, args []string) ([]string, error)
+// If it fails it lists none, as a shell has no place for an error.
+type suggester func(ctx context.Context, args []string) []string
 
 // addCompletions tells the shell what arguments and flags take. Cobra writes the shells' scripts.
 func (a *app) addCompletions(root *cobra.Command) {
 	paused, every := a.executionIDs(protocol.StatusPaused), a.executionIDs("")
 	arguments := map[string][]suggester{
-		"approve": {paused, a.callbackIDs}, "deny": {paused, a.callbackIDs},
+		"approve":         {paused, a.asking(approvalIDs)},
+		"deny":            {paused, a.asking(approvalIDs)},
 		"cancel":          {a.executionIDs(protocol.StatusPaused, protocol.StatusRunning)},
 		"executions show": {every},
 		"link":            {a.sourceNames},
@@ -33,7 +35,7 @@ func (a *app) addCompletions(root *cobra.Command) {
 		"tools describe":  slices.Repeat([]suggester{a.toolNames}, protocol.MaxPageSize),
 		"policy explain":  {a.toolNames},
 		"scripts save":    {a.executionIDs(protocol.StatusSuccess)},
-		"keys revoke":     {a.keyIDs},
+		"keys revoke":     {a.asking(keyIDs)},
 	}
 	flags := map[string]suggester{
 		"status":      words("running", "paused", "success", "error", "timeout", "cancelled"),
@@ -47,9 +49,9 @@ func (a *app) addCompletions(root *cobra.Command) {
 	visit = func(cmd *cobra.Command) {
 		if !strings.Contains(cmd.Use, "FILE") && cmd.ValidArgsFunction == nil {
 			places := arguments[strings.TrimPrefix(cmd.CommandPath(), root.Name()+" ")]
-			cmd.ValidArgsFunction = a.completer(func(ctx context.Context, args []string) ([]string, error) {
+			cmd.ValidArgsFunction = a.completer(func(ctx context.Context, args []string) []string {
 				if len(args) >= len(places) {
-					return nil, nil
+					return nil
 				}
 				return places[len(args)](ctx, args)
 			})
@@ -68,15 +70,14 @@ func (a *app) addCompletions(root *cobra.Command) {
 	_ = root.MarkPersistentFlagDirname("data")
 }
 
-// completer adapts a suggester to cobra. On an error it prints and suggests nothing.
+// completer adapts a suggester to cobra. It silences the command's notes, which would garble the shell's line.
 func (a *app) completer(suggest suggester) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) (matches []string, _ cobra.ShellCompDirective) {
 		a.stderr = io.Discard
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
-		suggestions, _ := suggest(ctx, args)
 		earlierItems := typed[:strings.LastIndexByte(typed, ',')+1]
-		for _, suggestion := range suggestions {
+		for _, suggestion := range suggest(ctx, args) {
 			word, about, _ := strings.Cut(suggestion, "\t")
 			if word = earlierItems + word; strings.HasPrefix(word, typed) && word == terminal.Line(word) {
 				matches = append(matches, strings.TrimSuffix(word+"\t"+terminal.Shorten(about, maxDescriptionWidth), "\t"))
@@ -87,93 +88,77 @@ func (a *app) completer(suggest suggester) cobra.CompletionFunc {
 }
 
 func words(choices ...string) suggester {
-	return func(context.Context, []string) ([]string, error) { return choices, nil }
+	return func(context.Context, []string) []string { return choices }
 }
 
 // asking makes a suggester that queries a server. It loads no sources, since pressing Tab should start no program.
-func (a *app) asking(list func(*client.Client) ([]string, error)) ([]string, error) {
-	c, err := a.connect(toManage, client.Options{})
-	if err != nil {
-		return nil, err
+func (a *app) asking(list func(context.Context, *connection, []string) []string) suggester {
+	return func(ctx context.Context, args []string) []string {
+		c, err := a.connect(toManage, client.Options{})
+		if err != nil {
+			return nil
+		}
+		defer a.disconnect(c)
+		return list(ctx, c, args)
 	}
-	defer a.disconnect(c)
-	return list(c.Client)
 }
 
 func (a *app) executionIDs(statuses ...protocol.Status) suggester {
-	return func(ctx context.Context, _ []string) ([]string, error) {
-		return a.asking(func(c *client.Client) (ids []string, _ error) {
-			for _, status := range statuses {
-				page, err := c.List(ctx, protocol.ListParams{Status: status})
-				if err != nil {
-					return nil, err
-				}
+	return a.asking(func(ctx context.Context, c *connection, _ []string) (ids []string) {
+		for _, status := range statuses {
+			if page, err := c.List(ctx, protocol.ListParams{Status: status}); err == nil {
 				for _, x := range page.Executions {
 					ids = append(ids, x.ID+"\t"+string(x.Status)+" "+x.Detail)
 				}
 			}
-			return ids, nil
-		})
-	}
-}
-
-func (a *app) callbackIDs(ctx context.Context, args []string) ([]string, error) {
-	return a.asking(func(c *client.Client) (ids []string, _ error) {
-		x, err := c.Get(ctx, args[0])
-		if err != nil {
-			return nil, err
 		}
-		for _, callback := range x.Callbacks {
-			if callback.Type == protocol.CallbackApproval {
-				ids = append(ids, callback.ID)
-			}
-		}
-		return ids, nil
+		return ids
 	})
 }
 
-func (a *app) keyIDs(ctx context.Context, _ []string) ([]string, error) {
-	return a.asking(func(c *client.Client) (ids []string, _ error) {
-		list, err := c.ListKeys(ctx, protocol.ListKeysParams{})
-		if err != nil {
-			return nil, err
+func approvalIDs(ctx context.Context, c *connection, args []string) (ids []string) {
+	if x, err := c.Get(ctx, args[0]); err == nil {
+		for _, callback := range approvalsOf(x) {
+			ids = append(ids, callback.ID)
 		}
+	}
+	return ids
+}
+
+func keyIDs(ctx context.Context, c *connection, _ []string) (ids []string) {
+	if list, err := c.ListKeys(ctx, protocol.ListKeysParams{}); err == nil {
 		for _, key := range list.Keys {
 			ids = append(ids, key.ID+"\t"+key.User+" "+key.Name)
 		}
-		return ids, nil
-	})
+	}
+	return ids
 }
 
-func (a *app) sourceNames(ctx context.Context, _ []string) ([]string, error) {
+func (a *app) sourceNames(ctx context.Context, _ []string) []string {
 	sources, _ := a.knownTools(ctx)
-	return sources, nil
+	return sources
 }
 
-func (a *app) toolNames(ctx context.Context, _ []string) ([]string, error) {
+func (a *app) toolNames(ctx context.Context, _ []string) []string {
 	sources, tools := a.knownTools(ctx)
-	return append(sources, tools...), nil
+	return append(sources, tools...)
 }
 
 // knownTools lists the config's sources and a running server's tools, whichever are available.
 func (a *app) knownTools(ctx context.Context) (sources, tools []string) {
-	if path, err := a.configPath(); err == nil {
-		config, _ := a.serverConfig(path)
-		sources = slices.Collect(maps.Keys(config.Sources))
-	}
-	tools, _ = a.asking(func(c *client.Client) (names []string, _ error) {
-		page, err := c.ListTools(ctx, protocol.ToolListParams{Limit: protocol.MaxPageSize})
-		if err != nil {
-			return nil, err
+	config, _ := a.serverConfig(a.configPath())
+	sources = slices.Collect(maps.Keys(config.Sources))
+	tools = a.asking(func(ctx context.Context, c *connection, _ []string) (names []string) {
+		if page, err := c.ListTools(ctx, protocol.ToolListParams{Limit: protocol.MaxPageSize}); err == nil {
+			for _, source := range page.Sources {
+				sources = append(sources, source.Name)
+			}
+			for _, tool := range page.Tools {
+				names = append(names, tool.Name+"\t"+tool.Description)
+			}
 		}
-		for _, source := range page.Sources {
-			sources = append(sources, source.Name)
-		}
-		for _, tool := range page.Tools {
-			names = append(names, tool.Name+"\t"+tool.Description)
-		}
-		return names, nil
-	})
+		return names
+	})(ctx, nil)
 	slices.Sort(sources)
 	return slices.Compact(sources), tools
 }

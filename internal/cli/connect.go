@@ -1,11 +1,17 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +22,7 @@ import (
 
 	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/text/terminal"
+	"github.com/fermata/fermata/internal/text/textfile"
 	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/server"
 )
@@ -62,21 +69,28 @@ func (a *app) dataDir() (string, error) {
 }
 
 // configPath is absolute, or empty if there is no config file.
-func (a *app) configPath() (string, error) {
-	if a.configFlag == "" {
-		if _, err := os.Stat(defaultConfigFile); errors.Is(err, fs.ErrNotExist) {
-			return "", nil
-		}
+func (a *app) configPath() string {
+	if _, err := os.Stat(defaultConfigFile); a.configFlag == "" && errors.Is(err, fs.ErrNotExist) {
+		return ""
 	}
-	return filepath.Abs(cmp.Or(a.configFlag, defaultConfigFile))
+	return a.configTarget()
+}
+
+// configTarget is where the command's config file is, or would be written.
+func (a *app) configTarget() string { return absolute(cmp.Or(a.configFlag, defaultConfigFile)) }
+
+// absolute leaves a path as it is if the working folder is gone. Opening the path then reports that.
+func absolute(path string) string {
+	full, _ := filepath.Abs(path)
+	return cmp.Or(full, path)
 }
 
 // serverConfig returns the config of a short-lived server, with the sources of the file at path, if any.
 func (a *app) serverConfig(path string) (config server.Config, err error) {
 	if path != "" {
 		config, err = server.LoadConfig(path)
-	} else {
-		config.Store, err = a.configuredStore()
+	} else if own := a.configPath(); own != "" { // the store is needed even when the sources are not
+		config.Store, err = server.LoadStore(own)
 	}
 	if err != nil {
 		return config, err
@@ -89,14 +103,6 @@ func (a *app) serverConfig(path string) (config server.Config, err error) {
 	return config, err
 }
 
-// loadConfig is the serverConfig of the command's own config file.
-func (a *app) loadConfig() (path string, config server.Config, err error) {
-	if path, err = a.configPath(); err == nil {
-		config, err = a.serverConfig(path)
-	}
-	return path, config, err
-}
-
 func (a *app) connect(why purpose, options client.Options) (*connection, error) {
 	if why != toStart {
 		a.serverFlag = cmp.Or(a.serverFlag, os.Getenv("FERMATA_URL"))
@@ -104,10 +110,7 @@ func (a *app) connect(why purpose, options client.Options) (*connection, error) 
 	if a.serverFlag != "" {
 		return a.connectNamed(a.serverFlag, why, options)
 	}
-	configPath, err := a.configPath()
-	if err != nil {
-		return nil, err
-	}
+	configPath := a.configPath()
 	if why == toManage || why == toCancel {
 		configPath = ""
 	}
@@ -121,6 +124,29 @@ func (a *app) connect(why purpose, options client.Options) (*connection, error) 
 		}
 	}
 	return a.embed(configPath, why, options)
+}
+
+// withClient makes the RunE of a command that connects, does its work and disconnects.
+func (a *app) withClient(why purpose, do func(*cobra.Command, *connection, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := a.connect(why, client.Options{})
+		if err != nil {
+			return err
+		}
+		defer a.disconnect(c)
+		return do(cmd, c, args)
+	}
+}
+
+// request is [app.withClient] for a command that sends one request, and shows the reply.
+func request[Reply any](a *app, why purpose, show func(Reply) error, send func(context.Context, *connection, []string) (Reply, error)) func(*cobra.Command, []string) error {
+	return a.withClient(why, func(cmd *cobra.Command, c *connection, args []string) error {
+		reply, err := send(cmd.Context(), c, args)
+		if err != nil {
+			return err
+		}
+		return show(reply)
+	})
 }
 
 // findServer returns a running server of the data folder for which suits is true, or nil.
@@ -155,7 +181,7 @@ func (a *app) connectNamed(url string, why purpose, options client.Options) (_ *
 	return a.connectLocal(*local, why, options)
 }
 
-func (a *app) connectLocal(local serverRecord, why purpose, options client.Options) (*connection, error) {
+func (a *app) connectLocal(local serverRecord, why purpose, options client.Options) (_ *connection, err error) {
 	options.HTTPClient = local.pinnedClient()
 	if options.APIKey = a.explicitKey(); options.APIKey != "" {
 		return dial(local.URL, why, options)
@@ -163,11 +189,7 @@ func (a *app) connectLocal(local serverRecord, why purpose, options client.Optio
 	if local.ExplicitKey {
 		return nil, missingKey("the server at " + local.URL + " was started with a key of its own")
 	}
-	dir, err := a.dataDir()
-	if err != nil {
-		return nil, err
-	}
-	if options.APIKey, err = server.FolderKey(dir); err != nil {
+	if options.APIKey, err = server.FolderKey(local.dataDir); err != nil {
 		return nil, err
 	}
 	return dial(local.URL, why, options)
@@ -216,11 +238,10 @@ func (a *app) embed(configPath string, why purpose, options client.Options) (*co
 
 // auditFile returns the config's audit file, if any. A broken config only warns, so that cancelling still works.
 func (a *app) auditFile() string {
-	path, err := a.configPath()
-	var config server.Config
-	if err == nil && path != "" {
-		config, err = server.LoadConfig(path)
+	if a.configPath() == "" {
+		return ""
 	}
+	config, err := server.LoadConfig(a.configPath())
 	if err != nil {
 		a.note("Warning: no audit file will record this, as the config does not load: %s", terminal.Line(err.Error()))
 	}
@@ -238,4 +259,39 @@ func (a *app) disconnect(c *connection) {
 		}
 	}
 	c.Close()
+}
+
+// caClient returns a client for the authorities of --ca-file, or nil to trust the system's.
+func (a *app) caClient() (*http.Client, error) {
+	path := cmp.Or(a.caFlag, os.Getenv("FERMATA_CA_FILE"))
+	if path == "" {
+		return nil, nil
+	}
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the CA file: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}}}, nil
+}
+
+// pinnedClient returns a client that trusts only p's own certificate, which is unlikely to name
+// the address at which this machine reaches it. It is nil for a server with no TLS.
+func (p serverRecord) pinnedClient() *http.Client {
+	if p.Certificate == "" {
+		return nil
+	}
+	verify := func(state tls.ConnectionState) error {
+		text, err := os.ReadFile(p.Certificate)
+		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+			if bytes.Equal(block.Bytes, state.PeerCertificates[0].Raw) {
+				return nil
+			}
+		}
+		return cmp.Or(err, errors.New("the server's certificate is not the one in "+p.Certificate))
+	}
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true, VerifyConnection: verify}}}
 }

@@ -24,7 +24,7 @@ var errNoConsent = protocol.Errorf(protocol.CodeNotLinked, "nobody consented wit
 
 // consent links an account for the person at this machine. Their browser delivers the one-time code to a
 // loopback listener, so a link that was forwarded to someone else cannot be completed.
-func (a *app) consent(ctx context.Context, c *client.Client, params protocol.LinkParams) (*protocol.Account, error) {
+func (a *app) consent(ctx context.Context, c *connection, params protocol.LinkParams) (*protocol.Account, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, consentPatience, errNoConsent)
 	defer cancel()
 	if !params.Device {
@@ -48,7 +48,7 @@ func (a *app) consent(ctx context.Context, c *client.Client, params protocol.Lin
 }
 
 // listenForCode confirms the codes that come to a loopback address, until stop is called.
-func listenForCode(ctx context.Context, c *client.Client) (address string, stop func(), err error) {
+func listenForCode(ctx context.Context, c *connection) (address string, stop func(), err error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", nil, err
@@ -77,7 +77,7 @@ func listenForCode(ctx context.Context, c *client.Client) (address string, stop 
 // A linker gets consent for the links that a script waits on, one at a time.
 type linker struct {
 	app    *app
-	client *client.Client // set before any script runs
+	client *connection // set before any script runs
 	turn   sync.Mutex
 	open   context.Context
 	stop   context.CancelFunc

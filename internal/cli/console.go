@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"strings"
 
@@ -43,7 +42,7 @@ func (a *app) console(ctx context.Context, open bool) error {
 		return err
 	}
 	defer a.disconnect(c)
-	show := a.printConsoleLink
+	show := func(link *protocol.ConsoleLink) error { return a.print(link, terminal.Line(link.URL)+"\n") }
 	if a.explicitKey() != "" {
 		open = open && !a.json && isatty.IsTerminal(os.Stdout.Fd())
 	} else {
@@ -88,25 +87,13 @@ func (a *app) consoleServer() (address string, err error) {
 	if named := cmp.Or(a.serverFlag, os.Getenv("FERMATA_URL")); named != "" {
 		return named, nil
 	}
-	configPath, err := a.configPath()
-	if err != nil {
-		return "", err
+	local, err := a.findServer(func(p serverRecord) bool { return p.Config == a.configPath() })
+	if local == nil && err == nil {
+		local, err = a.findServer(func(serverRecord) bool { return true })
 	}
-	for _, suits := range []func(serverRecord) bool{func(p serverRecord) bool { return p.Config == configPath }, func(serverRecord) bool { return true }} {
-		if local, err := a.findServer(suits); err != nil {
-			return "", err
-		} else if local != nil {
-			return local.URL, nil
-		}
+	if local == nil {
+		return "", cmp.Or[error](err, protocol.Errorf(protocol.CodeNotFound, "the console needs a running server, and this data folder has none").
+			WithHint("Start one with `fermata serve`, or name one with --server."))
 	}
-	return "", protocol.Errorf(protocol.CodeNotFound, "the console needs a running server, and this data folder has none").
-		WithHint("Start one with `fermata serve`, or name one with --server.")
-}
-
-func (a *app) printConsoleLink(link *protocol.ConsoleLink) error {
-	if a.json {
-		return a.printJSON(link)
-	}
-	_, err := fmt.Fprintln(a.stdout, terminal.Line(link.URL))
-	return err
+	return local.URL, nil
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -46,7 +47,11 @@ func (a *app) doctorCommand() *cobra.Command {
 				[]finding{{"version", healthy, buildVersion().String()}},
 				a.checkDataFolder(), a.checkConfig(askModels), checkGuards(),
 			), sameFailure)
-			if err := a.printFindings(findings); err != nil {
+			var text strings.Builder
+			for _, f := range findings {
+				fmt.Fprintf(&text, "%-4s  %-20s %s\n", f.Status, f.Name, terminal.Indent(f.Detail, strings.Repeat(" ", 27)))
+			}
+			if err := a.print(map[string]any{"checks": findings}, text.String()); err != nil {
 				return err
 			}
 			if slices.ContainsFunc(findings, func(f finding) bool { return f.Status == failing }) {
@@ -64,62 +69,21 @@ func sameFailure(a, b finding) bool {
 	return a.Status == failing && a.Detail == b.Detail && (a.Name == "config" || b.Name == "config")
 }
 
-func (a *app) printFindings(findings []finding) error {
-	if a.json {
-		return a.printJSON(map[string]any{"checks": findings})
-	}
-	for _, f := range findings {
-		if _, err := fmt.Fprintf(a.stdout, "%-4s  %-20s %s\n", f.Status, f.Name, terminal.Indent(f.Detail, fmt.Sprintf("%27s", ""))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// A trial is the result of starting a server, loading its sources and stopping it.
-type trial struct {
-	config   server.Config
-	sources  []protocol.SourceStatus
-	scripts  []error
-	checks   []server.Check
-	warnings []string
-}
-
-// tryServer lets examine, if there is one, look at the server while it runs.
-func (a *app) tryServer(configPath string, examine func(*server.Server, *trial)) (t trial, err error) {
-	if t.config, err = a.serverConfig(configPath); err != nil {
-		return t, err
-	}
-	var mu sync.Mutex
-	t.config.Model.SearchByWords = true // make no paid embedding calls
-	t.config.Logger = slog.New(warningLog{show: func(line string) {
-		mu.Lock()
-		defer mu.Unlock()
-		t.warnings = append(t.warnings, line)
-	}})
-	srv, err := server.New(t.config)
-	if err != nil {
-		return t, err
-	}
-	if examine != nil {
-		examine(srv, &t)
-	}
-	err = drain(srv)
-	return t, err
-}
-
 func (a *app) checkDataFolder() []finding {
 	const name = "data folder"
-	dir, _ := a.dataDir() // the trial meets the same error
+	config, err := a.serverConfig("")
+	dir := config.DataDir
 	_, missing := os.Stat(filepath.Join(dir, "fermata.db"))
-	tried, err := a.tryServer("", nil)
-	if err != nil && tried.config.Store != "" {
+	if err == nil {
+		_, err = tryServer(config, func(*server.Server) []finding { return nil })
+	}
+	if err != nil && config.Store != "" {
 		return []finding{{"store", failing, err.Error()}}
 	} else if err != nil {
 		return []finding{{name, failing, err.Error()}}
 	}
 	findings := []finding{{name, healthy, dir}}
-	if missing != nil && tried.config.Store == "" { // so that a mistyped path does not pass for a restored backup
+	if missing != nil && config.Store == "" { // so that a mistyped path does not pass for a restored backup
 		findings[0].Detail += ", which had no store; an empty one is made"
 	}
 	if info, err := os.Stat(dir); err == nil && info.Mode().Perm()&0o077 != 0 && runtime.GOOS != "windows" {
@@ -158,27 +122,24 @@ func (a *app) checkRunningSources(running serverRecord) (findings []finding) {
 }
 
 func (a *app) checkConfig(askModels bool) []finding {
-	const name = "config"
-	path, err := a.configPath()
-	if err != nil {
-		return []finding{{name, failing, err.Error()}}
+	var found []finding
+	config, err := a.serverConfig(a.configPath())
+	if err == nil {
+		found, err = tryServer(config, func(srv *server.Server) []finding { return checkServer(srv, askModels) })
 	}
-	tried, err := a.tryServer(path, func(srv *server.Server, t *trial) {
-		ctx := context.Background()
-		t.sources, t.scripts = srv.Sources(ctx), srv.CheckScripts(ctx)
-		t.checks = slices.Concat(srv.CheckStore(ctx), srv.CheckItems(ctx), srv.CheckIssuers(ctx), srv.CheckModels(ctx, askModels))
-	})
 	if err != nil {
-		return []finding{{name, failing, err.Error()}}
+		return []finding{{"config", failing, err.Error()}}
 	}
-	findings := []finding{{name, healthy, cmp.Or(path, "none, so scripts have only their client's tools")}}
-	if tried.config.Webhook != nil && tried.config.PublicURL == "" {
+	findings := []finding{{"config", healthy, cmp.Or(a.configPath(), "none, so scripts have only their client's tools")}}
+	if config.Webhook != nil && config.PublicURL == "" {
 		findings = append(findings, finding{"webhook", warning, "its links may open only on this machine; set publicUrl"})
 	}
-	for _, line := range tried.warnings {
-		findings = append(findings, finding{name, warning, line})
-	}
-	for _, source := range tried.sources {
+	return append(findings, found...)
+}
+
+func checkServer(srv *server.Server, askModels bool) (findings []finding) {
+	ctx := context.Background()
+	for _, source := range srv.Sources(ctx) {
 		found := finding{"source " + terminal.Line(source.Name), healthy, fmt.Sprint("tools: ", source.Tools)}
 		if source.State == protocol.SourceUnlinked {
 			found.Detail = "it answers, and each user links an account"
@@ -187,7 +148,7 @@ func (a *app) checkConfig(askModels bool) []finding {
 		}
 		findings = append(findings, found)
 	}
-	for _, check := range tried.checks {
+	for _, check := range slices.Concat(srv.CheckStore(ctx), srv.CheckItems(ctx), srv.CheckIssuers(ctx), srv.CheckModels(ctx, askModels)) {
 		found := finding{terminal.Line(check.Name), healthy, check.Detail}
 		if errors.Is(check.Err, model.ErrNoToolCall) {
 			found.Status, found.Detail = warning, check.Err.Error()
@@ -196,7 +157,7 @@ func (a *app) checkConfig(askModels bool) []finding {
 		}
 		findings = append(findings, found)
 	}
-	for _, mistake := range tried.scripts {
+	for _, mistake := range srv.CheckScripts(ctx) {
 		findings = append(findings, finding{"saved script", failing, mistake.Error()})
 	}
 	return findings
@@ -216,4 +177,33 @@ func checkGuards() []finding {
 		findings = append(findings, finding{"guard " + guard.Name, status, guard.Detail})
 	}
 	return findings
+}
+
+// tryServer starts a server and stops it again. It returns the warnings that it logged, and then what examine found.
+func tryServer(config server.Config, examine func(*server.Server) []finding) ([]finding, error) {
+	var mu sync.Mutex
+	var warnings []finding
+	config.Model.SearchByWords = true // make no paid embedding calls
+	config.Logger = slog.New(warningLog{show: func(line string) {
+		mu.Lock()
+		defer mu.Unlock()
+		warnings = append(warnings, finding{"config", warning, line})
+	}})
+	srv, err := server.New(config)
+	if err != nil {
+		return nil, err
+	}
+	found := examine(srv)
+	err = drain(srv)
+	return append(warnings, found...), err
+}
+
+func (a *app) configCommand() *cobra.Command {
+	return group("config", "Describe the config file; to check one, use doctor", &cobra.Command{
+		Use:     "schema",
+		Short:   "Print the JSON Schema of the config file, for an editor",
+		Example: `  fermata config schema > fermata.schema.json`,
+		Args:    takes(0, 0),
+		RunE:    func(*cobra.Command, []string) error { return a.printJSON(server.ConfigSchema()) },
+	})
 }

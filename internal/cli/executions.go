@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,23 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/protocol"
 )
-
-// withClient makes the RunE of a command that needs no sources.
-func (a *app) withClient(why purpose, do func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		c, err := a.connect(why, client.Options{})
-		if err != nil {
-			return err
-		}
-		defer a.disconnect(c)
-		return do(cmd, c.Client, args)
-	}
-}
 
 func (a *app) executionsCommand() *cobra.Command {
 	var params protocol.ListParams
@@ -35,13 +22,9 @@ func (a *app) executionsCommand() *cobra.Command {
 		Use:   "executions",
 		Short: "List or search executions, newest first",
 		Args:  takes(0, 0),
-		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, _ []string) error {
+		RunE: request(a, toManage, a.printPage, func(ctx context.Context, c *connection, _ []string) (*protocol.ExecutionPage, error) {
 			params.Status = protocol.Status(strings.ToLower(status))
-			page, err := c.List(cmd.Context(), params)
-			if err != nil {
-				return err
-			}
-			return a.printPage(page)
+			return c.List(ctx, params)
 		}),
 	}
 	cmd.Flags().StringVar(&status, "status", "", "only those with this `status`: running, paused, success, error, timeout or cancelled")
@@ -55,16 +38,16 @@ func (a *app) executionsCommand() *cobra.Command {
 		Use:   "show ID",
 		Short: "Show an execution's calls, logs, timeline, open questions and outcome",
 		Args:  takes(1, 1),
-		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, args []string) error {
+		RunE: request(a, toManage, a.printExecution, func(ctx context.Context, c *connection, args []string) (*protocol.Execution, error) {
 			get := c.GetWithTimeline
 			if results {
 				get = c.GetWithResults
 			}
-			x, err := get(cmd.Context(), args[0])
-			if err != nil {
-				return err
+			x, err := get(ctx, args[0])
+			if err == nil && x.Plan == nil {
+				x.Plan = planOf(ctx, c, x.Callbacks)
 			}
-			return a.printExecution(x, planOf(cmd.Context(), c, x.Callbacks))
+			return x, err
 		}),
 	}
 	show.Flags().BoolVar(&results, "results", false, "show every tool call, with its result")
@@ -72,12 +55,8 @@ func (a *app) executionsCommand() *cobra.Command {
 		Use:   "check ID",
 		Short: "Record that you have looked into an execution's unknown outcomes",
 		Args:  takes(1, 1),
-		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, args []string) error {
-			x, err := c.Check(cmd.Context(), args[0], note)
-			if err != nil {
-				return err
-			}
-			return a.printExecution(x, nil)
+		RunE: request(a, toManage, a.printExecution, func(ctx context.Context, c *connection, args []string) (*protocol.Execution, error) {
+			return c.Check(ctx, args[0], note)
 		}),
 	}
 	check.Flags().StringVar(&note, "note", "", "what you found")
@@ -104,21 +83,15 @@ func (a *app) cancelCommand() *cobra.Command {
 		Use:   "cancel ID",
 		Short: "End an execution, and withdraw whatever it has not yet sent",
 		Args:  takes(1, 1),
-		RunE: a.withClient(toCancel, func(cmd *cobra.Command, c *client.Client, args []string) error {
-			x, err := c.Cancel(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			return a.reportCancel(x)
+		RunE: request(a, toCancel, a.reportCancel, func(ctx context.Context, c *connection, args []string) (*protocol.Execution, error) {
+			return c.Cancel(ctx, args[0])
 		}),
 	})
 }
 
 func (a *app) reportCancel(x *protocol.Execution) error {
-	if a.json {
-		if err := a.printJSON(x); err != nil {
-			return err
-		}
+	if err := a.print(x, ""); err != nil {
+		return err
 	}
 	a.warnOfUnknownOutcome(x)
 	id := terminal.Line(x.ID)
@@ -143,15 +116,12 @@ func (a *app) printPage(page *protocol.ExecutionPage) error {
 		}
 		rows = append(rows, []string{x.ID, string(x.Status), localTime(x.CreatedAt), x.User, terminal.Shorten(detail, 80)})
 	}
-	err := a.printTable(page, "No executions.", "ID STATUS STARTED USER DETAIL", rows)
-	if page.NextCursor != "" && !a.json {
-		a.note("For older ones, add: --cursor %s", terminal.ShellQuote(terminal.Line(page.NextCursor)))
-	}
-	return err
+	defer a.noteNextPage("older ones", page.NextCursor)
+	return a.printTable(page, "No executions.", "ID STATUS STARTED USER DETAIL", rows)
 }
 
-func (a *app) printExecution(x *protocol.Execution, plan *protocol.Plan) error {
-	if x.Plan = cmp.Or(x.Plan, plan); a.json {
+func (a *app) printExecution(x *protocol.Execution) error {
+	if a.json {
 		return a.printJSON(x)
 	}
 	var out strings.Builder
@@ -200,7 +170,9 @@ func (a *app) printExecution(x *protocol.Execution, plan *protocol.Plan) error {
 		fmt.Fprintln(&out)
 		writeFailure(&out, x)
 	}
-	writeWholePlan(&out, x.Plan)
+	if x.Plan != nil {
+		fmt.Fprintf(&out, "\nPlan %s\n%s", terminal.Line(x.Plan.ID), terminal.DescribePlan(x.Plan))
+	}
 	_, err := fmt.Fprint(a.stdout, out.String())
 	return err
 }

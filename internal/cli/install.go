@@ -83,11 +83,12 @@ func (a *app) install(host string, servers *edit.File, wantsMove func(names []st
 		return fmt.Errorf("%s has a remote server named %s; rename it first", servers.Path, ownEntry)
 	}
 	a.followEntry(old)
-	path, sources, err := a.openSources()
+	path := a.configTarget()
+	sources, err := edit.OpenSources(path)
 	if err != nil {
 		return err
 	}
-	entry, err := a.hostEntry(host, path, old)
+	entry, err := a.hostEntry(host, old)
 	if err != nil {
 		return err
 	}
@@ -95,10 +96,10 @@ func (a *app) install(host string, servers *edit.File, wantsMove func(names []st
 	if len(names) == 0 || sameFile(path, servers.Path) || !wantsMove(names) {
 		names = nil
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return a.stays(name, tryServer(name, servers, sources)) })
+	names = slices.DeleteFunc(names, func(name string) bool { return a.stays(name, tryHostServer(name, servers, sources)) })
 
 	// That took time, and a running host writes to its file.
-	if _, sources, err = a.openSources(); cmp.Or(err, servers.Reread()) != nil {
+	if sources, err = edit.OpenSources(path); cmp.Or(err, servers.Reread()) != nil {
 		return errors.New("a config changed meanwhile, and cannot be read; run this again")
 	}
 	for _, name := range names {
@@ -113,7 +114,7 @@ func (a *app) install(host string, servers *edit.File, wantsMove func(names []st
 		return err
 	}
 	a.note("The host will use the sources in %s.", path)
-	return a.saveSources(path, sources)
+	return a.saveSources(sources)
 }
 
 func sameFile(a, b string) bool {
@@ -122,6 +123,7 @@ func sameFile(a, b string) bool {
 	return os.SameFile(first, second) // which is false for nil
 }
 
+// stays reports whether there is a reason to leave a server in the host, and tells the user of it.
 func (a *app) stays(server string, why error) bool {
 	if why != nil {
 		a.note("%s stays in the host: %s", terminal.Line(server), terminal.Line(why.Error()))
@@ -142,21 +144,14 @@ func (a *app) followEntry(entry edit.Entry) {
 }
 
 // hostEntry has absolute paths, as a host has its own folder and PATH. It keeps the old entry's other settings.
-func (a *app) hostEntry(host, configPath string, old edit.Entry) (edit.Entry, error) {
+func (a *app) hostEntry(host string, old edit.Entry) (edit.Entry, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	args := []any{"mcp", "--config", configPath}
-	if a.dataFlag != "" || os.Getenv("FERMATA_DATA") != "" {
-		dir, err := a.dataDir()
-		if err == nil {
-			dir, err = filepath.Abs(dir)
-		}
-		if err != nil {
-			return nil, err
-		}
-		args = append(args, "--data", dir)
+	args := []any{"mcp", "--config", a.configTarget()}
+	if dir := cmp.Or(a.dataFlag, os.Getenv("FERMATA_DATA")); dir != "" {
+		args = append(args, "--data", absolute(dir))
 	}
 	entry := edit.Entry{}
 	maps.Copy(entry, old)
@@ -167,7 +162,7 @@ func (a *app) hostEntry(host, configPath string, old edit.Entry) (edit.Entry, er
 	return entry, nil
 }
 
-func tryServer(name string, servers *edit.File, sources *edit.Sources) error {
+func tryHostServer(name string, servers *edit.File, sources *edit.Sources) error {
 	source, err := edit.AsSource(servers.Entries()[name])
 	if err != nil {
 		return err
@@ -200,7 +195,7 @@ func (a *app) uninstallCommand() *cobra.Command {
 			return err
 		}
 		a.followEntry(entry)
-		_, sources, err := a.openSources()
+		sources, err := edit.OpenSources(a.configTarget())
 		if err != nil {
 			return err
 		}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/schema/spelling"
 	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/protocol"
@@ -49,12 +48,7 @@ an explicit key.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := a.connect(toManage, client.Options{})
-			if err != nil {
-				return err
-			}
-			defer a.disconnect(c)
+		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *connection, _ []string) error {
 			params.Permissions, params.Sources = listed[protocol.Permission](permissions), listed[string](params.Sources)
 			if expires > 0 {
 				params.ExpiresAt = time.Now().Add(expires).UnixMilli()
@@ -73,7 +67,7 @@ an explicit key.`,
 			a.note("Created %s for %s. The key is shown only this once.", terminal.Line(created.ID), terminal.Line(created.User))
 			_, err = fmt.Fprintln(a.stdout, terminal.Line(created.Key))
 			return err
-		},
+		}),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&params.User, "user", "", "the `name` of the user that it stands for")
@@ -108,7 +102,7 @@ func permissionList(permissions []protocol.Permission) string {
 func (a *app) warnOfUnknownSources(ctx context.Context, c *connection, names []string) {
 	var configured []string
 	if c.embedded != nil && len(names) > 0 { // it was started without the config's sources
-		_, config, err := a.loadConfig()
+		config, err := a.serverConfig(a.configPath())
 		if err != nil {
 			a.note("Warning: --sources is not checked, as the config does not load: %s", terminal.Line(err.Error()))
 			return
@@ -150,12 +144,8 @@ func (a *app) listKeysCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the stored API keys, oldest first",
 		Args:  takes(0, 0),
-		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			list, err := c.ListKeys(cmd.Context(), params)
-			if err != nil {
-				return err
-			}
-			return a.printKeys(list)
+		RunE: request(a, toManage, a.printKeys, func(ctx context.Context, c *connection, _ []string) (*protocol.KeyList, error) {
+			return c.ListKeys(ctx, params)
 		}),
 	}
 	cmd.Flags().StringVar(&params.User, "user", "", "only those of the user with this `name`")
@@ -187,7 +177,7 @@ func (a *app) revokeKeyCommand() *cobra.Command {
 		Use:   "revoke ID",
 		Short: "End an API key, with its sessions and connections",
 		Args:  takes(1, 1),
-		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, args []string) error {
+		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *connection, args []string) error {
 			key, err := c.RevokeKey(cmd.Context(), args[0])
 			if err != nil {
 				return err

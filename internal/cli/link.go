@@ -27,10 +27,8 @@ func (f *linkFlags) check(cmd *cobra.Command) error {
 			return fmt.Errorf("--%s needs a SOURCE", name)
 		}
 	}
-	for _, name := range []string{"code", "execution"} {
-		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
+	if err := refuseEmpty(cmd, "code", "execution"); err != nil {
+		return err
 	}
 	switch begins := f.Device || len(f.Scopes) > 0; {
 	case f.remove && (begins || f.code != "" || f.execution != ""):
@@ -99,7 +97,7 @@ func (a *app) changeAccount(ctx context.Context, c *connection, flags linkFlags)
 	case flags.code != "":
 		account, err = c.Confirm(ctx, protocol.ConfirmParams{Code: strings.TrimSpace(flags.code)})
 	default:
-		if account, err = a.consent(ctx, c.Client, flags.LinkParams); err != nil && ctx.Err() != nil {
+		if account, err = a.consent(ctx, c, flags.LinkParams); err != nil && ctx.Err() != nil {
 			err = protocol.Errorf(protocol.CodeNotLinked, "stopped before %s was linked", flags.Source)
 		}
 		return account, err

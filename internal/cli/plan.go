@@ -4,20 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fermata/fermata/callbacks"
-	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/protocol"
 )
 
-// planOf returns the plan to put to a person, or nil if the open callbacks are better shown one
-// by one. So they are if there is no plan to be had, as in a process without the sources.
-func planOf(ctx context.Context, c *client.Client, open []protocol.Callback) *protocol.Plan {
+// planOf returns the plan to put to a person. It returns nil if the open callbacks are better shown
+// one by one, or if no plan can be made, as in a process without the sources.
+func planOf(ctx context.Context, c *connection, open []protocol.Callback) *protocol.Plan {
 	if !slices.ContainsFunc(open, callbacks.IsGate) {
 		return nil
 	}
@@ -28,7 +26,7 @@ func planOf(ctx context.Context, c *client.Client, open []protocol.Callback) *pr
 }
 
 // namedPlan returns the plan that --plan names. Its id is how we know that those calls were shown.
-func (a *app) namedPlan(ctx context.Context, c *client.Client, executionID, planID string) (*protocol.Plan, error) {
+func (a *app) namedPlan(ctx context.Context, c *connection, executionID, planID string) (*protocol.Plan, error) {
 	plan, err := c.Plan(ctx, executionID)
 	if err == nil && plan.ID != planID {
 		return nil, protocol.Errorf(protocol.CodeConflict, "%s is not the plan that execution %s waits on, and nothing was answered", planID, executionID).
@@ -38,13 +36,10 @@ func (a *app) namedPlan(ctx context.Context, c *client.Client, executionID, plan
 }
 
 func checkPlanFlag(cmd *cobra.Command, args []string) error {
-	switch flag := cmd.Flag("plan"); {
-	case flag.Changed && flag.Value.String() == "":
-		return errors.New("--plan is empty")
-	case flag.Changed && len(args) > 1:
+	if cmd.Flag("plan").Value.String() != "" && len(args) > 1 {
 		return errors.New("give a CALLBACK or --plan, not both")
 	}
-	return nil
+	return refuseEmpty(cmd, "plan")
 }
 
 // writePlan lists the open callbacks, and then the plan, which describes those that are its rows.
@@ -59,20 +54,8 @@ func (a *app) writePlan(x *protocol.Execution, plan *protocol.Plan) {
 	fmt.Fprintf(a.stderr, "Plan %s\n%s", terminal.Line(plan.ID), terminal.SummarizePlan(plan, a.wholeHint(x.ID)))
 }
 
-func writeWholePlan(w io.Writer, plan *protocol.Plan) {
-	if plan != nil {
-		fmt.Fprintf(w, "\nPlan %s\n%s", terminal.Line(plan.ID), terminal.DescribePlan(plan))
-	}
-}
-
 func (a *app) reportDryRun(x *protocol.Execution) error {
-	var err error
-	if a.json {
-		err = a.printJSON(x)
-	} else {
-		_, err = fmt.Fprint(a.stdout, terminal.DescribePlan(x.Plan))
-	}
-	if err != nil {
+	if err := a.print(x, terminal.DescribePlan(x.Plan)); err != nil {
 		return err
 	}
 	if x.Status != protocol.StatusSuccess {

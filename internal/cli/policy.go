@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/protocol"
 )
@@ -23,35 +21,25 @@ ARGS is a JSON object, or @FILE. The call is judged as a script's first, so no s
 has been seen. To judge a whole script, use "fermata run --dry-run".`,
 		Example: `  fermata policy explain shop.refund '{"id": 7, "amount": 250}' --user ann`,
 		Args:    takes(1, 2),
-		RunE: a.withClient(toExplore, func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
-			if cmd.Flags().Changed("user") && params.User == "" {
-				return usageError(cmd, errors.New("--user is empty"))
+		RunE: a.withClient(toExplore, func(cmd *cobra.Command, c *connection, args []string) (err error) {
+			if err := refuseEmpty(cmd, "user"); err != nil {
+				return usageError(cmd, err)
 			}
 			params.Tool = args[0]
 			if params.Arguments, err = readContext(strings.Join(args[1:], "")); err != nil {
 				return fmt.Errorf("ARGS: %w", err)
 			}
-			explanation, err := c.ExplainPolicy(cmd.Context(), params)
+			e, err := c.ExplainPolicy(cmd.Context(), params)
 			if err != nil {
 				return err
 			}
-			return a.printExplanation(explanation)
+			why := e.Reason
+			if rule := fmt.Sprint("policy rule ", e.Rule); e.Rule > 0 && !strings.HasPrefix(why, rule) {
+				why = rule + ": " + why
+			}
+			return a.print(e, terminal.Line(e.Decision+": "+why)+"\n")
 		}),
 	}
 	explain.Flags().StringVar(&params.User, "user", "", "judge it as a call of the user with this `name` (default: the key's own)")
-	cmd := &cobra.Command{Use: "policy", Short: "Test the policy", Args: takes(0, 0), RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	cmd.AddCommand(explain)
-	return a.addConnectionFlags(cmd)
-}
-
-func (a *app) printExplanation(e *protocol.Explanation) error {
-	if a.json {
-		return a.printJSON(e)
-	}
-	why := e.Reason
-	if rule := fmt.Sprint("policy rule ", e.Rule); e.Rule > 0 && !strings.HasPrefix(why, rule) {
-		why = rule + ": " + why
-	}
-	_, err := fmt.Fprintln(a.stdout, terminal.Line(e.Decision+": "+why))
-	return err
+	return a.addConnectionFlags(group("policy", "Test the policy", explain))
 }

@@ -2,12 +2,12 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/protocol"
 )
@@ -18,12 +18,8 @@ func (a *app) providersCommand() *cobra.Command {
 		Use:   "providers",
 		Short: "List the provider agents that have registered",
 		Args:  takes(0, 0),
-		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			page, err := c.ListProviders(cmd.Context(), params)
-			if err != nil {
-				return err
-			}
-			return a.printProviders(page)
+		RunE: request(a, toManage, a.printProviders, func(ctx context.Context, c *connection, _ []string) (*protocol.ProviderPage, error) {
+			return c.ListProviders(ctx, params)
 		}),
 	}
 	cmd.Flags().IntVar(&params.Limit, "limit", 100, "the most to list")
@@ -32,7 +28,7 @@ func (a *app) providersCommand() *cobra.Command {
 		Use:   "remove ID",
 		Short: "Remove a provider agent, and free its id and its name",
 		Args:  takes(1, 1),
-		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, args []string) error {
+		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *connection, args []string) error {
 			removal, err := c.RemoveProvider(cmd.Context(), args[0])
 			if err == nil && !removal.Removed {
 				return protocol.Errorf(protocol.CodeNotFound, "no provider agent has the id %q", args[0]).WithHint("List them with: fermata providers")
@@ -48,19 +44,15 @@ func (a *app) servicesCommand() *cobra.Command {
 		Use:   "services",
 		Short: "List the services that have registered by WebSocket",
 		Args:  takes(0, 0),
-		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			list, err := c.ListServices(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return a.printServices(list)
+		RunE: request(a, toManage, a.printServices, func(ctx context.Context, c *connection, _ []string) (*protocol.ServiceList, error) {
+			return c.ListServices(ctx)
 		}),
 	}
 	cmd.AddCommand(&cobra.Command{
 		Use:   "remove NAME",
 		Short: "Remove a service, free its name and end its connections",
 		Args:  takes(1, 1),
-		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *client.Client, args []string) error {
+		RunE: a.withClient(toManage, func(cmd *cobra.Command, c *connection, args []string) error {
 			service, err := c.RemoveService(cmd.Context(), args[0])
 			return a.reportRemoval(args[0], service, err)
 		}),
@@ -87,11 +79,8 @@ func (a *app) printProviders(page *protocol.ProviderPage) error {
 		}
 		rows = append(rows, []string{p.Agent.ID, p.Agent.Name, p.Owner, p.Agent.Endpoint, strconv.Itoa(p.Health.Calls), success, cmp.Or(p.Problem, status)})
 	}
-	err := a.printTable(page, "No provider agents.", "ID NAME OWNER ENDPOINT CALLS SUCCESS STATUS", rows)
-	if page.NextCursor != "" && !a.json {
-		a.note("For more, add: --cursor %s", terminal.ShellQuote(terminal.Line(page.NextCursor)))
-	}
-	return err
+	defer a.noteNextPage("more", page.NextCursor)
+	return a.printTable(page, "No provider agents.", "ID NAME OWNER ENDPOINT CALLS SUCCESS STATUS", rows)
 }
 
 func (a *app) printServices(list *protocol.ServiceList) error {

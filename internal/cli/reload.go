@@ -23,10 +23,10 @@ func reloadMarker(dataDir, configPath string) string {
 	return filepath.Join(dataDir, fmt.Sprintf("reload-%.8x", sha256.Sum256([]byte(configPath))))
 }
 
-func (a *app) requestReload(configPath string) error {
+func (a *app) requestReload() error {
 	dir, err := a.dataDir()
 	if err == nil {
-		err = os.WriteFile(reloadMarker(dir, configPath), []byte(rand.Text()), 0o600)
+		err = os.WriteFile(reloadMarker(dir, a.configTarget()), []byte(rand.Text()), 0o600)
 	}
 	if errors.Is(err, fs.ErrNotExist) { // no server has ever run
 		return nil
@@ -35,7 +35,8 @@ func (a *app) requestReload(configPath string) error {
 }
 
 // reloadOnRequest gives srv the config file again at each SIGHUP or [app.requestReload], until ctx ends.
-func (a *app) reloadOnRequest(ctx context.Context, srv *server.Server, configPath, dataDir string, logger *slog.Logger) {
+func (a *app) reloadOnRequest(ctx context.Context, srv *server.Server, dataDir string, logger *slog.Logger) {
+	configPath := a.configTarget() // if there is no such file, fermata add may yet write it
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	marker := func() string {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +26,7 @@ func (a *app) report(ctx context.Context, c *connection, x *protocol.Execution) 
 	case x.Status == protocol.StatusSuccess:
 		return nil
 	case !x.Status.Ended():
-		a.reportPause(x, planOf(ctx, c.Client, x.Callbacks))
+		a.reportPause(x, planOf(ctx, c, x.Callbacks))
 		return exitPaused
 	}
 	writeFailure(a.stderr, x)
@@ -167,13 +166,10 @@ func asApproval(callback protocol.Callback) (request protocol.ApprovalRequest, o
 }
 
 func approvalsOf(x *protocol.Execution) []protocol.Callback {
-	var approvals []protocol.Callback
-	for _, callback := range x.Callbacks {
-		if _, ok := asApproval(callback); ok {
-			approvals = append(approvals, callback)
-		}
-	}
-	return approvals
+	return slices.DeleteFunc(slices.Clone(x.Callbacks), func(callback protocol.Callback) bool {
+		_, ok := asApproval(callback)
+		return !ok
+	})
 }
 
 // commandLine is a command that reaches the same execution. It holds no key.
@@ -181,11 +177,11 @@ func (a *app) commandLine(command, id string) string {
 	words := []string{"fermata", command, terminal.ShellQuote(terminal.Line(id))}
 	if a.serverFlag != "" {
 		words = append(words, "--server", terminal.ShellQuote(a.serverFlag))
-	} else if path, err := a.configPath(); err == nil && path != "" {
+	} else if path := a.configPath(); path != "" {
 		words = append(words, "--config", terminal.ShellQuote(path))
 	}
-	if dir, err := filepath.Abs(a.dataFlag); err == nil && a.dataFlag != "" {
-		words = append(words, "--data", terminal.ShellQuote(dir))
+	if a.dataFlag != "" {
+		words = append(words, "--data", terminal.ShellQuote(absolute(a.dataFlag)))
 	}
 	return strings.Join(words, " ")
 }

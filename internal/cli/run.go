@@ -50,10 +50,8 @@ Exit status: 0 success, 1 failure, 2 a mistaken command or refused request, 3 pa
 				return usageError(cmd, errors.New("--timeout must be at least 1ms"))
 			}
 			// An unset shell variable must not turn into a fresh run, which would repeat writes.
-			for _, name := range []string{"continue", "idempotency-key"} {
-				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-					return usageError(cmd, fmt.Errorf("--%s is empty", name))
-				}
+			if err := refuseEmpty(cmd, "continue", "idempotency-key"); err != nil {
+				return usageError(cmd, err)
 			}
 			scriptContext, err := readContext(contextFlag)
 			if err != nil {
@@ -83,7 +81,7 @@ Exit status: 0 success, 1 failure, 2 a mistaken command or refused request, 3 pa
 	return cmd
 }
 
-// run takes no code for the saved script that a.rerun names.
+// run executes code or, if that is empty, the saved script that a.rerun names.
 func (a *app) run(code string, config *protocol.ExecutionConfig) error {
 	interrupted := a.untilEither("cancelling the execution", "draining")
 	feed := terminal.NewFeed(a.stderr)
@@ -115,7 +113,7 @@ func (a *app) run(code string, config *protocol.ExecutionConfig) error {
 			return err
 		}
 	}
-	links.client = c.Client
+	links.client = c
 	defer links.close()
 	if earlier := config.ResumeFromState; earlier != nil {
 		// An execution whose process was killed shows as running until a server recovers it.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/internal/config/edit"
 	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/protocol"
 )
@@ -29,7 +29,7 @@ With no terminal to ask on, the script gets only the rights that --allow names.`
 		Example: `  fermata scripts save ID desk.nightly
   fermata scripts save ID refunds --allow shop.listOrders --allow 'shop.refund when args.amount <= 20'`,
 		Args: takes(2, 2),
-		RunE: a.withClient(toExplore, func(cmd *cobra.Command, c *client.Client, args []string) error {
+		RunE: a.withClient(toExplore, func(cmd *cobra.Command, c *connection, args []string) error {
 			params.ExecutionID, params.Name = args[0], args[1]
 			for _, text := range allow {
 				tool, when, _ := strings.Cut(text, " when ")
@@ -46,7 +46,7 @@ With no terminal to ask on, the script gets only the rights that --allow names.`
 	return cmd
 }
 
-func (a *app) saveScript(ctx context.Context, c *client.Client, params protocol.SaveScriptParams) (err error) {
+func (a *app) saveScript(ctx context.Context, c *connection, params protocol.SaveScriptParams) (err error) {
 	source, _, dotted := strings.Cut(params.Name, ".")
 	inConfig := dotted && source != protocol.CustomSource
 	if inConfig && (params.Replace || params.User != "") {
@@ -122,7 +122,7 @@ func (a *app) noteProposal(proposed []protocol.Right, inConfig bool) {
 }
 
 func (a *app) addScript(script *protocol.SavedScript) error {
-	path, sources, err := a.openSources()
+	sources, err := edit.OpenSources(a.configTarget())
 	if err != nil {
 		return err
 	}
@@ -130,6 +130,6 @@ func (a *app) addScript(script *protocol.SavedScript) error {
 	if err != nil {
 		return err
 	}
-	a.note("Wrote %s, and added it to %s.", file, path)
-	return a.requestReload(path)
+	a.note("Wrote %s, and added it to %s.", file, a.configTarget())
+	return a.requestReload()
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/protocol"
 )
@@ -23,12 +22,8 @@ func (a *app) scriptsCommand() *cobra.Command {
   fermata run desk.nightly
   fermata scripts suspend desk.nightly`,
 		Args: takes(0, 0),
-		RunE: a.withClient(toExplore, func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			list, err := c.ListScripts(cmd.Context(), protocol.ListScriptsParams{})
-			if err != nil {
-				return err
-			}
-			return a.printScripts(list)
+		RunE: request(a, toExplore, a.printScripts, func(ctx context.Context, c *connection, _ []string) (*protocol.ScriptList, error) {
+			return c.ListScripts(ctx, protocol.ListScriptsParams{})
 		}),
 	}
 	run := a.runCommand(true)
@@ -73,7 +68,7 @@ func (a *app) printScripts(list *protocol.ScriptList) error {
 func (a *app) suspendCommand(verb, short string, suspended bool) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " NAME", Short: short, Args: takes(1, 1),
-		RunE: a.withClient(toExplore, func(cmd *cobra.Command, c *client.Client, args []string) error {
+		RunE: a.withClient(toExplore, func(cmd *cobra.Command, c *connection, args []string) error {
 			script, err := c.SuspendScript(cmd.Context(), protocol.SuspendScriptParams{Name: args[0], Suspended: suspended})
 			if err != nil {
 				return err
@@ -89,7 +84,7 @@ func (a *app) removeScriptCommand() *cobra.Command {
 	var user string
 	cmd := &cobra.Command{
 		Use: "remove NAME", Short: "Delete a script of the source custom", Args: takes(1, 1),
-		RunE: a.withClient(toExplore, func(cmd *cobra.Command, c *client.Client, args []string) error {
+		RunE: a.withClient(toExplore, func(cmd *cobra.Command, c *connection, args []string) error {
 			script, err := c.RemoveScript(cmd.Context(), protocol.RemoveScriptParams{Name: args[0], User: user})
 			if err != nil {
 				return err

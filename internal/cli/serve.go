@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -48,7 +47,8 @@ SIGHUP reloads the config's sources and policy.`,
 }
 
 func (a *app) serve(listen string, stdio bool) error {
-	configPath, config, err := a.serviceConfig()
+	configPath := a.configPath()
+	config, err := a.serviceConfig()
 	if err != nil {
 		return err
 	}
@@ -80,14 +80,14 @@ func (a *app) serve(listen string, stdio bool) error {
 			return srv.Serve(ctx, announcedListener{listener, withdraw})
 		})
 	}
-	return a.runService(configPath, config, transports...)
+	return a.runService(config, transports...)
 }
 
 // A transport serves until its input or ctx ends, or the server shuts down.
 type transport func(ctx context.Context, srv *server.Server) error
 
 // runService runs a server until a signal comes or a transport returns, and then drains it.
-func (a *app) runService(configPath string, config server.Config, transports ...transport) error {
+func (a *app) runService(config server.Config, transports ...transport) error {
 	ctx, stop := context.WithCancel(a.untilSignal("draining"))
 	defer stop()
 	config.Limits.LimitHeap()
@@ -95,10 +95,7 @@ func (a *app) runService(configPath string, config server.Config, transports ...
 	if err != nil {
 		return err
 	}
-	if configPath == "" { // fermata add may yet write one
-		configPath, _ = filepath.Abs(defaultConfigFile)
-	}
-	a.reloadOnRequest(ctx, srv, configPath, config.DataDir, config.Logger)
+	a.reloadOnRequest(ctx, srv, config.DataDir, config.Logger)
 
 	var serving errgroup.Group
 	for _, serve := range transports {
@@ -130,10 +127,13 @@ func drain(srv *server.Server) error {
 }
 
 // serviceConfig returns the config of a long-running server, which also runs timers, expiry and retention.
-func (a *app) serviceConfig() (path string, config server.Config, err error) {
-	path, config, err = a.loadConfig()
-	config.Passive, config.Logger, config.ApproveCommand = false, a.serviceLogger(config.Log), a.approveCommandLine()
-	return path, config, err
+func (a *app) serviceConfig() (server.Config, error) {
+	config, err := a.serverConfig(a.configPath())
+	config.Passive, config.Logger = false, a.serviceLogger(config.Log)
+	elsewhere := *a // the command is for another terminal, which lacks this process's environment
+	elsewhere.dataFlag = cmp.Or(a.dataFlag, os.Getenv("FERMATA_DATA"))
+	config.ApproveCommand = func(id string) string { return elsewhere.commandLine("approve", id) }
+	return config, err
 }
 
 // printStartup prints where the server is. Its last line is the one that supervisors wait for.
@@ -172,4 +172,33 @@ func standardStreams() io.ReadWriteCloser {
 		io.ReadCloser
 		io.Writer
 	}{input, os.Stdout}
+}
+
+func (a *app) mcpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "mcp",
+		Short: "Serve MCP on standard input and output, for a host such as Claude, Cursor or VS Code",
+		Long: `Serve MCP on standard input and output. A host starts this command; give it the absolute path of the config.
+
+Any number may run at once on one data folder. When the host closes standard input, executions
+reach a pause or their end, and the next process carries on with those that are paused.`,
+		Example: `  {"mcpServers": {"fermata": {"command": "fermata", "args": ["mcp", "--config", "/home/me/fermata.yaml"]}}}`,
+		Args:    takes(0, 0),
+		RunE:    func(*cobra.Command, []string) error { return a.serveMCP() },
+	}
+}
+
+func (a *app) serveMCP() error {
+	config, err := a.serviceConfig()
+	a.json = false // standard output carries MCP, so not even an error may go there
+	if err != nil {
+		return err
+	}
+	config.Guest = true
+	return a.runService(config, func(_ context.Context, srv *server.Server) error {
+		if err := srv.ServeMCP(context.Background(), standardStreams()); err != nil {
+			return fmt.Errorf("the connection to the host failed: %w", err)
+		}
+		return nil
+	})
 }

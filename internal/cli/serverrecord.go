@@ -23,6 +23,8 @@ type serverRecord struct {
 	Config      string `json:"config,omitempty"`
 	ExplicitKey bool   `json:"explicitKey,omitzero"`  // the folder's own key does not open it
 	Certificate string `json:"certificate,omitempty"` // the file of its TLS certificate, if it has one
+
+	dataDir string // in which it was found
 }
 
 const serverRecordDir = "servers"
@@ -74,7 +76,7 @@ func runningServers(dataDir string) ([]serverRecord, error) {
 			continue
 		}
 		// A record that cannot be read belongs to a server that is starting or stopping.
-		var p serverRecord
+		p := serverRecord{dataDir: dataDir}
 		if data, err := os.ReadFile(stem + ".json"); err == nil && codec.Unmarshal(data, &p) == nil {
 			running = append(running, p)
 		}
@@ -84,12 +86,9 @@ func runningServers(dataDir string) ([]serverRecord, error) {
 
 // isAt reports whether address names p's host and port.
 func (p serverRecord) isAt(address string) bool {
-	own, err := url.Parse(p.URL)
-	if err != nil {
-		return false
-	}
-	other, err := url.Parse(address)
-	if err != nil {
+	own, ownErr := url.Parse(p.URL)
+	other, otherErr := url.Parse(address)
+	if ownErr != nil || otherErr != nil {
 		return false
 	}
 	return other.Host == own.Host || other.Host == "localhost:"+own.Port() && net.ParseIP(own.Hostname()).IsLoopback()

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fermata/fermata/client"
+	"github.com/fermata/fermata/internal/auth"
 	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/server"
 )
@@ -40,19 +42,18 @@ A file that "fermata backup" made needs none of this.`,
 }
 
 func (a *app) moveStore(cmd *cobra.Command, _ []string) error {
-	path, config, err := a.loadConfig()
+	config, err := a.serverConfig(a.configPath())
 	if err != nil {
 		return err
 	}
-	moved, err := server.MoveStore(cmd.Context(), config, path)
+	moved, err := server.MoveStore(cmd.Context(), config, a.configPath())
 	switch {
 	case err != nil:
 		return err
+	case moved.Earlier:
+		return a.conclude(moved, "%s was moved to %s already. Nothing was changed.", config.DataDir, config.StoreName())
 	case a.json:
 		return a.printJSON(moved)
-	case moved.Earlier:
-		a.note("%s was moved to %s already. Nothing was changed.", config.DataDir, config.StoreName())
-		return nil
 	}
 	a.note("Moved %s to %s, and read back:", config.DataDir, config.StoreName())
 	for _, table := range slices.Sorted(maps.Keys(moved.Rows)) {
@@ -68,15 +69,11 @@ func (a *app) markRestored(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	open, err := server.MarkRestored(cmd.Context(), config)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case a.json:
-		return a.printJSON(map[string]int{"open": open})
 	}
-	a.note("%s is marked as restored. Open executions, which now ask before each write: %d.", config.StoreName(), open)
-	a.note("Revoke again any key that was revoked after the copy was made.")
-	return nil
+	return a.conclude(map[string]int{"open": open}, "%s is marked as restored. Open executions, which now ask before each write: %d.\n"+
+		"Revoke again any key that was revoked after the copy was made.", config.StoreName(), open)
 }
 
 func (a *app) discardDamaged(cmd *cobra.Command, _ []string) error {
@@ -99,11 +96,30 @@ func (a *app) discardDamaged(cmd *cobra.Command, _ []string) error {
 	return nil
 }
 
-// configuredStore is the config file's store, for a command that needs nothing else of the file.
-func (a *app) configuredStore() (string, error) {
-	path, err := a.configPath()
-	if path == "" || err != nil {
-		return "", err
+func (a *app) backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Copy the store to a new file, while servers run or not",
+		Long: `Copy the store, as of one moment, to a new file that only you can read. Servers may be running.
+
+To restore it, put it in an empty data folder as fermata.db, with the secret. Its open executions
+then ask before each write, since the original may have sent that after the backup.`,
+		Args: takes(1, 1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			config, err := a.serverConfig(a.configPath())
+			if err != nil {
+				return err
+			}
+			if err := server.Backup(a.untilSignal("giving up the backup"), config, args[0]); err != nil {
+				return err
+			}
+			secret := auth.SecretFile(config.DataDir)
+			if _, err := os.Stat(secret); err != nil || os.Getenv("FERMATA_SECRET") != "" {
+				secret = "$FERMATA_SECRET"
+			}
+			return a.conclude(map[string]string{"file": args[0], "secret": secret},
+				"The store is copied to %s. To restore it, put it in an empty data folder as fermata.db.\n"+
+					"Keep the secret too, apart from it: %s. Linked accounts cannot be read without that.", args[0], secret)
+		},
 	}
-	return server.LoadStore(path)
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/protocol"
 )
@@ -24,7 +23,7 @@ func (a *app) toolsCommand() *cobra.Command {
   fermata tools list shop
   fermata tools describe shop.refund`,
 		Args: cobra.ArbitraryArgs,
-		RunE: a.withClient(toExplore, func(cmd *cobra.Command, c *client.Client, args []string) error {
+		RunE: a.withClient(toExplore, func(cmd *cobra.Command, c *connection, args []string) error {
 			if len(args) == 0 {
 				return a.showSources(cmd, c, options.Source)
 			}
@@ -52,7 +51,7 @@ func (a *app) toolsCommand() *cobra.Command {
 	return a.addConnectionFlags(cmd)
 }
 
-func (a *app) showSources(cmd *cobra.Command, c *client.Client, source string) error {
+func (a *app) showSources(cmd *cobra.Command, c *connection, source string) error {
 	page, err := c.ListTools(cmd.Context(), protocol.ToolListParams{Source: source, Limit: 1})
 	if err != nil {
 		return err
@@ -74,7 +73,7 @@ func (a *app) showSources(cmd *cobra.Command, c *client.Client, source string) e
 	}{page.Sources, page.MoreSources}, "There are no sources. Name some in "+defaultConfigFile+", or in the file that --config gives.", "SOURCE STATE TOOLS", rows)
 }
 
-func (a *app) listTools(cmd *cobra.Command, c *client.Client, args []string) error {
+func (a *app) listTools(cmd *cobra.Command, c *connection, args []string) error {
 	params := protocol.ToolListParams{Source: strings.Join(args, ""), Limit: protocol.MaxPageSize}
 	var all protocol.ToolPage
 	for more := true; more; more = params.Cursor != "" {
@@ -106,14 +105,10 @@ func (a *app) printTools(page *protocol.ToolPage, ifNone string) error {
 	return table.Flush()
 }
 
-func (a *app) describeTools(cmd *cobra.Command, c *client.Client, names []string) error {
+func (a *app) describeTools(cmd *cobra.Command, c *connection, names []string) error {
 	declarations, err := c.DescribeTools(cmd.Context(), names...)
 	if err != nil {
 		return err
 	}
-	if a.json {
-		return a.printJSON(declarations)
-	}
-	_, err = fmt.Fprintln(a.stdout, terminal.Indent(declarations.TypeScript, ""))
-	return err
+	return a.print(declarations, terminal.Indent(declarations.TypeScript, "")+"\n")
 }

@@ -36,11 +36,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Short: "Print the version",
 		Args:  takes(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			if a.json {
-				return a.printJSON(buildVersion())
-			}
-			_, err := fmt.Fprintln(a.stdout, "fermata", buildVersion())
-			return err
+			return a.print(buildVersion(), fmt.Sprintln("fermata", buildVersion()))
 		},
 	}
 }
