@@ -21,15 +21,15 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	upgrade := r.Method == http.MethodGet && strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
 	if r.Method != http.MethodPost && !upgrade {
 		w.Header().Set("Allow", http.MethodPost)
-		refuse(w, http.StatusMethodNotAllowed, protocol.Errorf(protocol.CodeInvalidRequest, "this is a JSON-RPC endpoint").
-			WithHint("POST a request, or open a WebSocket."))
+		mistake := protocol.Errorf(protocol.CodeInvalidRequest, "this is a JSON-RPC endpoint").WithHint("POST a request, or open a WebSocket.")
+		httpapi.WriteJSON(w, http.StatusMethodNotAllowed, jsonrpc.EncodeError(nil, mistake))
 		return
 	}
 	principal, err := s.Identity.FromHeader(r.Context(), r.Header)
 	cn := s.newConnection(principal, r.Header)
 	switch {
 	case err != nil && !errors.Is(err, auth.ErrNoCredentials):
-		refuseFor(w, cmp.Or(s.CountUnauthenticated(w, r), err))
+		refuse(w, cmp.Or(s.CountUnauthenticated(w, r), err))
 	case upgrade:
 		cn.serveWebSocket(w, r)
 	default:
@@ -49,7 +49,7 @@ func (cn *connection) servePost(w http.ResponseWriter, r *http.Request) {
 	}
 	if err != nil {
 		body.Close()
-		refuseFor(w, err)
+		refuse(w, err)
 		return
 	}
 	reply := cn.dispatcher().Reply(r.Context(), data, func() {
@@ -59,7 +59,7 @@ func (cn *connection) servePost(w http.ResponseWriter, r *http.Request) {
 	})
 	if !cn.authenticated() {
 		if err := cn.CountUnauthenticated(w, r); err != nil {
-			refuseFor(w, err)
+			refuse(w, err)
 			return
 		}
 	}
@@ -83,10 +83,6 @@ func (cn *connection) messageLimit() int {
 	return maxUnauthenticatedBytes
 }
 
-func refuseFor(w http.ResponseWriter, err error) {
-	refuse(w, httpapi.Status(w.Header(), err), protocol.AsError(err, protocol.CodeInternal))
-}
-
-func refuse(w http.ResponseWriter, status int, err *protocol.Error) {
-	httpapi.WriteJSON(w, status, jsonrpc.EncodeError(nil, err))
+func refuse(w http.ResponseWriter, err error) {
+	httpapi.WriteJSON(w, httpapi.Status(w.Header(), err), jsonrpc.EncodeError(nil, protocol.AsError(err, protocol.CodeInternal)))
 }

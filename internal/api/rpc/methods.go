@@ -44,48 +44,51 @@ type method struct {
 	params, result reflect.Type
 }
 
-var methods = map[string]method{
-	protocol.MethodInitialize: {
-		call.initialize, "Declares services and tools once, and returns a session.",
-		reflect.TypeFor[protocol.InitializeParams](), reflect.TypeFor[protocol.Session](),
-	},
-	protocol.MethodSelectEvents: {
-		call.selectEvents, "Chooses the events that this live connection gets.",
-		reflect.TypeFor[protocol.EventSelection](), reflect.TypeFor[protocol.EventSelection](),
-	},
-	protocol.MethodExecute:       concurrent(call.execute, "Runs a script until its end or its next pause."),
-	protocol.MethodResume:        concurrent(call.resume, "Answers an execution's callbacks, and follows it to its end or its next pause."),
-	protocol.MethodGet:           concurrent(call.get, "Returns an execution as it stands, or once there is news."),
-	protocol.MethodPlan:          concurrent(call.plan, "Lists the calls that wait for approval, and those that would follow."),
-	protocol.MethodCancel:        concurrent(call.cancel, "Ends an execution."),
-	protocol.MethodCheck:         concurrent(call.check, "Records that a person has looked into an execution's unknown outcomes."),
-	protocol.MethodList:          concurrent(call.list, "Lists executions, newest first."),
-	protocol.MethodToolsSearch:   concurrent(exploring(engine.Tools.Search), "Finds the tools that best answer a query."),
-	protocol.MethodToolsDescribe: concurrent(exploring(engine.Tools.Describe), "Declares tools or whole sources in TypeScript."),
-	protocol.MethodToolsList:     concurrent(exploring(engine.Tools.Page), "Lists tools by name, with the state of their sources."),
-	protocol.MethodPolicyExplain: concurrent(call.explain, "Says what policy would do with one call, and why. The call is not made."),
-	protocol.MethodToolsetList:   concurrent(call.listToolset, "Returns search, execute and wait, as tools for a model."),
-	protocol.MethodToolsetCall:   concurrent(call.callToolset, "Makes a model's call of such a tool, and returns a reply of its size."),
-	protocol.MethodKeysCreate:    concurrent(call.createKey, "Makes an API key, and shows it this once. For admins."),
-	protocol.MethodKeysList:      concurrent(call.listKeys, "Lists the stored API keys. For admins."),
-	protocol.MethodKeysRevoke:    concurrent(call.revokeKey, "Ends an API key, with its sessions and connections. For admins."),
+// methodTable has every method but rpc.discover, which describes the table.
+func (s *Server) methodTable() map[string]method {
+	return map[string]method{
+		protocol.MethodInitialize: {
+			call.initialize, "Declares services and tools once, and returns a session.",
+			reflect.TypeFor[protocol.InitializeParams](), reflect.TypeFor[protocol.Session](),
+		},
+		protocol.MethodSelectEvents: {
+			call.selectEvents, "Chooses the events that this live connection gets.",
+			reflect.TypeFor[protocol.EventSelection](), reflect.TypeFor[protocol.EventSelection](),
+		},
+		protocol.MethodExecute:       concurrent(call.execute, "Runs a script until its end or its next pause."),
+		protocol.MethodResume:        asClient(s.Engine.Resume, "Answers an execution's callbacks, and follows it to its end or its next pause."),
+		protocol.MethodGet:           asClient(s.Engine.Get, "Returns an execution as it stands, or once there is news."),
+		protocol.MethodPlan:          concurrent(call.plan, "Lists the calls that wait for approval, and those that would follow."),
+		protocol.MethodCancel:        asClient(s.Engine.Cancel, "Ends an execution."),
+		protocol.MethodCheck:         asCaller(s.Engine.Check, "Records that a person has looked into an execution's unknown outcomes."),
+		protocol.MethodList:          asClient(s.Engine.List, "Lists executions, newest first."),
+		protocol.MethodToolsSearch:   concurrent(exploring(engine.Tools.Search), "Finds the tools that best answer a query."),
+		protocol.MethodToolsDescribe: concurrent(exploring(engine.Tools.Describe), "Declares tools or whole sources in TypeScript."),
+		protocol.MethodToolsList:     concurrent(exploring(engine.Tools.Page), "Lists tools by name, with the state of their sources."),
+		protocol.MethodPolicyExplain: concurrent(call.explain, "Says what policy would do with one call, and why. The call is not made."),
+		protocol.MethodToolsetList:   concurrent(call.listToolset, "Returns search, execute and wait, as tools for a model."),
+		protocol.MethodToolsetCall:   concurrent(call.callToolset, "Makes a model's call of such a tool, and returns a reply of its size."),
+		protocol.MethodKeysCreate:    asCaller(s.Identity.CreateKey, "Makes an API key, and shows it this once. For admins."),
+		protocol.MethodKeysList:      asCaller(s.Identity.ListKeys, "Lists the stored API keys. For admins."),
+		protocol.MethodKeysRevoke:    asCaller(s.Identity.RevokeKey, "Ends an API key, with its sessions and connections. For admins."),
 
-	protocol.MethodScriptsList:    concurrent(call.listScripts, "Lists the saved scripts, with their rights and their next and last runs."),
-	protocol.MethodScriptsSave:    concurrent(call.saveScript, "Makes a saved script of a successful execution. Only an admin gives it rights."),
-	protocol.MethodScriptsRemove:  concurrent(call.removeScript, "Deletes a script that was saved at run time."),
-	protocol.MethodScriptsSuspend: concurrent(call.suspendScript, "Stops a script's schedule and hook, or starts them again. For admins."),
+		protocol.MethodScriptsList:    asCaller(s.Scripts.List, "Lists the saved scripts, with their rights and their next and last runs."),
+		protocol.MethodScriptsSave:    asCaller(s.Scripts.Save, "Makes a saved script of a successful execution. Only an admin gives it rights."),
+		protocol.MethodScriptsRemove:  asCaller(s.Scripts.Remove, "Deletes a script that was saved at run time."),
+		protocol.MethodScriptsSuspend: asCaller(s.Scripts.Suspend, "Stops a script's schedule and hook, or starts them again. For admins."),
 
-	protocol.MethodProvidersList:   concurrent(call.listProviders, "Lists the provider agents, with their track records. For admins."),
-	protocol.MethodProvidersRemove: concurrent(call.removeProvider, "Removes a provider agent, and frees its id. For admins."),
-	protocol.MethodOAuthLink:       concurrent(call.link, "Asks for consent to link the caller's account at a source."),
-	protocol.MethodOAuthConfirm:    concurrent(call.confirmLink, "Finishes a link with the code that followed consent, or waits until it is finished."),
-	protocol.MethodOAuthList:       concurrent(call.listAccounts, "Lists the sources that take an account, and whether the caller has one."),
-	protocol.MethodOAuthUnlink:     concurrent(call.unlink, "Forgets the caller's account at a source, and has its issuer revoke it."),
+		protocol.MethodProvidersList:   asCaller(s.Providers.List, "Lists the provider agents, with their track records. For admins."),
+		protocol.MethodProvidersRemove: asCaller(s.Providers.Remove, "Removes a provider agent, and frees its id. For admins."),
+		protocol.MethodOAuthLink:       asCaller(s.Accounts.Link, "Asks for consent to link the caller's account at a source."),
+		protocol.MethodOAuthConfirm:    asCaller(s.Accounts.Confirm, "Finishes a link with the code that followed consent, or waits until it is finished."),
+		protocol.MethodOAuthList:       concurrent(call.listAccounts, "Lists the sources that take an account, and whether the caller has one."),
+		protocol.MethodOAuthUnlink:     concurrent(call.unlink, "Forgets the caller's account at a source, and has its issuer revoke it."),
 
-	protocol.MethodServicesList:   concurrent(call.listServices, "Lists the services that have registered, with their instances. For admins."),
-	protocol.MethodServicesRemove: concurrent(call.removeService, "Forgets a service, and ends its connections. For admins."),
+		protocol.MethodServicesList:   concurrent(call.listServices, "Lists the services that have registered, with their instances. For admins."),
+		protocol.MethodServicesRemove: concurrent(call.removeService, "Forgets a service, and ends its connections. For admins."),
 
-	protocol.MethodConsoleLink: concurrent(call.consoleLink, "Makes a link that signs one browser in to the console as the caller."),
+		protocol.MethodConsoleLink: concurrent(call.consoleLink, "Makes a link that signs one browser in to the console as the caller."),
+	}
 }
 
 // concurrent makes a method of f, which may run in any order with the connection's other requests.
@@ -104,6 +107,18 @@ func concurrent[Params, Result any](f func(call, context.Context, *Params) (*Res
 		}, nil
 	}
 	return method{begin, summary, reflect.TypeFor[Params](), reflect.TypeFor[Result]()}
+}
+
+// asCaller is [concurrent] for a function that needs only to know who calls.
+func asCaller[Params, Result any](f func(context.Context, protocol.Caller, *Params) (*Result, error), summary string) method {
+	return concurrent(func(c call, ctx context.Context, params *Params) (*Result, error) {
+		return f(ctx, c.who.Caller, params)
+	}, summary)
+}
+
+// asClient is [concurrent] for a function of the engine that may call back over the connection.
+func asClient[Params, Result any](f func(context.Context, engine.Client, *Params) (*Result, error), summary string) method {
+	return concurrent(func(c call, ctx context.Context, params *Params) (*Result, error) { return f(ctx, c.client(), params) }, summary)
 }
 
 // exploring gives f the tools that a script of the caller's session would see.
@@ -156,11 +171,11 @@ func (cn *connection) authenticated() bool { return cn.principal.Load() != nil }
 
 func (c call) begin() (jsonrpc.Work, error) {
 	if c.Method == methodDiscover {
-		return func(context.Context) (any, error) { return openRPC() }, nil
+		return func(context.Context) (any, error) { return c.openRPC() }, nil
 	}
-	method, ok := methods[c.Method]
+	method, ok := c.methods[c.Method]
 	if !ok {
-		return nil, c.UnknownMethod(append(slices.Sorted(maps.Keys(methods)), methodDiscover))
+		return nil, c.UnknownMethod(append(slices.Sorted(maps.Keys(c.methods)), methodDiscover))
 	}
 	return method.begin(c)
 }
@@ -198,25 +213,32 @@ func (c call) execute(ctx context.Context, config *protocol.ExecutionConfig) (*p
 }
 
 func (c call) plan(ctx context.Context, params *protocol.PlanParams) (*protocol.Plan, error) {
-	return c.Engine.Plan(ctx, c.client().Caller, *params)
+	return c.Engine.Plan(ctx, c.who.Caller, *params)
 }
 
-func (c call) resume(ctx context.Context, params *protocol.ResumeParams) (*protocol.Execution, error) {
-	return c.Engine.Resume(ctx, c.client(), params)
+func (c call) listServices(ctx context.Context, _ *struct{}) (*protocol.ServiceList, error) {
+	if err := c.who.Caller.Require(protocol.PermissionAdmin); err != nil {
+		return nil, err
+	}
+	services, err := c.Services.List(ctx)
+	return &protocol.ServiceList{Services: services}, err
 }
 
-func (c call) get(ctx context.Context, params *protocol.GetParams) (*protocol.Execution, error) {
-	return c.Engine.Get(ctx, c.client(), params)
+func (c call) removeService(ctx context.Context, params *protocol.ServiceRef) (*protocol.Service, error) {
+	if err := c.who.Caller.Require(protocol.PermissionAdmin); err != nil {
+		return nil, err
+	}
+	return c.Services.Remove(ctx, params.Name)
 }
 
-func (c call) cancel(ctx context.Context, params *protocol.CancelParams) (*protocol.Execution, error) {
-	return c.Engine.Cancel(ctx, c.client(), params)
+func (c call) consoleLink(ctx context.Context, _ *struct{}) (*protocol.ConsoleLink, error) {
+	return c.ConsoleLink(ctx, c.who)
 }
 
-func (c call) check(ctx context.Context, params *protocol.CheckParams) (*protocol.Execution, error) {
-	return c.Engine.Check(ctx, c.client().Caller, params)
+func (c call) listAccounts(ctx context.Context, _ *struct{}) (*protocol.AccountList, error) {
+	return c.Accounts.List(ctx, c.who.Caller)
 }
 
-func (c call) list(ctx context.Context, params *protocol.ListParams) (*protocol.ExecutionPage, error) {
-	return c.Engine.List(ctx, c.client(), params)
+func (c call) unlink(ctx context.Context, params *protocol.UnlinkParams) (*protocol.Account, error) {
+	return c.Accounts.Unlink(ctx, c.who.Caller, params.Source)
 }

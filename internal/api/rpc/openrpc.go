@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -25,12 +24,12 @@ var callbackTypes = []any{
 	protocol.EmbeddingRequest{}, protocol.ToolRequest{}, protocol.Link{},
 }
 
-// openRPC describes the methods by their Go types, so that it cannot fall behind them.
-var openRPC = sync.OnceValues(func() (json.RawMessage, error) {
+// describeMethods makes the OpenRPC document from the methods' Go types, so that it cannot fall behind them.
+func (s *Server) describeMethods() (json.RawMessage, error) {
 	var described []object
 	named := components{}
-	for _, name := range slices.Sorted(maps.Keys(methods)) {
-		m := methods[name]
+	for _, name := range slices.Sorted(maps.Keys(s.methods)) {
+		m := s.methods[name]
 		params, err := named.describe(m.params)
 		if err = cmp.Or(err, named.add(m.params), named.add(m.result)); err != nil {
 			return nil, err
@@ -54,7 +53,7 @@ var openRPC = sync.OnceValues(func() (json.RawMessage, error) {
 		"methods":    described,
 		"components": object{"schemas": named},
 	})
-})
+}
 
 // components has the schema of each named struct and enum, so that generated types get the names of Go's.
 type components map[string]*jsonschema.Schema

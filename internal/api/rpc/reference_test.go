@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fermata/fermata/internal/api/httpapi"
 	"github.com/fermata/fermata/internal/testkit/manual"
 	"github.com/fermata/fermata/protocol"
 )
@@ -29,7 +30,7 @@ JSON Schemas, and ~go doc ./protocol NAME~ explains the members of each type.
 func TestReferenceIsCurrent(t *testing.T) {
 	var page strings.Builder
 	page.WriteString(strings.ReplaceAll(referenceIntro, "~", "`"))
-	types := namedTypes{}
+	types, methods := namedTypes{}, New(Options{Gate: new(httpapi.Gate)}).methods
 	for _, name := range slices.Sorted(maps.Keys(methods)) {
 		m := methods[name]
 		fmt.Fprintf(&page, "| `%s` | %s | `%s` | %s |\n", name, types.members(t, m.params), types.name(t, m.result), m.summary)

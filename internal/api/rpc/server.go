@@ -6,6 +6,7 @@ package rpc
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"log/slog"
 	"sync"
@@ -40,6 +41,8 @@ type Options struct {
 // A Server answers JSON-RPC. It is safe for concurrent use.
 type Server struct {
 	Options
+	methods         map[string]method
+	openRPC         func() (json.RawMessage, error)
 	unauthenticated atomic.Int64 // WebSockets
 
 	life    context.Context // ends with Close
@@ -50,6 +53,7 @@ type Server struct {
 // New returns a server in front of an engine.
 func New(options Options) *Server {
 	s := &Server{Options: options}
+	s.methods, s.openRPC = s.methodTable(), sync.OnceValues(s.describeMethods)
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }

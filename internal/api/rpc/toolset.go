@@ -28,7 +28,7 @@ func (c call) listToolset(ctx context.Context, params *protocol.ToolsetParams) (
 	return &protocol.Toolset{Instructions: toolset.Instructions, Tools: tools}, err
 }
 
-// callToolset gives the model whatever it can put right, and the program any other error.
+// callToolset turns the errors that a model can correct into a reply for it. Any other is the calling program's.
 func (c call) callToolset(ctx context.Context, params *protocol.ToolsetCall) (*protocol.ToolsetReply, error) {
 	client, err := c.toolsetClient(params.Tools, params.ToolRules)
 	if err != nil {
@@ -55,11 +55,11 @@ func (c call) runTool(ctx context.Context, client toolset.Client, params *protoc
 		config.IdempotencyKey, config.Tag, config.Wait = params.IdempotencyKey, params.Tag, params.Wait
 		x, err = c.execute(ctx, config)
 	case wait.Cancel:
-		x, err = c.cancel(ctx, &protocol.CancelParams{ExecutionID: wait.ExecutionID})
+		x, err = c.Engine.Cancel(ctx, c.client(), &protocol.CancelParams{ExecutionID: wait.ExecutionID})
 	case wait.ExecutionID == "":
 		return c.Toolset.Recent(ctx, c.who.Caller)
 	default:
-		x, err = c.resume(ctx, &protocol.ResumeParams{ExecutionID: wait.ExecutionID, Services: params.Services, Wait: wait.Within(params.Wait)})
+		x, err = c.Engine.Resume(ctx, c.client(), &protocol.ResumeParams{ExecutionID: wait.ExecutionID, Services: params.Services, Wait: wait.Within(params.Wait)})
 	}
 	if err != nil {
 		return reply, err

@@ -25,7 +25,7 @@ func (cn *connection) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 		leave = sync.OnceFunc(func() { cn.unauthenticated.Add(-1) })
 		defer leave()
 		if cn.unauthenticated.Add(1) > maxUnauthenticated {
-			refuseFor(w, protocol.Errorf(protocol.CodeBusy, "too many connections have yet to authenticate").
+			refuse(w, protocol.Errorf(protocol.CodeBusy, "too many connections have yet to authenticate").
 				WithHint("Send the API key in a header."))
 			return
 		}
