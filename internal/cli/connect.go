@@ -1,17 +1,12 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,7 +17,6 @@ import (
 
 	"github.com/fermata/fermata/client"
 	"github.com/fermata/fermata/internal/text/terminal"
-	"github.com/fermata/fermata/internal/text/textfile"
 	"github.com/fermata/fermata/protocol"
 	"github.com/fermata/fermata/server"
 )
@@ -259,39 +253,4 @@ func (a *app) disconnect(c *connection) {
 		}
 	}
 	c.Close()
-}
-
-// caClient returns a client for the authorities of --ca-file, or nil to trust the system's.
-func (a *app) caClient() (*http.Client, error) {
-	path := cmp.Or(a.caFlag, os.Getenv("FERMATA_CA_FILE"))
-	if path == "" {
-		return nil, nil
-	}
-	text, err := textfile.Read(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the CA file: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", path)
-	}
-	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}}}, nil
-}
-
-// pinnedClient returns a client that trusts only p's own certificate, which is unlikely to name
-// the address at which this machine reaches it. It is nil for a server with no TLS.
-func (p serverRecord) pinnedClient() *http.Client {
-	if p.Certificate == "" {
-		return nil
-	}
-	verify := func(state tls.ConnectionState) error {
-		text, err := os.ReadFile(p.Certificate)
-		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-			if bytes.Equal(block.Bytes, state.PeerCertificates[0].Raw) {
-				return nil
-			}
-		}
-		return cmp.Or(err, errors.New("the server's certificate is not the one in "+p.Certificate))
-	}
-	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true, VerifyConnection: verify}}}
 }

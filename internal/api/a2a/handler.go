@@ -65,12 +65,13 @@ type Options struct {
 	Health func(context.Context, *agent.Agent) error
 	Logger *slog.Logger
 
+	tickets kv.Table[ticket]
 	indexes indexes
 }
 
 // Mount adds the routes under /a2a/.
 func Mount(mux *http.ServeMux, options Options) {
-	options.indexes = newIndexes()
+	options.tickets, options.indexes = kv.Table[ticket]{Bucket: options.Tickets}, newIndexes()
 	route := options.Gate.Handler(httpapi.Route{
 		MaxBody: maxBodyBytes,
 		Serve:   options.serve,
@@ -91,7 +92,7 @@ type handler struct {
 	version string // the major one that the client asked for, if any
 	// old says that the request is of A2A 0.3, and oldREST that it came over HTTP+JSON.
 	old, oldREST bool
-	// freeBody is called before a long wait. From then on the run's follower pays for the message.
+	// freeBody gives back the request's memory before a long wait. By then the run is charged for the message.
 	freeBody func()
 }
 

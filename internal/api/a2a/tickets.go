@@ -52,8 +52,6 @@ func (h *handler) newTicket(message *a2a.Message, content string) *ticket {
 
 func (h *handler) contextPrefix(contextID string) string { return digest(h.agent.ID, contextID) + "-" }
 
-func (h *handler) tickets() kv.Table[ticket] { return kv.Table[ticket]{Bucket: h.Tickets} }
-
 // key needs no user, since only its owner reaches an agent.
 func (h *handler) key(id a2a.TaskID) string { return h.agent.ID + "/" + string(id) }
 
@@ -70,12 +68,12 @@ func (h *handler) expiry(t *ticket) time.Time { return t.CreatedAt.Add(h.Retenti
 // claim stores t if its message is new. Otherwise it returns the message's first ticket, with
 // its run unless that never began. Its caller has the ticket's lock, so no other is beginning it.
 func (h *handler) claim(ctx context.Context, t *ticket) (*ticket, *agent.Run, error) {
-	first, _, err := h.tickets().Get(ctx, h.key(t.ID))
+	first, _, err := h.tickets.Get(ctx, h.key(t.ID))
 	switch {
 	case err != nil:
 		return nil, nil, err
 	case first == nil:
-		return t, nil, h.tickets().Put(ctx, h.key(t.ID), t, kv.Any, h.expiry(t))
+		return t, nil, h.tickets.Put(ctx, h.key(t.ID), t, kv.Any, h.expiry(t))
 	case first.Digest != t.Digest:
 		return nil, nil, invalid("this messageId was used for another message. Give each message an id of its own.")
 	}
@@ -92,7 +90,7 @@ func (h *handler) find(ctx context.Context, id a2a.TaskID) (*ticket, *agent.Run,
 	if strings.Trim(string(id), "0123456789abcdef-") != "" { // not every text can be a key
 		return nil, nil, unknown
 	}
-	t, _, err := h.tickets().Get(ctx, h.key(id))
+	t, _, err := h.tickets.Get(ctx, h.key(id))
 	if err != nil {
 		return nil, nil, err
 	} else if t == nil {
@@ -110,7 +108,7 @@ func (h *handler) history(ctx context.Context, contextID string) (input agent.In
 	if contextID == "" {
 		return input, nil
 	}
-	tickets, err := h.tickets().List(ctx, h.prefix(contextID))
+	tickets, err := h.tickets.List(ctx, h.prefix(contextID))
 	if err != nil {
 		return input, err
 	}

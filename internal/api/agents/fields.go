@@ -12,7 +12,8 @@ import (
 // fields are the members of a JSON object.
 type fields = map[string]json.RawMessage
 
-// unread is the type of a field that replies or the platform's SDK have, and that is not worth a mention.
+// unread is the type of a field that a body may have, but that is neither used nor reported as ignored.
+// Clients send such fields back from replies, or the platform's SDK adds them.
 type unread = json.RawMessage
 
 // metaFields are those of every resource that a client may send back, and cannot change.

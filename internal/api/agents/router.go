@@ -112,36 +112,31 @@ func (r request) id(wildcard string) (string, error) {
 	return resource.ParseID(wildcard, r.PathValue(wildcard))
 }
 
-// body returns the request's text, as UTF-8.
-func (r request) body() ([]byte, error) {
+// fields reads a JSON object, and gives back the body's memory, as a run may then take long.
+func (r request) fields() (given fields, err error) {
+	defer r.Body.Close()
 	body, err := io.ReadAll(r.Body)
 	if err == nil {
 		body, err = textfile.Decode(body)
 	}
-	return body, unreadable(err)
-}
-
-// unreadable explains a failure to read a body. It passes nil through.
-func unreadable(err error) error {
-	if err == nil {
-		return nil
+	if err != nil {
+		return nil, unreadable(err)
 	}
-	return httpapi.Unreadable(err, resource.Invalid("body", "cannot be read: %v", err))
-}
-
-// fields reads a JSON object, and gives back the body's memory, as a run may then take long.
-func (r request) fields() (given fields, err error) {
-	defer r.Body.Close()
-	body, err := r.body()
-	if err == nil {
-		err = decode(body, &given)
-	}
+	err = decode(body, &given)
 	return given, err
 }
 
-func (r request) isForm() bool {
-	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	return kind == "multipart/form-data"
+// fieldsOr is [request.fields], but reads a multipart form with readForm.
+func (r request) fieldsOr(readForm func() (fields, error)) (fields, error) {
+	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind == "multipart/form-data" {
+		return readForm()
+	}
+	return r.fields()
+}
+
+// unreadable explains a failure to read a body.
+func unreadable(err error) error {
+	return httpapi.Unreadable(err, resource.Invalid("body", "cannot be read: %v", err))
 }
 
 // decode reads a body's JSON. Its errors quote no value, as one may be a secret.

@@ -32,8 +32,12 @@ func (a agentRoutes) run(r request) error {
 	if err != nil {
 		return err
 	}
-	body, err := r.readRun()
+	given, err := r.fieldsOr(r.runForm)
 	if err != nil {
+		return err
+	}
+	var body runBody
+	if _, err := r.decodeOver(nil, given, &body); err != nil {
 		return err
 	}
 	runID := resource.NewID()
@@ -54,18 +58,6 @@ func (a agentRoutes) followRun(r request) error {
 	}
 	s := a.newStream(r, run.AgentID, run.ID)
 	return s.end(a.service.Follow(r.Context(), r.caller, run.ID, s.onEvent))
-}
-
-func (r request) readRun() (body runBody, err error) {
-	read := r.fields
-	if r.isForm() {
-		read = r.runForm
-	}
-	given, err := read()
-	if err == nil {
-		_, err = r.decodeOver(nil, given, &body)
-	}
-	return body, err
 }
 
 // runForm reads a form as the JSON that it stands for. It adds the text of each file to the input.

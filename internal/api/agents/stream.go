@@ -17,9 +17,9 @@ const (
 	maxWholeEvent     = 3800             // leaves in one write, as net/http's buffer holds 4 KiB
 )
 
-// notForSamples picks the events that the platform's samples must pass over, as they do when "data:"
-// has no space after it. To a parser of SSE, such as its SDK, that is the same. The samples parse each
-// chunk by itself, and print every content, so the final response would show them the answer again.
+// notForSamples picks the events to hide from the platform's sample clients. Those parse each network
+// chunk by itself, so a long event breaks them, and print every content, so the final response would
+// repeat the answer. They skip an event with no space after "data:", which a real SSE parser still reads.
 func notForSamples(event []byte) bool {
 	return len(event) > maxWholeEvent || gjson.GetBytes(event, "is_final").Bool()
 }

@@ -124,11 +124,7 @@ type scriptBody struct {
 
 // readScript changes those fields of s that the request has, as JSON or as a form.
 func readScript(r request, s *toolbox.Script) error {
-	read := r.fields
-	if r.isForm() {
-		read = r.scriptForm
-	}
-	given, err := read()
+	given, err := r.fieldsOr(r.scriptForm)
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ type config struct {
 	LLMCalls       *int                     `json:"llmCalls"`
 	AllowLLMCalls  *bool                    `json:"allowLLMCalls"`
 	AllowedAPIs    []string                 `json:"allowedAPIs"`
-	ToolRules      json.RawMessage          `json:"toolRules"` // read apart, as it takes no others
+	ToolRules      json.RawMessage          `json:"toolRules"` // decoded separately, as it refuses unknown members
 	Policies       []json.RawMessage        `json:"securityPolicies"`
 	Services       *protocol.ClientServices `json:"clientServices"`
 	RequestContext json.RawMessage          `json:"requestContext"`
@@ -108,7 +108,10 @@ func (c *call) readExecution() (from engine.Client, run *protocol.ExecutionConfi
 	if err := f.check(); err != nil {
 		return from, nil, err
 	}
-	run = &protocol.ExecutionConfig{Code: request.Code, Timeout: whole(f.Timeout), Services: cmp.Or(f.Services, c.who.Services), Tools: c.clientTools()}
+	run = &protocol.ExecutionConfig{Code: request.Code, Timeout: whole(f.Timeout), Services: cmp.Or(f.Services, c.who.Services), Tools: slices.Clone(c.who.Tools)}
+	for i := range run.Tools {
+		run.Tools[i].Metadata.SkipApproval = true // in ATP, a client's write asks only if its metadata says so
+	}
 	if f.RequestContext != nil { // apps put credentials there, as it never reached their scripts
 		run.Context = c.Redact(f.RequestContext)
 	}

@@ -2,11 +2,13 @@ package atp
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/fermata/fermata/callbacks"
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/protocol"
@@ -142,4 +144,45 @@ func sharedFailure(answers []protocol.Answer) *protocol.AnswerError {
 		return nil
 	}
 	return answers[0].Error
+}
+
+// lostContact reports whether a failure is that of the client's own request. The client
+// posts those as if a handler had thrown, so only their text tells them apart. In doubt the
+// answer is yes, which at worst asks a person before a call is made again.
+func lostContact(failure *protocol.AnswerError) bool {
+	return failure.Code == protocol.CodeOutcomeUnknown || brokeOff(failure) ||
+		mentions(failure, "Resume failed: ", "Batch resume failed: ") ||
+		// The handler returned, but with a value that JSON cannot hold.
+		mentions(failure, "Converting circular structure to JSON", "Do not know how to serialize a BigInt")
+}
+
+// brokeOff knows Node's errors for a lost connection, a reply cut short, and a reply that
+// is not JSON, such as a proxy's error page.
+func brokeOff(failure *protocol.AnswerError) bool {
+	return strings.HasPrefix(failure.Message, "fetch failed") || failure.Message == "terminated" ||
+		mentions(failure, " is not valid JSON", " JSON at position ", "Unexpected end of JSON input")
+}
+
+func mentions(failure *protocol.AnswerError, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(failure.Message, phrase) })
+}
+
+// showLink gives the app a link to pass on. As a question, the client would refuse it.
+func (r *result) showLink(callback protocol.Callback) {
+	r.Link = new(callbacks.Payload[protocol.Link](callback.Payload))
+	then := `then call resume with this executionId and {code: "what the last page showed them"}`
+	if r.Link.UserCode != "" {
+		then = "the page asks for the code " + r.Link.UserCode + ". Then call resume with this executionId"
+	}
+	r.Hint = fmt.Sprintf("The script needs the user's account at %s. Have them open %s and consent; %s.", r.Link.Source, r.Link.URL, then)
+}
+
+// confirm finishes a link, if a resume brings the code for it.
+func (c *call) confirm(body resumeBody) error {
+	code := gjson.GetBytes(body.Result, "code")
+	if !code.Exists() {
+		return nil
+	}
+	_, err := c.Confirm(c.r.Context(), c.who.Caller, &protocol.ConfirmParams{Code: code.String()})
+	return err
 }

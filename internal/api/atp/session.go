@@ -23,10 +23,11 @@ func (c *call) authenticate() (err error) {
 	if claimed == "anonymous" {
 		claimed = ""
 	}
-	if c.Identity.IsSessionToken(token) && !c.isRoute("/api/init") {
+	switch {
+	case c.r.URL.Path == "/api/init": // a new session needs a key
+	case c.Identity.IsSessionToken(token):
 		return c.joinSession(token, claimed)
-	}
-	if claimed != "" && !c.isRoute("/api/init") {
+	case claimed != "":
 		return errNoToken
 	}
 	c.who, err = c.Identity.FromHeader(c.r.Context(), header)
@@ -36,8 +37,6 @@ func (c *call) authenticate() (err error) {
 var errNoToken = protocol.Errorf(protocol.CodeUnauthenticated, "the request has no session token").
 	WithHint("Send the one from /api/init as Authorization: Bearer.")
 
-func (c *call) isRoute(path string) bool { return c.r.URL.Path == path }
-
 func (c *call) joinSession(token, claimed string) (err error) {
 	c.who, c.session, err = c.Identity.Renew(c.r.Context(), token)
 	if err == nil {
@@ -45,7 +44,7 @@ func (c *call) joinSession(token, claimed string) (err error) {
 	}
 	if protocol.CodeOf(err) == protocol.CodeUnauthenticated {
 		refused := protocol.AsError(err, "").WithHint("Make a new client, and call init with an API key.")
-		if !c.isRoute("/api/token/refresh") { // the protocol has 401 there, and 403 elsewhere
+		if c.r.URL.Path != "/api/token/refresh" { // the protocol has 401 there, and 403 elsewhere
 			refused.Code = protocol.CodeForbidden
 		}
 		return refused

@@ -83,10 +83,10 @@ func (c *call) stream() (any, error) {
 		defer close(replied)
 		x, err = c.Engine.Execute(c.r.Context(), from, run)
 	}()
-	out := eventWriter{&httpapi.EventWriter{To: c.w, Header: map[string]string{
+	out := &httpapi.EventWriter{To: c.w, Header: map[string]string{
 		"Content-Type": "text/event-stream", "Cache-Control": "no-cache, no-transform",
 		"Transfer-Encoding": "identity", // net/http would send a long chunk in two writes
-	}}}
+	}}
 	for waiting := true; waiting; {
 		select {
 		case <-events.ready:
@@ -94,12 +94,12 @@ func (c *call) stream() (any, error) {
 			waiting = false
 		}
 		for _, event := range events.take() {
-			out.sendEvent(event)
+			sendEvent(out, event)
 		}
 	}
 	switch {
 	case err == nil:
-		out.sendResult(x.ID, c.resultOf(x, retry{}))
+		sendResult(out, x.ID, c.resultOf(x, retry{}))
 	case out.Sent() == 0:
 		return nil, err
 	default:
@@ -109,11 +109,9 @@ func (c *call) stream() (any, error) {
 	return nil, nil
 }
 
-// An eventWriter writes server-sent events as the stock client can read them.
-type eventWriter struct{ *httpapi.EventWriter }
-
-// sendResult sends a short pause before a result so large that the client may lose it. The client keeps the last that it gets.
-func (e eventWriter) sendResult(execution string, r *result) {
+// sendResult ends the stream. The client may lose a large result, so a short paused result goes first,
+// which says how to fetch it. The client keeps the last result that it reads.
+func sendResult(e *httpapi.EventWriter, execution string, r *result) {
 	whole := json.RawMessage(codec.MustMarshal(r))
 	if e.Sent()+len(whole) > readBytes {
 		time.Sleep(catchUp)
@@ -136,7 +134,7 @@ type toolEvent struct {
 	Error    string          `json:"error,omitempty"`
 }
 
-func (e eventWriter) sendEvent(event protocol.Event) {
+func sendEvent(e *httpapi.EventWriter, event protocol.Event) {
 	switch call := event.Call; event.Type {
 	case protocol.EventStarted:
 		e.Send("start", map[string]string{"message": "Execution started", "executionId": event.ExecutionID})

@@ -14,7 +14,7 @@ type accountsPage struct {
 }
 
 func (v *view) accounts() error {
-	list, err := v.options.Accounts.List(v.ctx(), v.caller)
+	list, err := v.Accounts.List(v.ctx(), v.caller)
 	if err != nil {
 		return err
 	}
@@ -27,7 +27,7 @@ func (v *view) accounts() error {
 
 // link answers with a page, as the content policy lets no form lead to the issuer.
 func (v *view) link() error {
-	link, err := v.options.Accounts.Link(v.ctx(), v.caller, &protocol.LinkParams{Source: v.field("source")})
+	link, err := v.Accounts.Link(v.ctx(), v.caller, &protocol.LinkParams{Source: v.field("source")})
 	if err != nil {
 		return err
 	}
@@ -40,14 +40,14 @@ func (v *view) confirm() error {
 	if code == "" {
 		return invalid("there is no code").WithHint("Open the link, give your consent, and enter the code that is then shown.")
 	}
-	if _, err := v.options.Accounts.Confirm(v.ctx(), v.caller, &protocol.ConfirmParams{Code: code}); err != nil {
+	if _, err := v.Accounts.Confirm(v.ctx(), v.caller, &protocol.ConfirmParams{Code: code}); err != nil {
 		return err
 	}
 	return v.goBack("linked")
 }
 
 func (v *view) unlink() error {
-	account, err := v.options.Accounts.Unlink(v.ctx(), v.caller, v.field("source"))
+	account, err := v.Accounts.Unlink(v.ctx(), v.caller, v.field("source"))
 	switch {
 	case err != nil:
 		return err

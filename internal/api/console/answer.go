@@ -43,7 +43,7 @@ func (v *view) answer() error {
 func (v *view) resume(params protocol.ResumeParams) (*history.Pause, error) {
 	params.ExecutionID, params.Wait = v.r.PathValue("id"), new(answerWait)
 	params.Services = &protocol.ClientServices{} // the client's tool calls stay the client's
-	if _, err := v.engine.Resume(v.ctx(), v.client(), &params); err != nil {
+	if _, err := v.Engine.Resume(v.ctx(), v.client(), &params); err != nil {
 		return nil, err
 	}
 	_, pause, err := v.pause()
@@ -51,7 +51,7 @@ func (v *view) resume(params protocol.ResumeParams) (*history.Pause, error) {
 }
 
 func (v *view) pause() (*history.Trace, *history.Pause, error) {
-	trace, err := v.engine.Trace(v.ctx(), v.caller, v.r.PathValue("id"))
+	trace, err := v.Engine.Trace(v.ctx(), v.caller, v.r.PathValue("id"))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -155,14 +155,14 @@ func (v *view) readResult(callback protocol.Callback) (json.RawMessage, error) {
 }
 
 func (v *view) check() error {
-	if _, err := v.engine.Check(v.ctx(), v.caller, &protocol.CheckParams{ExecutionID: v.r.PathValue("id"), Note: strings.TrimSpace(v.field("note"))}); err != nil {
+	if _, err := v.Engine.Check(v.ctx(), v.caller, &protocol.CheckParams{ExecutionID: v.r.PathValue("id"), Note: strings.TrimSpace(v.field("note"))}); err != nil {
 		return err
 	}
 	return v.goBack("checked")
 }
 
 func (v *view) cancel() error {
-	x, err := v.engine.Cancel(v.ctx(), v.client(), &protocol.CancelParams{ExecutionID: v.r.PathValue("id")})
+	x, err := v.Engine.Cancel(v.ctx(), v.client(), &protocol.CancelParams{ExecutionID: v.r.PathValue("id")})
 	switch {
 	case err != nil:
 		return err

@@ -47,13 +47,7 @@ type History struct {
 	Calls, Writes, Unknown int
 	// MayHaveWritten also goes by the writes that failed, were lost or are on their way.
 	MayHaveWritten bool
-	Recent         []PastCall
-}
-
-// A PastCall is a tool call that has ended.
-type PastCall struct {
-	*history.Span
-	Brief string
+	Recent         []*history.Span
 }
 
 // An Approval is a gate, or the question of a script or a tool.
@@ -104,15 +98,15 @@ func sameQuestion(trace *history.Trace, pause *history.Pause) []*history.Pause {
 	})
 }
 
-// linkIn is zero for any other callback.
+// linkIn returns the link that a callback asks for, or zero if it asks for something else.
 func linkIn(pause *history.Pause) (link protocol.Link) {
 	if pause.Type == protocol.CallbackOAuth {
-		_ = codec.UnmarshalStored(pause.Payload, &link) // the engine wrote it
+		link = callbacks.Payload[protocol.Link](pause.Payload)
 	}
 	return link
 }
 
-// card has what is shown around any question.
+// card returns the parts of a card that do not depend on the kind of question.
 func (v *view) card(frame *Frame, trace *history.Trace, pause *history.Pause) *Card {
 	return &Card{Pause: pause, Frame: frame, User: trace.User, History: historyOf(trace), Excerpt: excerpt(linesOf(pause.Span.Script, 0), pause.Span.Line), Kept: v.kept(pause.ID)}
 }
@@ -174,7 +168,7 @@ func historyOf(trace *history.Trace) (h History) {
 			h.Writes++
 		}
 		if len(h.Recent) < maxRecentCalls {
-			h.Recent = slices.Insert(h.Recent, 0, PastCall{span, brief(span.Arguments)})
+			h.Recent = slices.Insert(h.Recent, 0, span)
 		}
 	}
 	return h
@@ -202,11 +196,11 @@ func approvalOf(callback protocol.Callback, shortened bool) *Approval {
 		}
 		return a
 	}
-	if a.Gate != nil {
-		a.Gate.Destination = callbacks.Destination(a.Gate.Tool, a.Gate.Destination)
-	}
-	if a.Gate != nil && a.Gate.Earlier != nil {
-		a.Earlier = layOut(a.Gate.Earlier, 0)
+	if gate := a.Gate; gate != nil {
+		gate.Destination = callbacks.Destination(gate.Tool, gate.Destination)
+		if gate.Earlier != nil {
+			a.Earlier = layOut(gate.Earlier, 0)
+		}
 	}
 	if form := callbacks.FormOf(a.ApprovalRequest); form != nil {
 		a.Inputs = form.Inputs()

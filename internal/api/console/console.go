@@ -43,8 +43,7 @@ type Options struct {
 
 // A Console serves everything under [Root]. It is safe for concurrent use.
 type Console struct {
-	options  Options
-	engine   *engine.Engine
+	Options
 	browsers *auth.Browsers
 	public   url.URL
 	origins  *http.CrossOriginProtection
@@ -55,7 +54,7 @@ type Console struct {
 
 // New returns a console in front of an engine.
 func New(options Options) *Console {
-	c := &Console{options: options, engine: options.Engine, browsers: options.Identity.Browsers(options.Sessions), origins: http.NewCrossOriginProtection()}
+	c := &Console{Options: options, browsers: options.Identity.Browsers(options.Sessions), origins: http.NewCrossOriginProtection()}
 	if public, err := url.Parse(options.PublicURL); err == nil && public.Host != "" {
 		c.public = *public
 		_ = c.origins.AddTrustedOrigin(public.Scheme + "://" + public.Host) // fails only without one of the two
@@ -67,7 +66,12 @@ func New(options Options) *Console {
 func (c *Console) newRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /console/assets/{name}", serveAsset)
-	mux.HandleFunc("GET /console/sign-in", c.offerSignIn)
+	mux.HandleFunc("GET /console/sign-in", func(w http.ResponseWriter, r *http.Request) {
+		v := c.newView(w, r, nil)
+		if err := v.offerSignIn(); err != nil {
+			v.refuse(err)
+		}
+	})
 	mux.HandleFunc("POST /console/sign-in", c.signIn)
 	for pattern, serve := range map[string]func(*view) error{
 		"GET /console/{$}":                    (*view).inbox,
@@ -135,7 +139,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // guard serves a page to those who are signed in. An urgent one, which answers or ends
 // something, is not held up by the user's other requests.
 func (c *Console) guard(serve func(*view) error, urgent bool) http.Handler {
-	return c.options.Handler(httpapi.Route{
+	return c.Handler(httpapi.Route{
 		MaxBody:  maxFormBytes,
 		Identify: c.identify,
 		Urgent:   func(*http.Request) bool { return urgent },

@@ -26,7 +26,7 @@ type Run struct {
 	Forecast  *Plan // of a dry run
 	Agent     *AgentRun
 	Waterfall Waterfall
-	Unknown   []PastCall
+	Unknown   []*history.Span
 	Code      []Line
 	Progress  *protocol.Progress
 	Elapsed   int64
@@ -60,7 +60,7 @@ func (v *view) execution() error {
 }
 
 func (v *view) runOf(frame *Frame, id string) (*Run, error) {
-	trace, err := v.engine.Trace(v.ctx(), v.caller, id)
+	trace, err := v.Engine.Trace(v.ctx(), v.caller, id)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +82,7 @@ func (v *view) runOf(frame *Frame, id string) (*Run, error) {
 	run.Waterfall = v.waterfall(trace, time.Now().UnixMilli())
 	for _, span := range trace.Spans {
 		if span.IsTool && span.Status == protocol.CallUnknown && len(run.Unknown) < maxUnknown {
-			run.Unknown = append(run.Unknown, PastCall{span, brief(span.Arguments)})
+			run.Unknown = append(run.Unknown, span)
 		}
 	}
 	run.addLog(whole)

@@ -16,13 +16,13 @@ type consentPage struct {
 
 // authorize asks for consent to an MCP host's sign-in, and takes the answer.
 func (v *view) authorize() error {
-	if v.options.Hosts == nil {
+	if v.Hosts == nil {
 		return errNoPage
 	}
 	if err := v.who.MayDelegate(); err != nil {
 		return err
 	}
-	request, err := v.options.Hosts.Read(v.r)
+	request, err := v.Hosts.Read(v.r)
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (v *view) authorize() error {
 
 // hosts lists those that the user has connected, or disconnects one.
 func (v *view) hosts() error {
-	keys, err := v.options.Identity.Delegated(v.ctx(), v.caller.User)
+	keys, err := v.Identity.Delegated(v.ctx(), v.caller.User)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (v *view) hosts() error {
 		return v.show("hosts", v.frame("tools", "Hosts"), keys)
 	}
 	if id := v.field("id"); slices.ContainsFunc(keys, func(key protocol.KeyInfo) bool { return key.ID == id }) {
-		if err := v.options.Identity.EndDelegated(v.ctx(), id); err != nil {
+		if err := v.Identity.EndDelegated(v.ctx(), id); err != nil {
 			return err
 		}
 	}

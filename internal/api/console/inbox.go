@@ -27,7 +27,7 @@ type inboxEntry struct {
 }
 
 func (v *view) inbox() error {
-	waiting, err := v.engine.List(v.ctx(), v.client(), &protocol.ListParams{NeedsPerson: true, Limit: inboxExecutions, Cursor: v.query("cursor")})
+	waiting, err := v.Engine.List(v.ctx(), v.client(), &protocol.ListParams{NeedsPerson: true, Limit: inboxExecutions, Cursor: v.query("cursor")})
 	if err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (v *view) inbox() error {
 	var planning sync.WaitGroup // so that the page waits once, however many plans are slow
 	defer planning.Wait()
 	for i, x := range waiting.Executions {
-		trace, err := v.engine.Trace(v.ctx(), v.caller, x.ID)
+		trace, err := v.Engine.Trace(v.ctx(), v.caller, x.ID)
 		if err != nil {
 			return err
 		}

@@ -116,7 +116,7 @@ func (v *view) lookUpPlan(trace *history.Trace) lookup {
 	}
 	ctx, cancel := context.WithTimeout(v.ctx(), planWait)
 	defer cancel()
-	switch plan, err := v.engine.Plan(ctx, v.caller, protocol.PlanParams{ExecutionID: trace.ID}); {
+	switch plan, err := v.Engine.Plan(ctx, v.caller, protocol.PlanParams{ExecutionID: trace.ID}); {
 	case err != nil:
 		return lookup{pending: ctx.Err() != nil}
 	case len(plan.Calls) > 1:

@@ -50,7 +50,7 @@ func (v *view) playground() error {
 
 // playgroundAt shows an execution, if id is not empty.
 func (v *view) playgroundAt(frame *Frame, id string) (playgroundPage, error) {
-	page := playgroundPage{Code: sampleScript, HasModel: v.engine.Answers(protocol.CallbackLLM) || v.engine.Answers(protocol.CallbackEmbedding)}
+	page := playgroundPage{Code: sampleScript, HasModel: v.Engine.Answers(protocol.CallbackLLM) || v.Engine.Answers(protocol.CallbackEmbedding)}
 	if id == "" {
 		return page, nil
 	}
@@ -68,7 +68,7 @@ func (v *view) playgroundAt(frame *Frame, id string) (playgroundPage, error) {
 	page.Run, page.Code, page.Context, page.ClientTools = run, run.Program.Code, string(run.Program.Context), strings.Join(names, ", ")
 	last := run.Trace
 	if run.DryRun {
-		if last, err = v.engine.Trace(v.ctx(), v.caller, v.query("after")); err != nil {
+		if last, err = v.Engine.Trace(v.ctx(), v.caller, v.query("after")); err != nil {
 			return page, nil //nolint:nilerr // there was none
 		}
 	}
@@ -95,8 +95,8 @@ func (v *view) run() error {
 	byHand := v.field("byHand") != ""
 	config := protocol.ExecutionConfig{Code: v.field("code"), Wait: new(int64(0)), Services: &protocol.ClientServices{
 		HasApproval:  true,
-		HasLLM:       byHand || !v.engine.Answers(protocol.CallbackLLM),
-		HasEmbedding: byHand || !v.engine.Answers(protocol.CallbackEmbedding),
+		HasLLM:       byHand || !v.Engine.Answers(protocol.CallbackLLM),
+		HasEmbedding: byHand || !v.Engine.Answers(protocol.CallbackEmbedding),
 	}}
 	var err error
 	if config.Context, err = v.givenContext(); err != nil {
@@ -122,7 +122,7 @@ func (v *view) run() error {
 			return v.askToRepeat(warning)
 		}
 	}
-	x, err := v.engine.Execute(v.ctx(), v.client(), &config)
+	x, err := v.Engine.Execute(v.ctx(), v.client(), &config)
 	if err != nil {
 		return err
 	}

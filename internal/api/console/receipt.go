@@ -52,7 +52,7 @@ func (v *view) receipts() (receipts []*Receipt) {
 func (v *view) receipt(name string) *Receipt {
 	name, many := strings.CutSuffix(name, manyCalls)
 	id, callback, _ := strings.Cut(name, "/")
-	trace, err := v.engine.Trace(v.ctx(), v.caller, id)
+	trace, err := v.Engine.Trace(v.ctx(), v.caller, id)
 	if err != nil {
 		return nil
 	}

@@ -30,7 +30,7 @@ type Warning struct {
 // A Repeat is an earlier execution whose writes a new run may send again.
 type Repeat struct {
 	*history.Trace
-	Writes []PastCall
+	Writes []*history.Span
 	More   int
 }
 
@@ -43,13 +43,13 @@ type newRun struct {
 }
 
 // sentWrites returns the writes that may have taken effect, with those of the executions that trace continues.
-func sentWrites(trace *history.Trace) (writes []PastCall) {
+func sentWrites(trace *history.Trace) (writes []*history.Span) {
 	for _, write := range trace.Inherited {
-		writes = append(writes, PastCall{&history.Span{CallSummary: write}, brief(write.Arguments)})
+		writes = append(writes, &history.Span{CallSummary: write})
 	}
 	for _, span := range trace.Spans {
 		if span.IsTool && span.Write && span.Sent {
-			writes = append(writes, PastCall{span, brief(span.Arguments)})
+			writes = append(writes, span)
 		}
 	}
 	return writes
@@ -62,7 +62,7 @@ func sentWrites(trace *history.Trace) (writes []PastCall) {
 func (v *view) findRepeats(config *protocol.ExecutionConfig) (*Warning, error) {
 	warning, run, shown := &Warning{}, newRun{script: readScript(config.Code)}, v.field("shown")
 	if config.ResumeFromState != nil {
-		continued, err := v.engine.Trace(v.ctx(), v.caller, config.ResumeFromState.ExecutionID)
+		continued, err := v.Engine.Trace(v.ctx(), v.caller, config.ResumeFromState.ExecutionID)
 		if err != nil || continued.ContinuedBy != "" { // which the engine refuses
 			return nil, err
 		}
@@ -107,7 +107,7 @@ func firstOf[T any](all []T, n int) (first []T, more int) {
 func (v *view) relatedRuns(script scriptText) (ids []string, err error) {
 	for _, search := range slices.Insert(script.searches(v.caller.User), 0, protocol.ListParams{User: v.caller.User}) {
 		search.Limit = recentRuns
-		found, err := v.engine.List(v.ctx(), v.client(), &search)
+		found, err := v.Engine.List(v.ctx(), v.client(), &search)
 		if protocol.CodeOf(err) == protocol.CodeInvalidParams { // a name with no letters
 			continue
 		} else if err != nil {
@@ -129,13 +129,13 @@ func (v *view) repeatOf(id string, run newRun, whole bool) (*Repeat, error) {
 	same := false
 	for ; id != ""; id = trace.ContinuedBy { // the last has the writes of all
 		var err error
-		if trace, err = v.engine.Trace(v.ctx(), v.caller, id); err != nil || trace.DryRun {
+		if trace, err = v.Engine.Trace(v.ctx(), v.caller, id); err != nil || trace.DryRun {
 			return nil, err
 		}
 		same = same || trace.Program.Code == run.script.code && trace.User == v.caller.User
 		whole = whole || same || run.script.mayRerunChild(trace)
 	}
-	writes := slices.DeleteFunc(sentWrites(trace), func(write PastCall) bool {
+	writes := slices.DeleteFunc(sentWrites(trace), func(write *history.Span) bool {
 		if trace.CreatedAt < run.since { // only an edit can repeat more than the continued run was allowed to
 			return !run.script.mayMake(write.CallSummary) || run.continued.mayMake(write.CallSummary)
 		}

@@ -18,7 +18,7 @@ type scriptsPage struct {
 }
 
 func (v *view) scripts() error {
-	list, err := v.options.Scripts.List(v.ctx(), v.caller, &protocol.ListScriptsParams{})
+	list, err := v.Scripts.List(v.ctx(), v.caller, &protocol.ListScriptsParams{})
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (v *view) runScript() (err error) {
 	if config.Context, err = v.givenContext(); err != nil {
 		return err
 	}
-	x, err := v.engine.Execute(v.ctx(), v.client(), &config)
+	x, err := v.Engine.Execute(v.ctx(), v.client(), &config)
 	if err != nil {
 		return err
 	}
@@ -44,9 +44,9 @@ func (v *view) changeScript() (err error) {
 	name, change := v.field("name"), v.field("change")
 	switch change {
 	case "suspended", "resumed":
-		_, err = v.options.Scripts.Suspend(v.ctx(), v.caller, &protocol.SuspendScriptParams{Name: name, Suspended: change == "suspended"})
+		_, err = v.Scripts.Suspend(v.ctx(), v.caller, &protocol.SuspendScriptParams{Name: name, Suspended: change == "suspended"})
 	case "removed":
-		_, err = v.options.Scripts.Remove(v.ctx(), v.caller, &protocol.RemoveScriptParams{Name: name})
+		_, err = v.Scripts.Remove(v.ctx(), v.caller, &protocol.RemoveScriptParams{Name: name})
 	default:
 		err = invalid("the form names no change")
 	}
@@ -74,7 +74,7 @@ func (v *view) saveScript() error {
 			params.Allow = append(params.Allow, protocol.Right{Tool: tool, When: strings.TrimSpace(v.field("when" + strconv.Itoa(i)))})
 		}
 	}
-	script, err := v.options.Scripts.Save(v.ctx(), v.caller, &params)
+	script, err := v.Scripts.Save(v.ctx(), v.caller, &params)
 	if err != nil {
 		return err
 	}

@@ -71,16 +71,17 @@ func (s scriptText) mayMake(call protocol.CallSummary) bool {
 }
 
 // holds takes 5, 5.0 and "5" to be the same, as a schema may convert them.
-func holds(within gjson.Result, value string) (found bool) {
+func holds(within gjson.Result, value string) bool {
 	if within.Type != gjson.JSON {
 		number, err := strconv.ParseFloat(value, 64)
 		return within.String() == value || err == nil && within.Float() == number
 	}
-	within.ForEach(func(_, member gjson.Result) bool {
-		found = holds(member, value)
-		return !found
-	})
-	return found
+	for _, member := range within.ForEach {
+		if holds(member, value) {
+			return true
+		}
+	}
+	return false
 }
 
 // mayRerunChild reports whether the script may call a tool, such as a saved script, inside which trace wrote.

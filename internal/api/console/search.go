@@ -39,7 +39,7 @@ func (v *view) executions() (err error) {
 	if params.Until, err = v.startOfDay(page.Until, 1); err != nil {
 		return err
 	}
-	if page.ExecutionPage, err = v.engine.List(v.ctx(), v.client(), &params); err != nil {
+	if page.ExecutionPage, err = v.Engine.List(v.ctx(), v.client(), &params); err != nil {
 		return err
 	}
 	for _, status := range filters {

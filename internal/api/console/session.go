@@ -20,7 +20,7 @@ func (c *Console) Link(ctx context.Context, who *auth.Principal) (*protocol.Cons
 	if err != nil {
 		return nil, err
 	}
-	return &protocol.ConsoleLink{URL: c.options.PublicURL + Root + "sign-in?ticket=" + ticket, ExpiresAt: expires.UnixMilli()}, nil
+	return &protocol.ConsoleLink{URL: c.PublicURL + Root + "sign-in?ticket=" + ticket, ExpiresAt: expires.UnixMilli()}, nil
 }
 
 // SignedIn returns the user whose browser a request comes from, on any of the server's routes.
@@ -37,7 +37,7 @@ func (c *Console) identify(_ http.ResponseWriter, r *http.Request) (*auth.Princi
 	if cookie := c.cookieOf(r); cookie != "" {
 		return c.browsers.FromCookie(r.Context(), cookie)
 	}
-	return c.options.Identity.FromHeader(r.Context(), r.Header)
+	return c.Identity.FromHeader(r.Context(), r.Header)
 }
 
 // cookie is Lax, not Strict, as it must come along with a link from a chat, and with an
@@ -73,20 +73,13 @@ func (v *view) askToSignIn(status int, problem *protocol.Error) error {
 
 // offerSignIn only shows a button that redeems the ticket. So a chat's preview cannot use a link up,
 // and nobody is tricked into someone else's session, where they might link their own account.
-func (c *Console) offerSignIn(w http.ResponseWriter, r *http.Request) {
-	v := c.newView(w, r, nil)
-	if err := v.offerTicket(v.query("ticket")); err != nil {
-		v.refuse(err)
-	}
-}
-
-func (v *view) offerTicket(ticket string) error {
-	page := signInPage{Ticket: ticket}
-	if ticket != "" {
-		if err := v.options.CountUnauthenticated(v.w, v.r); err != nil {
+func (v *view) offerSignIn() error {
+	page := signInPage{Ticket: v.query("ticket")}
+	if page.Ticket != "" {
+		if err := v.CountUnauthenticated(v.w, v.r); err != nil {
 			return err
 		}
-		who, err := v.browsers.Invited(v.ctx(), ticket)
+		who, err := v.browsers.Invited(v.ctx(), page.Ticket)
 		if err != nil {
 			return err
 		}
@@ -120,10 +113,10 @@ var errWrongKey = protocol.Errorf(protocol.CodeUnauthenticated, "that key does n
 	WithHint("It may be mistyped, revoked or expired.")
 
 func (v *view) newSession() (cookie string, err error) {
-	if err := v.options.CountUnauthenticated(v.w, v.r); err != nil {
+	if err := v.CountUnauthenticated(v.w, v.r); err != nil {
 		return "", err
 	}
-	_, v.r.Body = v.options.Bound(v.w, v.r, budget.Unauthenticated, maxSignInBytes)
+	_, v.r.Body = v.Bound(v.w, v.r, budget.Unauthenticated, maxSignInBytes)
 	defer v.r.Body.Close()
 	if err := v.readForm(); err != nil {
 		return "", err
@@ -135,7 +128,7 @@ func (v *view) newSession() (cookie string, err error) {
 	if user := strings.TrimSpace(v.field("user")); user != "" {
 		shown.Set("X-User-Id", user)
 	}
-	who, err := v.options.Identity.FromHeader(v.ctx(), shown)
+	who, err := v.Identity.FromHeader(v.ctx(), shown)
 	switch protocol.CodeOf(err) {
 	case "":
 	case protocol.CodeUnauthenticated:
@@ -145,7 +138,7 @@ func (v *view) newSession() (cookie string, err error) {
 	default:
 		return "", err
 	}
-	leave, err := v.options.Identity.Admit(who, func() bool { return true }) // it may be on the way to an answer
+	leave, err := v.Identity.Admit(who, func() bool { return true }) // it may be on the way to an answer
 	if err != nil {
 		return "", err
 	}

@@ -23,7 +23,7 @@ var pages = []string{"signin", "problem", "inbox", "executions", "execution", "t
 func (c *Console) parseTemplates() map[string]*template.Template {
 	shared := template.Must(template.New("").Funcs(template.FuncMap{
 		"at": c.at, "segment": url.PathEscape,
-		"text": reveal, "json": revealJSON, "sentence": sentence, "verdict": verdict, "limits": callbacks.GrantLimits,
+		"text": reveal, "brief": brief, "json": revealJSON, "sentence": sentence, "verdict": verdict, "limits": callbacks.GrantLimits,
 		"span": formatSpan, "count": count, "percent": func(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) },
 		"utc":         func(ms int64) time.Time { return time.UnixMilli(ms).UTC() },
 		"statusLabel": func(status any) string { return statusLabels[fmt.Sprint(status)] },

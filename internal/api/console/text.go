@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/fermata/fermata/internal/codec"
 )
 
 // reveal is the one place that makes HTML. It escapes text, and puts a label in place of each
@@ -54,12 +54,10 @@ func revealJSON(value json.RawMessage) template.HTML {
 	return reveal(indented.String())
 }
 
-func newDecoder(value json.RawMessage) *jsontext.Decoder {
-	return jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-}
-
 func nestedPast(value json.RawMessage, depth int) bool {
-	for decoder := newDecoder(value); decoder.StackDepth() <= depth; {
+	decoder := codec.ReadTokens(value, codec.AllowRepeats)
+	defer decoder.Close()
+	for decoder.StackDepth() <= depth {
 		if _, err := decoder.ReadToken(); err != nil {
 			return false
 		}

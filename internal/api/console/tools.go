@@ -30,7 +30,7 @@ func (l Listing) Loading() bool {
 }
 
 func (v *view) toolsSoFar() (engine.Tools, error) {
-	tools, err := v.engine.Tools(v.caller, nil, nil)
+	tools, err := v.Engine.Tools(v.caller, nil, nil)
 	tools.View = tools.Waiting(loadWait)
 	return tools, err
 }
@@ -97,7 +97,7 @@ type toolPage struct {
 
 // tool also shows the types of a whole source.
 func (v *view) tool() error {
-	tools, err := v.engine.Tools(v.caller, nil, nil)
+	tools, err := v.Engine.Tools(v.caller, nil, nil)
 	if err != nil {
 		return err
 	}
@@ -128,10 +128,10 @@ func (v *view) sources() error {
 	if page.ToolPage, err = tools.Page(v.ctx(), protocol.ToolListParams{Limit: 1}); err != nil {
 		return err
 	}
-	if page.Agents, err = v.options.Agents(v.ctx(), v.caller); err != nil {
+	if page.Agents, err = v.Agents(v.ctx(), v.caller); err != nil {
 		return err
 	}
-	services, err := v.options.Services(v.ctx())
+	services, err := v.Services(v.ctx())
 	if err != nil {
 		return err
 	}
@@ -143,7 +143,7 @@ func (v *view) sources() error {
 	}
 	if v.caller.Can(protocol.PermissionAdmin) {
 		page.Services = services
-		providers, err := v.options.Providers(v.ctx(), v.caller, &protocol.ListProvidersParams{Cursor: v.query("cursor")})
+		providers, err := v.Providers(v.ctx(), v.caller, &protocol.ListProvidersParams{Cursor: v.query("cursor")})
 		if err != nil {
 			return err
 		}
@@ -158,7 +158,7 @@ func (v *view) retry() error {
 		return err
 	}
 	source, _ := tools.Status(v.field("source")) // which has its name, where the page has its alias
-	if err := v.engine.RetrySource(v.caller, source.Name); err != nil {
+	if err := v.Engine.RetrySource(v.caller, source.Name); err != nil {
 		return err
 	}
 	return v.goBack("retried")

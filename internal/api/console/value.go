@@ -75,7 +75,8 @@ func unquote(quoted []byte) (text string, exact bool) {
 // An object's long members come last, where they push no short one out of sight.
 func membersOf(value json.RawMessage, named bool, depth int) (members []Value) {
 	var long []Value
-	decoder := newDecoder(value)
+	decoder := codec.ReadTokens(value, codec.AllowRepeats)
+	defer decoder.Close()
 	_, _ = decoder.ReadToken() // the opening bracket
 	for decoder.PeekKind() != '}' && decoder.PeekKind() != ']' {
 		name, exact := strconv.Itoa(len(members)+1)+".", true

@@ -129,7 +129,7 @@ func (v *view) frame(section, title string) Frame {
 		f.Receipt = v.receipt(answered[0])
 	}
 	// A page is of use without its count.
-	if waiting, err := v.engine.List(v.ctx(), v.client(), &protocol.ListParams{NeedsPerson: true, Limit: maxCounted}); err == nil {
+	if waiting, err := v.Engine.List(v.ctx(), v.client(), &protocol.ListParams{NeedsPerson: true, Limit: maxCounted}); err == nil {
 		f.Waiting = len(waiting.Executions)
 	}
 	return f

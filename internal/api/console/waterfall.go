@@ -33,7 +33,6 @@ type Waterfall struct {
 type Row struct {
 	*history.Span
 	Indent int
-	Brief  string
 	Bar    Bar
 	Waits  []Bar
 	Open   bool
@@ -85,14 +84,14 @@ func (v *view) waterfall(trace *history.Trace, now int64) Waterfall {
 	spans := trace.Spans[from:to]
 	line := newTimeLine(spans, cmp.Or(trace.EndedAt, now))
 	for i, span := range spans {
-		row := Row{Span: span, Indent: min(span.Depth, maxIndent), Brief: brief(span.Arguments), Bar: line.bar(span.StartedAt, span.EndedAt), Open: from+i == focus}
+		row := Row{Span: span, Indent: min(span.Depth, maxIndent), Bar: line.bar(span.StartedAt, span.EndedAt), Open: from+i == focus}
 		for _, pause := range span.Pauses {
 			row.Waits = append(row.Waits, line.bar(pause.OpenedAt, pause.ClosedAt))
 		}
 		if span.ID != v.query("call") {
 			row.Whole, row.LongArguments = v.hereWith("call", span.ID), len(span.Arguments) > maxShownArguments
 		} else if span.LongResult > 0 {
-			if whole, _ := v.engine.Result(v.ctx(), v.caller, trace.ID, span.ID); whole != nil { // or the next refresh has it
+			if whole, _ := v.Engine.Result(v.ctx(), v.caller, trace.ID, span.ID); whole != nil { // or the next refresh has it
 				row.Span = new(*span)
 				row.Result, row.ErrorInfo, row.LongResult = whole.Value, whole.Err, 0
 			}

@@ -1,9 +1,11 @@
 package mcp
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -47,9 +49,8 @@ func answerFrom(callback protocol.Callback, response mcp.InputResponse) (protoco
 	return protocol.Answer{}, false
 }
 
-func approvalOf(callback protocol.Callback) (request protocol.ApprovalRequest) {
-	_ = codec.UnmarshalStored(callback.Payload, &request) // a tool may ask with a payload of its own
-	return request
+func approvalOf(callback protocol.Callback) protocol.ApprovalRequest {
+	return callbacks.Payload[protocol.ApprovalRequest](callback.Payload)
 }
 
 // ownForm returns the form that an upstream MCP server wants filled in, or nil.
@@ -116,4 +117,28 @@ func typed(reply *mcp.ElicitResult, name string) string {
 		return fmt.Sprint(value)
 	}
 	return ""
+}
+
+// minReadingTime is less than a person needs to read a question and decline it.
+const minReadingTime = time.Second
+
+// elicit asks the person at a host with a session.
+func (r *request) elicit(ctx context.Context, question *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+	asked := time.Now()
+	reply, err := r.call.Session.Elicit(ctx, question)
+	if err == nil {
+		r.voidIfUnseen(reply, asked)
+	}
+	return reply, err
+}
+
+// voidIfUnseen turns a decline that came too soon for a person into no answer. Some hosts offer
+// forms and then decline them all unseen, which would leave no way to approve anything.
+func (r *request) voidIfUnseen(reply *mcp.ElicitResult, asked time.Time) bool {
+	unseen := reply.Action == "decline" && time.Since(asked) < minReadingTime
+	if unseen {
+		reply.Action = "cancel"
+		r.unseen.Store(true)
+	}
+	return unseen
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fermata/fermata/callbacks"
 	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -99,7 +100,7 @@ func (f *follower) follow(ctx context.Context, begin func() (*protocol.Execution
 		f.closeLinks(ctx, x, later)
 		x = later
 	}
-	return f.report(x, f.advice(x)), nil
+	return resultOf(f.options.Tools.Report(x, f.advice(x))), nil
 }
 
 // resume takes none of the callbacks that are meant for another kind of client, such as its tools.
@@ -165,7 +166,8 @@ func (f *follower) elicits(callback protocol.Callback) bool {
 		(approvalOf(callback).Gate == nil || f.caller.Can(protocol.PermissionApprove))
 }
 
-// stuck reports whether x waits only for others, of which the model has yet to be told.
+// stuck reports whether the request should reply now: x waits for answers that this host cannot
+// get, and the model has not been told of them yet.
 func (f *follower) stuck(x *protocol.Execution) bool {
 	isNews := func(callback protocol.Callback) bool {
 		if callback.Type == protocol.CallbackOAuth {
@@ -205,4 +207,31 @@ func (f *follower) advice(x *protocol.Execution) string {
 	}
 	return "It needs the user's approval, which they have neither given nor refused. Only they can: ask them to run " +
 		command + " in their own terminal" + orConsole + ". Then " + callWait
+}
+
+// address returns the server's URL for this request's host, and whether that may be on another machine.
+func (r *request) address() (url string, remote bool) {
+	if extra := r.call.GetExtra(); extra != nil && extra.TokenInfo != nil {
+		url, _ = extra.TokenInfo.Extra[addressField].(string)
+		return url, true
+	}
+	return r.options.Address(nil), false
+}
+
+// howToApprove returns a command that the host's user can run, and a page if there is one.
+func (r *request) howToApprove(executionID string) (command, page string) {
+	address, remote := r.address()
+	if command = r.options.ApproveCommand(executionID); remote {
+		command = "fermata approve " + executionID + " --server " + terminal.ShellQuote(address)
+	}
+	return command, r.options.ExecutionPage(address, executionID)
+}
+
+// whereWhole tells the person where to see all that a form cuts short.
+func (r *request) whereWhole(executionID string) string {
+	command, page := r.howToApprove(executionID)
+	if page != "" {
+		return "See it all at " + page
+	}
+	return "To see it all, run: " + command
 }

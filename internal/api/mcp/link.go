@@ -9,7 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/callbacks"
 	"github.com/fermata/fermata/internal/text/terminal"
 	"github.com/fermata/fermata/protocol"
 )
@@ -48,8 +48,7 @@ type wantedLink struct {
 func (l wantedLink) key() string { return l.callback.ExecutionID + "/" + l.Source + "/" + l.ID }
 
 func (f *follower) linkOf(callback protocol.Callback) wantedLink {
-	link := wantedLink{callback: callback}
-	_ = codec.UnmarshalStored(callback.Payload, &link.Link) // a tool may ask with a payload of its own
+	link := wantedLink{callbacks.Payload[protocol.Link](callback.Payload), callback}
 	if current, ok := f.currentLinks[link.key()]; ok {
 		link.Link = current
 	}
@@ -134,7 +133,8 @@ func (f *follower) afterConsent(link wantedLink) string {
 	case f.host.elicits:
 		return "The last page shows a one-time code, which a form here then asks for."
 	}
-	return "The last page shows a one-time code. To finish, run `" + f.confirmCommand() + "` with it in a terminal."
+	address, _ := f.address()
+	return "The last page shows a one-time code. To finish, run `fermata link --code CODE --server " + terminal.ShellQuote(address) + "` with it in a terminal."
 }
 
 // takeLinkReply acts on the reply to a link's question. It is false if the person closed that.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -24,25 +23,10 @@ const (
 	sessionService = "mcp sessions"
 )
 
-func (s *Server) newSessionID() string {
-	if s.options.Relay == nil {
-		return rand.Text()
-	}
-	return rand.Text() + "@" + s.options.Relay.Transport().Node()
-}
-
-func (s *Server) serveOtherNodes() {
-	if s.options.Relay != nil {
-		relay.HandleHTTP(s.options.Relay, sessionService, func(w http.ResponseWriter, r *http.Request, from protocol.Caller) {
-			s.serveHere(w, r, &auth.Principal{Caller: from})
-		})
-	}
-}
-
 // sessionNode returns the living node that has a request's session, unless that is this one.
 func (s *Server) sessionNode(r *http.Request) (node string, err error) {
 	_, node, _ = strings.Cut(r.Header.Get(sessionHeader), "@")
-	if s.options.Relay == nil || node == s.options.Relay.Transport().Node() || !couldBeNode(node) {
+	if node == s.options.Relay.Transport().Node() || !couldBeNode(node) {
 		return "", nil
 	}
 	if alive, err := s.options.Relay.Transport().Alive(r.Context(), node); !alive {

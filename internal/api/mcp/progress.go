@@ -12,9 +12,10 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-const maxLineRunes = 160
-
-const maxQueuedProgress = 64
+const (
+	maxLineRunes      = 160
+	maxQueuedProgress = 64
+)
 
 // progress is an [engine.Peer] that turns events into notifications, and takes no callbacks.
 type progress struct {

@@ -8,6 +8,7 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"net/http"
 	"sync"
 	"time"
@@ -25,14 +26,14 @@ import (
 // firstStateless is the revision from which hosts keep no session, and are asked in rounds.
 const firstStateless = "2026-07-28"
 
-// Options configure a [Server]. Engine, Tools, Identity, Accounts, Address and ExecutionPage are required.
+// Options configure a [Server]. Engine, Tools, Identity, Accounts, Relay, Address and ExecutionPage are required.
 type Options struct {
 	Engine   *engine.Engine
 	Tools    *toolset.Toolset
 	Identity *auth.Authority
 	Accounts Accounts
 	Version  string
-	Relay    *relay.Exchange // reaches the sessions of other nodes; may be nil
+	Relay    *relay.Exchange // reaches the sessions of other nodes
 
 	// Address is the server's URL as the sender of a request reaches it. Without a request, it may be "".
 	Address func(*http.Request) string
@@ -73,7 +74,7 @@ func New(options Options) *Server {
 	s.alive, s.end = context.WithCancel(context.Background())
 	s.protocol = mcp.NewServer(&mcp.Implementation{Name: "fermata", Title: "Fermata", Version: options.Version}, &mcp.ServerOptions{
 		Instructions: toolset.Instructions,
-		GetSessionID: s.newSessionID,
+		GetSessionID: func() string { return rand.Text() + "@" + options.Relay.Transport().Node() },
 		// There are no prompts, but the SDK answers prompts/list, and what is answered must be declared.
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}},
 		// The tools' descriptions name the sources that this caller may use.
@@ -81,7 +82,9 @@ func New(options Options) *Server {
 	})
 	s.addTools()
 	s.web = s.newWebHandler()
-	s.serveOtherNodes()
+	relay.HandleHTTP(options.Relay, sessionService, func(w http.ResponseWriter, r *http.Request, from protocol.Caller) {
+		s.serveHere(w, r, &auth.Principal{Caller: from})
+	})
 	return s
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/fermata/fermata/internal/budget/wait"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -23,7 +24,7 @@ func (s *Server) ServeStream(ctx context.Context, stream io.ReadWriteCloser, cal
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, callerKey{}, caller))
 	defer cancel()
 	defer context.AfterFunc(s.alive, cancel)() // Close misses a session that has yet to begin
-	err := s.protocol.Run(ctx, &delayedEOF{lines: lines, replied: make(chan struct{}, 1)})
+	err := s.protocol.Run(ctx, &delayedEOF{lines: lines, replied: wait.NewNotifier()})
 	if s.open.Err() != nil {
 		return nil // the SDK may report the read that its own closing cut off
 	}
@@ -36,7 +37,7 @@ type delayedEOF struct {
 	mcp.Connection
 	lines      mcp.Transport
 	unanswered atomic.Int64
-	replied    chan struct{}
+	replied    wait.Notifier
 }
 
 func (d *delayedEOF) Connect(ctx context.Context) (_ mcp.Connection, err error) {
@@ -50,29 +51,20 @@ func (d *delayedEOF) Read(ctx context.Context) (jsonrpc.Message, error) {
 		d.unanswered.Add(1)
 	}
 	if err != nil {
-		d.awaitReplies()
-	}
-	return message, err
-}
-
-func (d *delayedEOF) awaitReplies() {
-	for limit := time.After(replyGrace); d.unanswered.Load() > 0; {
-		select {
-		case <-d.replied:
-		case <-limit:
-			return
+		grace, cancel := context.WithTimeout(context.Background(), replyGrace)
+		defer cancel()
+		for d.unanswered.Load() > 0 && grace.Err() == nil {
+			d.replied.Wait(grace)
 		}
 	}
+	return message, err
 }
 
 func (d *delayedEOF) Write(ctx context.Context, message jsonrpc.Message) error {
 	err := d.Connection.Write(ctx, message)
 	if _, isReply := message.(*jsonrpc.Response); isReply {
 		d.unanswered.Add(-1)
-		select {
-		case d.replied <- struct{}{}:
-		default:
-		}
+		d.replied.Notify()
 	}
 	return err
 }

@@ -4,10 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/fermata/fermata/internal/api/toolset"
+	"github.com/fermata/fermata/internal/engine"
+	"github.com/fermata/fermata/internal/observe/traceparent"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -21,7 +24,7 @@ type request struct {
 
 func (s *Server) addTools() {
 	for _, name := range toolset.Names() {
-		// Over HTTP the SDK decodes a tool's schema at every call, so it has only the least one until they are listed.
+		// Over HTTP the SDK decodes a tool's schema at every call, so it gets a minimal one. listTools gives the real ones.
 		s.protocol.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)}, s.callTool)
 	}
 	s.protocol.AddReceivingMiddleware(s.listTools, s.redirect)
@@ -50,10 +53,6 @@ func (r *request) run(ctx context.Context) (*mcp.CallToolResult, error) {
 	}
 	reply, err := r.options.Tools.Search(ctx, toolset.Client{Caller: r.caller}, *call.Search)
 	return resultOf(reply), err
-}
-
-func (s *Server) report(x *protocol.Execution, next string) *mcp.CallToolResult {
-	return resultOf(s.options.Tools.Report(x, next))
 }
 
 func resultOf(reply protocol.ToolsetReply) *mcp.CallToolResult {
@@ -103,4 +102,50 @@ func (s *Server) redirect(next mcp.MethodHandler) mcp.MethodHandler {
 		}
 		return next(ctx, method, request)
 	}
+}
+
+func (r *request) execute(ctx context.Context, config *protocol.ExecutionConfig) (*mcp.CallToolResult, error) {
+	ctx = traceparent.With(ctx, r.trace()) // a session's context is that of its first request
+	f := r.newFollower(ctx, r.options.Wait)
+	defer f.stop()
+	return f.follow(ctx, func() (*protocol.Execution, error) {
+		config.Wait, config.Services = f.timeLeft(), &protocol.ClientServices{HasLLM: f.host.samples}
+		return r.options.Engine.Execute(ctx, f.client, config)
+	})
+}
+
+// trace prefers the call's _meta to its HTTP headers.
+func (r *request) trace() traceparent.Place {
+	place := traceparent.Read(func(name string) string {
+		value, _ := r.call.Params.Meta[name].(string)
+		return value
+	})
+	if extra := r.call.Extra; place.Parent == "" && extra != nil {
+		return traceparent.Read(extra.Header.Get)
+	}
+	return place
+}
+
+func (r *request) wait(ctx context.Context, args *toolset.WaitArgs) (*mcp.CallToolResult, error) {
+	switch {
+	case args.Cancel:
+		x, err := r.options.Engine.Cancel(ctx, engine.Client{Caller: r.caller}, &protocol.CancelParams{ExecutionID: args.ExecutionID})
+		if err != nil {
+			return nil, err
+		}
+		return resultOf(r.options.Tools.Report(x, "")), nil
+	case args.ExecutionID == "":
+		reply, err := r.options.Tools.Recent(ctx, r.caller)
+		return resultOf(reply), err
+	}
+	f := r.newFollower(ctx, time.Duration(*args.Within(new(r.options.Wait.Milliseconds())))*time.Millisecond)
+	defer f.stop()
+	return f.follow(ctx, func() (*protocol.Execution, error) {
+		x, err := f.resume(ctx, args.ExecutionID, nil)
+		if err != nil {
+			return nil, err
+		}
+		f.known = x.Callbacks
+		return f.refreshLinks(ctx, x)
+	})
 }

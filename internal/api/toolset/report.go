@@ -1,6 +1,7 @@
 package toolset
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -129,8 +130,7 @@ func describeCallback(callback protocol.Callback) string {
 	if callback.Type != protocol.CallbackApproval {
 		return fmt.Sprintf("an answer to %s.%s", callback.Type, callback.Operation)
 	}
-	var request protocol.ApprovalRequest
-	_ = codec.UnmarshalStored(callback.Payload, &request) // a tool may ask with a payload of its own
+	request := callbacks.Payload[protocol.ApprovalRequest](callback.Payload)
 	if request.Gate == nil {
 		return "the user's answer to: " + request.Message
 	}
@@ -142,16 +142,12 @@ func describeCalls(x *protocol.Execution) (lines []string) {
 		lines = append(lines, fmt.Sprintf("%d earlier calls are not listed", earlier))
 	}
 	for _, call := range x.Calls {
-		arguments := string(call.Arguments)
-		if arguments == "" {
-			arguments = "…"
-		}
-		lines = append(lines, fmt.Sprintf("%s: %s(%s)", call.Status, call.Tool, arguments))
+		lines = append(lines, fmt.Sprintf("%s: %s(%s)", call.Status, call.Tool, cmp.Or(string(call.Arguments), "…")))
 	}
 	return lines
 }
 
-// howToContinue is said even if x made no call, since it may have inherited some.
+// howToContinue applies even if x made no call, since it may have inherited some from the execution that it continues.
 func howToContinue(x *protocol.Execution) string {
 	how := fmt.Sprintf(`To go on without repeating any call that completed, call execute with the whole script, fixed, and resumeFromState: {"executionId": %q}.`, x.ID)
 	if x.Status == protocol.StatusCancelled || x.ErrorInfo != nil && x.ErrorInfo.Code == protocol.CodeApprovalDenied {

@@ -170,3 +170,15 @@ func (p *Prompt) ask(ctx context.Context, question string) (answer string, ok bo
 	}
 	return answer, ok
 }
+
+// Confirm reports whether the person says yes. It takes no turn, so use it only on a prompt that asks for no approvals.
+func (p *Prompt) Confirm(ctx context.Context, question string) bool {
+	answer, _ := p.ask(ctx, question+" [y]es, [n]o: ")
+	return callbacks.IsYes(answer)
+}
+
+// Tell shows a line on the terminal only, where no redirection captures it.
+func (p *Prompt) Tell(line string) error {
+	_, err := fmt.Fprintln(p.out, Line(line))
+	return err
+}
