@@ -156,16 +156,16 @@ type Limits struct {
 
 // Validate checks the limits against each other.
 func (l *Limits) Validate() error {
-	if min(l.Timeout, l.MaxTimeout, l.Pause, l.Retention, l.MCPWait) < 0 || min(l.Memory, l.TotalMemory, l.MCPResult, l.JournalStorage, l.DataStorage) < 0 || min(l.LLMCalls, l.Calls, l.Workers, l.MCPProcesses) < 0 {
+	switch {
+	case min(l.Timeout, l.MaxTimeout, l.Pause, l.Retention, l.MCPWait) < 0,
+		min(l.Memory, l.TotalMemory, l.MCPResult, l.JournalStorage, l.DataStorage) < 0,
+		min(l.LLMCalls, l.Calls, l.Workers, l.MCPProcesses) < 0:
 		return errors.New("cannot be negative")
-	}
-	if l.MCPResult > 0 && l.MCPResult < 4<<10 {
+	case l.MCPResult > 0 && l.MCPResult < 4<<10:
 		return errors.New("has an mcpResult below 4KiB, which leaves no room for a result")
-	}
-	if l.MaxTimeout > 0 && l.Timeout > l.MaxTimeout {
+	case l.MaxTimeout > 0 && l.Timeout > l.MaxTimeout:
 		return errors.New("has a timeout above its maxTimeout")
-	}
-	if l.TotalMemory > 0 && l.Memory > l.TotalMemory {
+	case l.TotalMemory > 0 && l.Memory > l.TotalMemory:
 		return errors.New("has a memory above its totalMemory")
 	}
 	return nil
@@ -232,10 +232,7 @@ type Webhook struct {
 }
 
 // Validate checks the URL and the secret.
-func (w *Webhook) Validate() error {
-	_, err := WebhookOptions(w)
-	return err
-}
+func (w *Webhook) Validate() error { return errorOf(WebhookOptions(w)) }
 
 // WebhookOptions returns the options that the settings decide.
 func WebhookOptions(w *Webhook) (options webhook.Options, err error) {

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"sync"
 
 	"github.com/joho/godotenv"
@@ -102,19 +103,10 @@ func newReader(dir string) *settings.Reader {
 		"origin":    checked(checkOrigin),
 		"store":     checked(store.CheckURL),
 		"tool":      checked(policy.CheckToolPattern),
-		"cron": checked(func(line string) error {
-			_, err := cron.Parse(line, "")
-			return err
-		}),
-		"timezone": checked(func(name string) error {
-			_, err := cron.Zone(name)
-			return err
-		}),
-		"provider": checked(func(name string) error {
-			_, err := model.Provider(name)
-			return err
-		}),
-		"preset": func(preset *string) settings.Field { return settings.Choice(preset, oauth.Presets()...) },
+		"cron":      checked(func(line string) error { return errorOf(cron.Parse(line, "")) }),
+		"timezone":  checked(func(name string) error { return errorOf(cron.Zone(name)) }),
+		"provider":  checked(func(name string) error { return errorOf(model.Provider(name)) }),
+		"preset":    func(preset *string) settings.Field { return settings.Choice(preset, oauth.Presets()...) },
 		"path": func(path *string) settings.Field {
 			return settings.Text(path).Then(func() error {
 				*path = resolve(*path, dir)
@@ -142,6 +134,9 @@ func checked(check func(string) error) func(*string) settings.Field {
 		return settings.Text(text).Then(func() error { return check(*text) })
 	}
 }
+
+// errorOf is for a parser that is called only as a check.
+func errorOf[T any](_ T, err error) error { return err }
 
 func resolve(path, dir string) string {
 	if path = textfile.ExpandHome(path); path == "" || IsURL(path) || filepath.IsAbs(path) {
@@ -235,4 +230,35 @@ func (m *MCP) complete(envFile, dir string) error {
 	maps.Copy(env, m.Env)
 	m.Env = env
 	return nil
+}
+
+type oauthFile struct {
+	*oauth.Config
+	// A PEM file (RSA, EC or Ed25519) that signs in place of a secret.
+	KeyFile string `key:"privateKey" as:"path"`
+	// `false` ignores the scopes that an OpenAPI document gives its operations. Default: `true`.
+	OperationScopes bool `key:"operationScopes"`
+	// `false` does not add the scope `offline_access` where the issuer lists it. Default: `true`.
+	OfflineAccess bool `key:"offlineAccess"`
+}
+
+func (o *oauthFile) Validate() error {
+	o.Scopes, o.IgnoreOperationScopes = strings.Fields(strings.Join(o.Scopes, " ")), !o.OperationScopes
+	o.OmitOfflineAccess = !o.OfflineAccess
+	if o.OmitResource = strings.EqualFold(o.Resource, "false"); o.OmitResource || strings.EqualFold(o.Resource, "true") {
+		o.Resource = ""
+	}
+	if o.OmitClientMetadata = strings.EqualFold(o.ClientMetadataURL, "false"); o.OmitClientMetadata {
+		o.ClientMetadataURL = ""
+	} else if o.ClientMetadataURL != "" && !strings.HasPrefix(o.ClientMetadataURL, "https://") {
+		return errors.New("has a clientMetadataUrl that is neither an https address nor false")
+	}
+	if o.KeyFile != "" {
+		key, err := textfile.Read(o.KeyFile)
+		if err != nil {
+			return fmt.Errorf("cannot read its privateKey: %w", err)
+		}
+		o.PrivateKey = string(key)
+	}
+	return o.Config.Validate()
 }

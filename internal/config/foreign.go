@@ -93,7 +93,7 @@ func (e *foreignEntry) isFermata(config string) bool {
 }
 
 func (e *foreignEntry) source(dir string) (Source, error) {
-	v := variables{dir: dir}
+	v := newVariables(dir)
 	for i, arg := range e.Args {
 		// Claude Desktop replaces nothing, so a plain ${NAME} may be meant for the program itself.
 		e.Args[i] = v.replace(arg, func(name string) bool {
@@ -110,7 +110,7 @@ func (e *foreignEntry) source(dir string) (Source, error) {
 	e.Command, e.URL = v.replace(e.Command, nil), v.replace(e.URL, nil)
 	e.Dir, e.envFile = resolve(v.replace(e.Dir, nil), dir), resolve(v.replace(e.envFile, nil), dir)
 	if e.Command == "" && !hasAuthorization(e.Headers) {
-		e.Auth.OAuth = e.oauth.config(&v)
+		e.Auth.OAuth = e.oauth.config(v)
 	}
 	if len(v.unset) > 0 {
 		return Source{}, errors.New("needs the environment variable " + slices.Min(v.unset) + ", which is not set")
@@ -127,8 +127,17 @@ func (e *foreignEntry) source(dir string) (Source, error) {
 
 // variables replaces those of Cursor, VS Code and Claude Code.
 type variables struct {
-	dir   string
-	unset []string
+	builtIn map[string]string
+	unset   []string // those that were needed, but are not in the environment
+}
+
+func newVariables(workspace string) *variables {
+	separator := string(filepath.Separator)
+	builtIn := map[string]string{"workspaceFolder": workspace, "workspaceFolderBasename": filepath.Base(workspace), "pathSeparator": separator, "/": separator}
+	if home, err := os.UserHomeDir(); err == nil {
+		builtIn["userHome"] = home
+	}
+	return &variables{builtIn: builtIn}
 }
 
 // replace leaves a plain ${NAME} as it is if keep, which may be nil, says so.
@@ -137,7 +146,7 @@ func (v *variables) replace(text string, keep func(name string) bool) string {
 	return pattern.ReplaceAllStringFunc(text, func(written string) string {
 		parts := pattern.FindStringSubmatch(written)
 		scope, name, fallback := parts[1], parts[2], parts[3]
-		if value, ok := v.builtIn(name); ok && scope == "" {
+		if value, ok := v.builtIn[name]; ok && scope == "" {
 			return value
 		}
 		if scope == "input:" { // nobody is there to prompt
@@ -154,19 +163,4 @@ func (v *variables) replace(text string, keep func(name string) bool) string {
 		}
 		return value
 	})
-}
-
-func (v *variables) builtIn(name string) (string, bool) {
-	switch name {
-	case "workspaceFolder":
-		return v.dir, true
-	case "workspaceFolderBasename":
-		return filepath.Base(v.dir), true
-	case "pathSeparator", "/":
-		return string(filepath.Separator), true
-	case "userHome":
-		home, err := os.UserHomeDir()
-		return home, err == nil
-	}
-	return "", false
 }

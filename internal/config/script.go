@@ -93,8 +93,7 @@ func (r *Right) Validate() error {
 
 // Validate checks the line, the zone and the user.
 func (s *Schedule) Validate() error {
-	_, err := cron.Parse(s.Cron, s.Timezone)
-	return cmp.Or(err, checkRunsAs(s.User))
+	return cmp.Or(errorOf(cron.Parse(s.Cron, s.Timezone)), checkRunsAs(s.User))
 }
 
 // Validate checks the secret and the user.

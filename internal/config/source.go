@@ -123,17 +123,14 @@ func (a Auth) static() outbound.Auth {
 
 // Validate refuses credentials that exclude each other.
 func (a *Auth) Validate() error {
-	bearer, basic, apiKey := a.Bearer != "", a.Username != "", a.APIKey != ""
-	if bearer && basic || apiKey && (bearer || basic) {
+	switch bearer, basic, apiKey := a.Bearer != "", a.Username != "", a.APIKey != ""; {
+	case countTrue(bearer, basic, apiKey) > 1:
 		return errors.New("takes only one of bearer, basic and apiKey; put any other credential in headers")
-	}
-	if a.OAuth != nil && (bearer || basic) {
+	case a.OAuth != nil && (bearer || basic):
 		return errors.New("takes oauth in place of bearer and basic, as all three use the Authorization header")
-	}
-	if a.Header != "" && a.Query != "" {
+	case a.Header != "" && a.Query != "":
 		return errors.New("sends its apiKey in a header or in the query, not in both")
-	}
-	if a.Key != "" && a.Certificate == "" {
+	case a.Key != "" && a.Certificate == "":
 		return errors.New("has a key but no certificate; an API key is apiKey")
 	}
 	return nil
@@ -141,29 +138,30 @@ func (a *Auth) Validate() error {
 
 // Validate finds the mistakes that no retry could mend, and that show without any I/O.
 func (s *Source) Validate() error {
-	switch countTrue(s.OpenAPI != "", s.MCP != nil, s.GraphQL != nil, s.A2A != "", s.Scripts != nil) {
-	case 0:
+	kinds := countTrue(s.OpenAPI != "", s.MCP != nil, s.GraphQL != nil, s.A2A != "", s.Scripts != nil)
+	switch badAuth := s.Auth.Validate(); {
+	case kinds == 0:
 		return errors.New("needs openapi, mcp, graphql, a2a or scripts")
-	case 1:
-	default:
+	case kinds > 1:
 		return errors.New("takes only one of openapi, mcp, graphql, a2a and scripts; make a source of each")
-	}
-	if err := s.Auth.Validate(); err != nil {
-		return fmt.Errorf("has an auth that %w", err)
-	}
-	switch {
+	case badAuth != nil:
+		return fmt.Errorf("has an auth that %w", badAuth)
 	case s.OpenAPI == "" && (s.BaseURL+s.Auth.Certificate != "" || len(s.Variables)+len(s.Auth.Schemes)+s.Include.size()+s.Exclude.size() > 0):
 		return errors.New("has no openapi, so it takes no baseUrl, variables, include, exclude, auth.schemes or auth.certificate")
 	case s.Scripts != nil && (len(s.Headers) > 0 || s.Auth.Bearer+s.Auth.Username+s.Auth.APIKey != ""):
 		return errors.New("has scripts, so it takes no auth or headers")
+	case s.Auth.OAuth != nil && (s.Scripts != nil || s.MCP != nil && s.MCP.URL == ""):
+		return errors.New("is not reached over HTTP, so it takes no auth.oauth")
 	}
 	for name, script := range s.Scripts {
 		if err := script.validate(); err != nil {
 			return fmt.Errorf("has a script %q that %w", name, err)
 		}
 	}
-	if err := s.validateOAuth(); err != nil {
-		return err
+	if s.Auth.OAuth != nil {
+		if err := ValidateOAuth(s.Auth.OAuth, s.MCP != nil, s.GraphQL != nil || s.A2A != ""); err != nil {
+			return fmt.Errorf("has an auth.oauth that %w", err)
+		}
 	}
 	if err := cmp.Or(s.Approval.Validate(), s.validateOptions()); err != nil {
 		return fmt.Errorf("is not valid: %w", err)
@@ -186,20 +184,6 @@ func (s *Source) validateOptions() error {
 		return A2AOptions(s).Validate()
 	}
 	return nil
-}
-
-func (s *Source) validateOAuth() error {
-	switch config := s.Auth.OAuth; {
-	case config == nil:
-		return nil
-	case s.Scripts != nil || s.MCP != nil && s.MCP.URL == "":
-		return errors.New("is not reached over HTTP, so it takes no auth.oauth")
-	default:
-		if err := ValidateOAuth(config, s.MCP != nil, s.GraphQL != nil || s.A2A != ""); err != nil {
-			return fmt.Errorf("has an auth.oauth that %w", err)
-		}
-		return nil
-	}
 }
 
 // ValidateOAuth also requires a client id, unless the source can register a client, and an issuer if needsIssuer.

@@ -57,12 +57,13 @@ func Argument(into *string) Field {
 
 // Text decodes a string that is not blank.
 func Text(into *string) Field {
-	return OptionalText(into).Then(func() error {
+	text := OptionalText(into).Then(func() error {
 		if strings.TrimSpace(*into) == "" {
 			return errors.New("is empty")
 		}
 		return nil
-	}).describedBy(func() schema { return schema{"type": []string{"string", "number", "boolean"}, "minLength": 1} })
+	})
+	return Field{text.decode, func() schema { return schema{"type": []string{"string", "number", "boolean"}, "minLength": 1} }}
 }
 
 // TextOr decodes a string as the short form of what long decodes.
@@ -78,7 +79,7 @@ func TextOr(into *string, long Field) Field {
 
 // Choice decodes one of a few words, in any letter case.
 func Choice[T ~string](into *T, choices ...T) Field {
-	return parsed(into, fmt.Sprintf("one of %q", choices), form{usual: schema{"enum": choices}, pattern: anyCase(choices)}, func(text string) (T, bool) {
+	return parsed(into, fmt.Sprintf("one of %q", choices), schema{"enum": choices}, anyCase(choices), func(text string) (T, bool) {
 		if i := slices.IndexFunc(choices, func(choice T) bool { return strings.EqualFold(string(choice), text) }); i >= 0 {
 			return choices[i], true
 		}
@@ -88,7 +89,8 @@ func Choice[T ~string](into *T, choices ...T) Field {
 
 // Flag decodes true or false.
 func Flag(into *bool) Field {
-	return parsed(into, "true or false", flagForm(), func(text string) (bool, bool) {
+	pattern := anyCase([]string{"true", "false", "t", "f", "1", "0"})
+	return parsed(into, "true or false", schema{"enum": []any{true, false, 1, 0}}, pattern, func(text string) (bool, bool) {
 		flag, err := strconv.ParseBool(text)
 		return flag, err == nil
 	})
@@ -96,7 +98,7 @@ func Flag(into *bool) Field {
 
 // Count decodes a positive integer.
 func Count(into *int) Field {
-	return parsed(into, "a whole number above 0, such as 1000", countForm(), func(text string) (int, bool) {
+	return parsed(into, "a whole number above 0, such as 1000", schema{"type": "integer", "minimum": 1}, `\+?0*[1-9]\d*(\.0)?`, func(text string) (int, bool) {
 		n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
 		return n, err == nil && n > 0
 	})
@@ -104,7 +106,8 @@ func Count(into *int) Field {
 
 // Duration decodes a positive duration: what [time.ParseDuration] takes, after any days.
 func Duration(into *time.Duration) Field {
-	return parsed(into, "a duration above 0 with its unit, such as 30s, 10m, 12h or 7d", form{pattern: durationPattern}, func(text string) (time.Duration, bool) {
+	const pattern = `([+-]?[\d. ]+(d|h|m|s|ms|us|µs|μs|ns)\s*)+`
+	return parsed(into, "a duration above 0 with its unit, such as 30s, 10m, 12h or 7d", nil, pattern, func(text string) (time.Duration, bool) {
 		rest := strings.ReplaceAll(text, " ", "")
 		var total time.Duration
 		if days, after, found := strings.Cut(rest, "d"); found {
@@ -123,13 +126,15 @@ func Duration(into *time.Duration) Field {
 // forgotten. A comma may be a decimal one, so it is refused.
 func Size(into *int64, least string) Field {
 	floor, _ := humanize.ParseBytes(least) // written in our own code
-	return parsed(into, "a size of at least "+least+" with its unit, such as 512MiB or 1.5GiB", sizeForm(floor), func(text string) (int64, bool) {
+	number, pattern := schema{"type": "number", "minimum": floor}, `[\d.]+\s*([kKmMgGtTpPeE][iI]?)?[bB]?`
+	return parsed(into, "a size of at least "+least+" with its unit, such as 512MiB or 1.5GiB", number, pattern, func(text string) (int64, bool) {
 		n, err := humanize.ParseBytes(text)
 		return int64(n), err == nil && n >= floor && n <= math.MaxInt64 && !strings.Contains(text, ",")
 	})
 }
 
-func parsed[T any](into *T, want string, written form, parse func(string) (T, bool)) Field {
+// parsed decodes a scalar with parse. Errors say that it must be want. For usual and pattern, see [parsedSchema].
+func parsed[T any](into *T, want string, usual schema, pattern string, parse func(string) (T, bool)) Field {
 	return Field{func(v place) error {
 		var text string
 		if err := OptionalText(&text).decode(v); err != nil {
@@ -141,7 +146,7 @@ func parsed[T any](into *T, want string, written form, parse func(string) (T, bo
 		}
 		*into = value
 		return nil
-	}, func() schema { return written.schema(want) }}
+	}, func() schema { return parsedSchema(want, usual, pattern) }}
 }
 
 // expand replaces each ${NAME}. Unlike [os.Expand] it leaves a lone $, as in a password.

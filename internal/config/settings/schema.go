@@ -21,60 +21,17 @@ func Schema(title string, root Field) json.RawMessage {
 	return text
 }
 
-func (f Field) describedBy(describe func() schema) Field { return Field{f.decode, describe} }
-
-func objectSchema(keys Keys, required []string, open bool) schema {
-	properties := schema{}
-	for name, field := range keys {
-		properties[name] = field.describe()
-	}
-	described := schema{"type": mappingTypes, "properties": properties, "additionalProperties": open}
-	if len(required) > 0 {
-		described["type"], described["required"] = "object", required
-	}
-	return described
-}
-
-func listSchema(item schema) schema {
-	return schema{"if": schema{"type": []string{"array", "null"}}, "then": schema{"items": item}, "else": item}
-}
-
-func hasAny(keys []string) schema {
-	var each []schema
-	for _, key := range keys {
-		each = append(each, schema{"required": []string{key}})
-	}
-	return schema{"type": "object", "anyOf": each}
-}
-
-// A form is how a parsed value may be written.
-type form struct {
-	usual   schema // may be nil
-	pattern string // of the strings that will do too
-}
-
-const durationPattern = `([+-]?[\d. ]+(d|h|m|s|ms|us|µs|μs|ns)\s*)+`
-
-func flagForm() form {
-	return form{schema{"enum": []any{true, false, 1, 0}}, anyCase([]string{"true", "false", "t", "f", "1", "0"})}
-}
-
-func countForm() form { return form{schema{"type": "integer", "minimum": 1}, `\+?0*[1-9]\d*(\.0)?`} }
-
-func sizeForm(least uint64) form {
-	return form{schema{"type": "number", "minimum": least}, `[\d.]+\s*([kKmMgGtTpPeE][iI]?)?[bB]?`}
-}
-
-func (f form) schema(description string) schema {
+// parsedSchema admits a string that matches pattern or holds a variable, and also whatever usual admits, unless that is nil.
+func parsedSchema(description string, usual schema, pattern string) schema {
 	const variable = `\$\{`
-	ways := []schema{{"type": "string", "pattern": `^\s*(` + f.pattern + `)\s*$|` + variable}}
-	if f.usual != nil {
-		ways = []schema{f.usual, ways[0]}
+	ways := []schema{{"type": "string", "pattern": `^\s*(` + pattern + `)\s*$|` + variable}}
+	if usual != nil {
+		ways = []schema{usual, ways[0]}
 	}
 	return schema{"description": description, "anyOf": ways}
 }
 
-// anyCase spells out what a flag would say, as a schema's patterns have none.
+// anyCase returns a pattern for the words in any letter case. JSON Schema has no flag for that.
 func anyCase[T ~string](words []T) string {
 	patterns := make([]string, len(words))
 	for i, word := range words {

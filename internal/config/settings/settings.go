@@ -142,28 +142,33 @@ func OpenObject(keys Keys) Field { return object(keys, nil, true) }
 
 // IfHas decodes a mapping that has any of the keys with then, and any other value with otherwise.
 func IfHas(keys []string, then, otherwise Field) Field {
-	return Field{func(v place) error {
-		for pair := range slices.Chunk(v.node.Content, 2) {
-			if v.node.Kind == yaml.MappingNode && slices.Contains(keys, pair[0].Value) {
-				return then.decode(v)
+	var anyKey []schema
+	for _, key := range keys {
+		anyKey = append(anyKey, schema{"required": []string{key}})
+	}
+	return conditional(then, otherwise, schema{"type": "object", "anyOf": anyKey}, func(node *yaml.Node) bool {
+		for pair := range slices.Chunk(node.Content, 2) {
+			if node.Kind == yaml.MappingNode && slices.Contains(keys, pair[0].Value) {
+				return true
 			}
 		}
-		return otherwise.decode(v)
-	}, func() schema {
-		return schema{"if": hasAny(keys), "then": then.describe(), "else": otherwise.describe()}
-	}}
+		return false
+	})
 }
 
 // IfMapping decodes a mapping with then, and any other value with otherwise.
 func IfMapping(then, otherwise Field) Field {
+	return conditional(then, otherwise, schema{"type": "object"}, func(node *yaml.Node) bool { return node.Kind == yaml.MappingNode })
+}
+
+// conditional takes its condition twice: for the schema, and for decoding.
+func conditional(then, otherwise Field, condition schema, holds func(*yaml.Node) bool) Field {
 	return Field{func(v place) error {
-		if v.node.Kind == yaml.MappingNode {
+		if holds(v.node) {
 			return then.decode(v)
 		}
 		return otherwise.decode(v)
-	}, func() schema {
-		return schema{"if": schema{"type": "object"}, "then": then.describe(), "else": otherwise.describe()}
-	}}
+	}, func() schema { return schema{"if": condition, "then": then.describe(), "else": otherwise.describe()} }}
 }
 
 // Anything passes over a value.
@@ -189,7 +194,17 @@ func object(keys Keys, required []string, open bool) Field {
 			return v.errorf("needs %s", strings.Join(missing, " and "))
 		}
 		return err
-	}, func() schema { return objectSchema(keys, required, open) }}
+	}, func() schema {
+		properties := schema{}
+		for name, field := range keys {
+			properties[name] = field.describe()
+		}
+		described := schema{"type": mappingTypes, "properties": properties, "additionalProperties": open}
+		if len(required) > 0 {
+			described["type"], described["required"] = "object", required
+		}
+		return described
+	}}
 }
 
 func suggestKey(key string, known []string) string {
@@ -232,7 +247,10 @@ func List[T any](into *[]T, element func(*T) Field) Field {
 			errs = append(errs, element(&(*into)[i]).decode(item))
 		}
 		return errors.Join(errs...)
-	}, func() schema { return listSchema(element(new(T)).describe()) }}
+	}, func() schema {
+		item := element(new(T)).describe()
+		return schema{"if": schema{"type": []string{"array", "null"}}, "then": schema{"items": item}, "else": item}
+	}}
 }
 
 // At notes where the file has the value, as a message about it would begin.
