@@ -7,6 +7,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/hkdf"
 	"crypto/hmac"
@@ -66,12 +67,12 @@ func New(options Options) (*Authority, error) {
 	if a.secrets, err = readSecrets(options); err != nil {
 		return nil, err
 	}
-	keyID, idErr := hkdf.Key(sha256.New, a.secrets.all[0].bytes, []byte(key), "fermata key id", sha256.Size)
-	recent, cacheErr := lru.New[string, *Session](cachedSessions)
-	if err := errors.Join(idErr, cacheErr); err != nil {
+	keyID, err := hkdf.Key(sha256.New, a.secrets.all[0].bytes, []byte(key), "fermata key id", sha256.Size)
+	if err != nil {
 		return nil, err
 	}
-	a.adminKeyID, a.signingKey, a.recent = hex.EncodeToString(keyID), a.secrets.all[0].signingKey, recent
+	a.adminKeyID, a.signingKey = hex.EncodeToString(keyID), a.secrets.all[0].signingKey
+	a.recent, _ = lru.New[string, *Session](cachedSessions) // fails only for a size below 1
 	if options.OIDC != nil {
 		a.issuer = newIssuer(*options.OIDC, options.Client)
 	}
@@ -107,29 +108,21 @@ var ErrNoCredentials = protocol.Errorf(protocol.CodeUnauthenticated, "the reques
 
 // FromHeader authenticates an HTTP request by X-API-Key or, without that, by Authorization.
 // The principal acts for the user in X-User-ID, if there is one.
-func (a *Authority) FromHeader(ctx context.Context, header http.Header) (*Principal, error) {
-	principal, err := a.fromCredential(ctx, header)
+func (a *Authority) FromHeader(ctx context.Context, header http.Header) (who *Principal, err error) {
+	switch key, bearer := header.Get("X-Api-Key"), Bearer(header.Get("Authorization")); {
+	case key == "" && bearer == "":
+		return nil, ErrNoCredentials
+	case key != "" || !a.isToken(bearer):
+		who, err = a.FromKey(cmp.Or(key, bearer))
+	case a.IsSessionToken(bearer):
+		who, err = a.fromToken(ctx, bearer)
+	default:
+		who, err = a.issuer.authenticate(ctx, bearer)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return principal.ActingAs(header)
-}
-
-func (a *Authority) fromCredential(ctx context.Context, header http.Header) (*Principal, error) {
-	if key := header.Get("X-Api-Key"); key != "" {
-		return a.FromKey(key)
-	}
-	credential := Bearer(header.Get("Authorization"))
-	if credential == "" {
-		return nil, ErrNoCredentials
-	}
-	switch {
-	case !a.isToken(credential):
-		return a.FromKey(credential)
-	case a.IsSessionToken(credential):
-		return a.fromToken(ctx, credential)
-	}
-	return a.issuer.authenticate(ctx, credential)
+	return who.ActingAs(header)
 }
 
 // isToken reports whether a credential looks like a JWT, as the admin's key also may.
@@ -162,9 +155,13 @@ func (a *Authority) FromKey(key string) (*Principal, error) {
 	if !strings.HasPrefix(key, keyFile.prefix) {
 		return nil, errWrongKey
 	}
-	stored, err := a.storedKey(hex.EncodeToString(digest[:]))
+	return a.fromStored(hex.EncodeToString(digest[:]))
+}
+
+func (a *Authority) fromStored(idOrDigest string) (*Principal, error) {
+	key, err := a.storedKey(idOrDigest)
 	if err != nil {
 		return nil, err
 	}
-	return &Principal{Caller: stored.caller, key: stored}, nil
+	return &Principal{Caller: key.caller, key: key}, nil
 }

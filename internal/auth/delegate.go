@@ -49,13 +49,7 @@ func (a *Authority) Delegate(ctx context.Context, who *Principal, name string, a
 }
 
 // FromDelegated returns the principal of a delegated key, for a caller who has shown a token that names it.
-func (a *Authority) FromDelegated(id string) (*Principal, error) {
-	key, err := a.storedKey(id)
-	if err != nil {
-		return nil, err
-	}
-	return &Principal{Caller: key.caller, key: key}, nil
-}
+func (a *Authority) FromDelegated(id string) (*Principal, error) { return a.fromStored(id) }
 
 // Delegated returns a user's delegated keys that still work, oldest first.
 func (a *Authority) Delegated(ctx context.Context, user string) ([]protocol.KeyInfo, error) {
@@ -74,7 +68,8 @@ func (a *Authority) EndDelegated(ctx context.Context, id string) error {
 	return err
 }
 
-// endChildren is not what refuses a revoked parent's keys, but it closes their connections, and lists them as revoked.
+// endChildren revokes the keys that were delegated from parent. [Authority.checkParent] refuses them
+// anyway, but this closes their connections, and lists them as revoked.
 func (a *Authority) endChildren(ctx context.Context, parent string) error {
 	children, err := a.listKeys(ctx, func(record *keyRecord) bool { return record.Parent == parent })
 	for _, child := range children {
@@ -83,7 +78,7 @@ func (a *Authority) endChildren(ctx context.Context, parent string) error {
 	return err
 }
 
-// checkParent is [Authority.storedKey] for the parent of key.
+// checkParent refuses a delegated key whose parent has ended. With the error it returns that parent, if it is known.
 func (a *Authority) checkParent(key *liveKey) (*liveKey, error) {
 	switch {
 	case key.parent == "", key.parent == a.adminKeyID:

@@ -75,10 +75,7 @@ func (a *Authority) ListKeys(ctx context.Context, by protocol.Caller, params *pr
 		return nil, err
 	}
 	keys, err := a.listKeys(ctx, func(record *keyRecord) bool { return params.User == "" || params.User == record.Info.User })
-	if err != nil {
-		return nil, err
-	}
-	return &protocol.KeyList{Keys: keys}, nil
+	return &protocol.KeyList{Keys: keys}, err
 }
 
 func (a *Authority) listKeys(ctx context.Context, wanted func(*keyRecord) bool) ([]protocol.KeyInfo, error) {
@@ -130,7 +127,7 @@ func (a *Authority) Standing(caller protocol.Caller) error {
 	return nil
 }
 
-// storedKey has an error unless the key is still good.
+// storedKey fails unless the key is still good. A key that has ended is returned with the error.
 func (a *Authority) storedKey(idOrDigest string) (*liveKey, error) {
 	key, err := a.keys.find(idOrDigest)
 	if err != nil {

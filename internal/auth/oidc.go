@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"net/url"
 	"slices"
 
+	"github.com/fermata/fermata/internal/auth/oauthutil"
 	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/protocol"
 )
@@ -64,7 +64,7 @@ func issuerURL(setting, text string) (*url.URL, error) {
 	if err != nil {
 		return nil, err
 	}
-	if ip, _ := netip.ParseAddr(address.Hostname()); address.Scheme != "https" && address.Hostname() != "localhost" && !ip.IsLoopback() {
+	if address.Scheme != "https" && !oauthutil.OnLoopback(address) {
 		return nil, fmt.Errorf("%s must be https, unless it is on this machine", setting)
 	}
 	return address, nil

@@ -146,7 +146,8 @@ func (a *Authority) fromToken(ctx context.Context, token string) (*Principal, er
 	return &principal, nil
 }
 
-// session looks in the store for one that seems over, since another process may have slid it.
+// session returns a session that is still good. One that the cache says is over is read from the
+// store again, since another process may have extended it.
 func (a *Authority) session(ctx context.Context, id string) (*Session, error) {
 	if session, ok := a.recent.Get(id); ok && !session.idleTooLong() {
 		return session, session.Principal.Check()

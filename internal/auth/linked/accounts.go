@@ -74,7 +74,7 @@ func New(options Options) *Accounts {
 	options.LinkLife = cmp.Or(options.LinkLife, 7*24*time.Hour)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	return &Accounts{
-		options: options, table: kv.Table[record]{Bucket: options.Bucket("accounts")}, issuers: directory{client: options.Client},
+		options: options, table: kv.Table[record]{Bucket: options.Bucket("accounts")}, issuers: newDirectory(options.Client, maxConfiguredIssuers),
 		attached: make(chan struct{}), draining: make(chan struct{}), closing: make(chan struct{}), changed: make(chan struct{}),
 		sites: map[string]map[string]*Site{}, records: map[string]*record{}, links: map[string]string{}, timers: map[string]*time.Timer{},
 	}

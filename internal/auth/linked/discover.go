@@ -11,6 +11,7 @@ import (
 	"github.com/fermata/fermata/internal/auth/oauthutil"
 	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/oauth"
+	"github.com/fermata/fermata/protocol"
 )
 
 // A Server is an MCP server, which says by itself where its tokens come from.
@@ -27,47 +28,48 @@ type discovery struct {
 	Server
 	accounts *Accounts
 	source   *Source
-	site     *Site
 	// issuers caches the metadata of issuers that the server names, which is fetched through the address guard.
 	issuers directory
 }
 
-// AtServer is [Accounts.At] for an MCP server. It sets the source's Discover and Sender.
+// AtServer is [Accounts.At] for an MCP server.
 func (a *Accounts) AtServer(source *Source, server Server) ServerSite {
-	d := &discovery{Server: server, accounts: a, source: source, site: a.newSite(source), issuers: directory{client: server.Guarded}}
+	site := a.newSite(source)
 	if !source.Config.NamesIssuer() {
-		source.Sender = server.Guarded
+		site.sender = server.Guarded
 	}
 	if source.Config.Preset == "" {
-		source.Discover = d.discover
+		site.discovery = &discovery{Server: server, accounts: a, source: source, issuers: newDirectory(server.Guarded, maxIssuersOfServer)}
 	}
-	return ServerSite{a.add(d.site)}
+	return ServerSite{a.add(site)}
 }
 
-// discover reads the server's own metadata every time, as that is how it moves to another issuer.
-func (d *discovery) discover(ctx context.Context, client Client, inquiry Inquiry) (_ Client, err error) {
+// complete fills in what the config does not say of a client. It reads the server's own metadata
+// every time, as that is how the server moves to another issuer.
+func (d *discovery) complete(ctx context.Context, client *Client, inquiry Inquiry) (err error) {
 	challenge := inquiry.Challenge
 	if challenge.ResourceMetadata == "" && len(challenge.Scopes) == 0 { // a link ahead of any call
 		if challenge, err = d.Challenge(ctx); err != nil {
-			return client, err
+			return err
 		}
 	}
 	resource, err := d.resource(ctx, challenge.ResourceMetadata)
 	if err != nil {
-		return client, err
+		return err
 	}
-	m, err := d.issuerOf(ctx, &client, resource)
+	m, err := d.issuerOf(ctx, client, resource)
 	if err != nil {
-		return client, err
+		return err
 	}
 	client.Resource = cmp.Or(client.Resource, resource.Resource, outbound.Display(d.URL))
 	client.Scopes = d.scopes(challenge, resource)
-	if client.ID == "" {
-		err = d.identify(ctx, &client, m, inquiry.RedirectURL)
-	} else if !d.source.Config.NamesIssuer() {
-		err = d.pinIssuer(ctx, &client)
+	switch {
+	case client.ID == "":
+		return d.identify(ctx, client, m, inquiry.RedirectURL)
+	case !d.source.Config.NamesIssuer():
+		return d.pinIssuer(ctx, client)
 	}
-	return client, err
+	return nil
 }
 
 // issuerOf gives the client its endpoints, and returns what the issuer says of itself.
@@ -126,3 +128,40 @@ func (d *discovery) scopes(challenge outbound.Challenge, resource resourceMetada
 }
 
 func origin(address *url.URL) string { return address.Scheme + "://" + address.Host }
+
+// A ServerSite is the accounts at an MCP server, which may move to another issuer at any time.
+type ServerSite struct{ site *Site }
+
+// Linked reports whether a user has an account.
+func (s ServerSite) Linked(ctx context.Context, user string) (bool, error) {
+	r, err := s.site.accounts.read(ctx, user, s.site.source.Name)
+	return err == nil && s.site.holds(r), err
+}
+
+// For implements [outbound.Accounts].
+func (s ServerSite) For(call *protocol.Invocation, scopes []string) outbound.Account {
+	account := s.site.For(call, scopes)
+	if user, ok := account.(userAccount); ok {
+		return movableAccount{user}
+	}
+	return account
+}
+
+type movableAccount struct{ userAccount }
+
+// Renew asks for a link even just after one, if the server has since moved to another issuer.
+func (m movableAccount) Renew(ctx context.Context, refusal outbound.Refusal) (string, error) {
+	if token, err := m.userAccount.Renew(ctx, refusal); token != "" || err != nil || refusal.LacksScope {
+		return token, err
+	}
+	t, err := m.linked(ctx, m.user)
+	if t == nil {
+		return "", err
+	}
+	client, err := m.client(ctx, t.grant.Terms.Inquiry.with(refusal.Challenge))
+	if err != nil || client.identity() == t.grant.Terms.Client {
+		return "", err
+	}
+	m.challenge = refusal.Challenge
+	return m.askFor(ctx, t)
+}

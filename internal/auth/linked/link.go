@@ -226,7 +226,8 @@ func (a *Accounts) Unlink(ctx context.Context, caller protocol.Caller, source st
 	return account, nil
 }
 
-// forget drops a grant, and returns its last token if there is a site to revoke it at.
+// forget drops a grant, and returns its last token if there is a site to revoke it at. If s is nil
+// and the user has nothing at the source, it fails with whyNoSite.
 func (a *Accounts) forget(ctx context.Context, user, source string, s *Site, whyNoSite error) (_ *record, last *token, err error) {
 	unlock, err := a.table.Bucket.Lock(ctx, recordID(user, source))
 	if err != nil {

@@ -8,8 +8,9 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/fermata/fermata/internal/auth/oauthutil"
 	"github.com/fermata/fermata/internal/codec"
@@ -18,7 +19,11 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-const metadataLife = time.Hour
+const (
+	metadataLife = time.Hour
+	// A server may name a new issuer each time it is asked, so only its latest few are remembered.
+	maxIssuersOfServer, maxConfiguredIssuers = 4, 1024
+)
 
 // metadata is what an issuer says of itself, as in RFC 8414 and OpenID Connect Discovery.
 type metadata struct {
@@ -54,20 +59,25 @@ var errNoMetadata = errors.New("publishes no metadata")
 // A directory keeps the metadata that one client has fetched.
 type directory struct {
 	client *outbound.Client
-	known  sync.Map // an issuer to its *metadata
+	known  *lru.Cache[string, *metadata] // by issuer
+}
+
+func newDirectory(client *outbound.Client, size int) directory {
+	known, _ := lru.New[string, *metadata](size) // fails only for a size below 1
+	return directory{client, known}
 }
 
 // find falls back on what it last fetched, while the issuer does not answer.
 func (d *directory) find(ctx context.Context, issuer string) (*metadata, error) {
-	cached, ok := d.known.Load(issuer)
-	if ok && time.Since(cached.(*metadata).fetched) < metadataLife {
-		return cached.(*metadata), nil
+	cached, ok := d.known.Get(issuer)
+	if ok && time.Since(cached.fetched) < metadataLife {
+		return cached, nil
 	}
 	m, err := d.fetch(ctx, issuer)
 	if err == nil {
-		d.known.Store(issuer, m)
+		d.known.Add(issuer, m)
 	} else if ok {
-		return cached.(*metadata), nil
+		return cached, nil
 	}
 	return m, err
 }

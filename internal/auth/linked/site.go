@@ -25,6 +25,9 @@ type Site struct {
 	// binding is a hash of the source's destination and issuer. A grant that was made
 	// with another hash is not used, so no edit of the config sends a token elsewhere.
 	binding string
+	// sender makes the requests to the issuer. It has the address guard if an MCP server chose the issuer.
+	sender    *outbound.Client
+	discovery *discovery // nil unless the source is an MCP server that may name its issuer
 
 	tokens  sync.Map              // a user to their *token
 	unsaved sync.Map              // a grant's id to refreshed credentials that could not be stored
@@ -41,7 +44,7 @@ func (a *Accounts) newSite(source *Source) *Site {
 		provider = c.Provider.Name()
 	}
 	bound := []string{source.Destination, c.Preset, c.Tenant, c.Issuer, c.TokenURL, c.ClientID, c.Resource, provider}
-	return &Site{accounts: a, source: source, binding: fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", bound)))}
+	return &Site{accounts: a, source: source, sender: a.options.Client, binding: fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", bound)))}
 }
 
 func (a *Accounts) add(s *Site) *Site {

@@ -8,10 +8,17 @@
 package linked
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"strings"
 
+	"github.com/fermata/fermata/internal/auth/oauthutil"
 	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/internal/text/redact"
 	"github.com/fermata/fermata/oauth"
+	"github.com/fermata/fermata/protocol"
 )
 
 // A Source is a place where users have accounts. It must not change once it is in use.
@@ -24,11 +31,6 @@ type Source struct {
 	Config      oauth.Config
 	// Optional sends a call that has no account without a token, and asks only if it is refused.
 	Optional bool
-	// Discover, if set, fills in what a client lacks, given all that Config says of it. It is
-	// called before each request to the issuer, and must give equal inquiries the same client.
-	Discover func(ctx context.Context, configured Client, inquiry Inquiry) (Client, error)
-	// Sender, if set, makes every request to the issuer, whose addresses are then not the operator's.
-	Sender *outbound.Client
 	// Changed, if set, hears that a user has linked or unlinked, in any process. It must not block.
 	Changed func(user string)
 }
@@ -47,4 +49,92 @@ type Client struct {
 	Scopes []string // to ask for, besides those that are needed or were granted before
 	// unregister deletes the stored registration. It is nil unless the client was registered dynamically.
 	unregister func(context.Context) error
+}
+
+// identity is the issuer and the client id. Codes and tokens are sent only to the identity that they came from.
+func (c *Client) identity() string { return cmp.Or(c.Issuer, c.TokenURL) + " " + c.ID }
+
+// client finds the issuer's endpoints, and Fermata's identity there. With a Provider it is empty.
+func (s *Site) client(ctx context.Context, inquiry Inquiry) (*Client, error) {
+	config := &s.source.Config
+	configured, err := config.Client()
+	client := Client{Client: configured}
+	client.Name, client.HTTP = s.source.Name, s.sender.HTTP()
+	if config.Provider != nil {
+		return &client, nil
+	}
+	if err == nil && client.Issuer != "" {
+		var m *metadata
+		if m, err = s.accounts.issuers.find(ctx, client.Issuer); err == nil {
+			m.fill(&client)
+		} else if client.TokenURL != "" && errors.Is(err, errNoMetadata) {
+			err = nil
+		}
+	}
+	if err == nil && s.discovery != nil {
+		err = s.discovery.complete(ctx, &client, inquiry)
+	}
+	if config.OmitResource || config.Resource == "" && !client.TakesResource() {
+		client.Resource = ""
+	} else if client.Resource == "" && config.Preset == "" && strings.HasPrefix(s.source.Destination, "http") {
+		client.Resource, _, _ = strings.Cut(s.source.Destination, " ")
+	}
+	switch err = cmp.Or(err, client.Validate()); {
+	case protocol.CodeOf(err) != "":
+		return nil, err
+	case err != nil:
+		return nil, s.misconfigured("%v", err)
+	case client.TokenURL == "":
+		return nil, s.misconfigured("it needs a preset, an issuer or a tokenUrl")
+	case client.ID == "":
+		return nil, s.misconfigured("it needs a clientId")
+	}
+	return &client, nil
+}
+
+var errOtherClient = protocol.Errorf(protocol.CodeConflict, "the source's issuer or client has changed since consent was asked for").
+	WithHint("Ask for a new link.")
+
+// clientOf returns the client that t was made with, or errOtherClient if that has changed.
+func (s *Site) clientOf(ctx context.Context, t terms) (*Client, error) {
+	if t.Binding != s.binding {
+		return nil, errOtherClient
+	}
+	client, err := s.client(ctx, t.Inquiry)
+	if err == nil && client.identity() != t.Client {
+		return nil, errOtherClient
+	}
+	return client, err
+}
+
+// terms returns the parameters of a request for the given scopes plus the source's own.
+func (s *Site) terms(ctx context.Context, inquiry Inquiry, scopes ...[]string) (terms, *Client, error) {
+	client, err := s.client(ctx, inquiry)
+	if err != nil {
+		return terms{}, nil, err
+	}
+	asked := union(s.source.Config.Scopes, client.Scopes, union(scopes...))
+	if config := &s.source.Config; config.Flow != oauth.FlowClientCredentials && !config.OmitOfflineAccess {
+		asked = union(asked, client.OfflineScopes(asked))
+	}
+	return terms{Binding: s.binding, Client: client.identity(), Inquiry: inquiry, Asked: asked}, client, nil
+}
+
+func (s *Site) misconfigured(format string, args ...any) *protocol.Error {
+	return oauthutil.Misconfigured(s.source.Name, fmt.Sprintf(format, args...))
+}
+
+// programFailure reports an error of the program's own code, which may quote what it was given.
+func (s *Site) programFailure(who string, err error, secrets ...string) error {
+	return protocol.Errorf(protocol.CodeToolUnreachable, "%s of %s failed: %s", who, s.source.Name, redact.New(secrets).Text(err.Error()))
+}
+
+// CheckIssuer finds the issuer of a source, as the first link would.
+// It registers no client, so a source that discovers its issuer passes.
+func (a *Accounts) CheckIssuer(ctx context.Context, source string) error {
+	site, err := a.site(ctx, source)
+	if err == nil && site.discovery == nil {
+		_, err = site.client(ctx, Inquiry{})
+	}
+	return err
 }
