@@ -13,6 +13,7 @@ import (
 
 	"github.com/fermata/fermata/internal/api/httpapi"
 	"github.com/fermata/fermata/internal/auth"
+	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -21,7 +22,14 @@ const (
 	addressField = "address"
 	sessionIdle  = 24 * time.Hour
 	maxPeekBytes = 64 << 10
+
+	maxSessions = 10_000 // of one user, in this process
+	// A session keeps its initialize request, so it counts once more for each sessionBytes of that.
+	sessionBytes = 32 << 10
 )
+
+var errTooManySessions = protocol.Errorf(protocol.CodeBusy, "this user is at the limit of %d open MCP sessions", maxSessions).
+	WithHint("Reuse a session, or end it with DELETE. An idle one ends after a day.")
 
 type principalKey struct{}
 
@@ -45,24 +53,49 @@ func isUrgent(r *http.Request) bool {
 		gjson.GetBytes(body, "method").Str == "notifications/cancelled" || gjson.GetBytes(body, "params.arguments.cancel").Bool()
 }
 
-// endWithKey closes a session when the key that opened it is revoked.
-func endWithKey(next mcp.MethodHandler) mcp.MethodHandler {
+// trackSession counts a new HTTP session against its user's limit, and closes it when the key that opened it is revoked.
+func (s *Server) trackSession(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
-		if who, _ := ctx.Value(principalKey{}).(*auth.Principal); method == "initialize" && who != nil && who.Revoked() != nil {
-			session := request.GetSession().(*mcp.ServerSession)
-			stop := who.AfterRevoked(func() { _ = session.Close() }) // its host may have gone already
-			go func() {
-				defer stop()
-				_ = session.Wait() // however it ends
-			}()
+		who, overHTTP := ctx.Value(principalKey{}).(*auth.Principal)
+		if method != "initialize" || !overHTTP {
+			return next(ctx, method, request)
 		}
+		kept, err := codec.Marshal(request.GetParams())
+		if err != nil {
+			return nil, err
+		}
+		weight := 1 + len(kept)/sessionBytes
+		if !s.countSessions(who.Caller.User, weight) {
+			return nil, errTooManySessions
+		}
+		session := request.GetSession().(*mcp.ServerSession)
+		stop := who.AfterRevoked(func() { _ = session.Close() }) // its host may have gone already
+		go func() {
+			_ = session.Wait() // however it ends
+			stop()
+			s.countSessions(who.Caller.User, -weight)
+		}()
 		return next(ctx, method, request)
 	}
 }
 
+// countSessions adds to a user's open sessions, unless that would pass the limit.
+func (s *Server) countSessions(user string, more int) bool {
+	s.counting.Lock()
+	defer s.counting.Unlock()
+	if s.sessions[user]+more > maxSessions {
+		return false
+	}
+	s.sessions[user] += more
+	if s.sessions[user] == 0 {
+		delete(s.sessions, user)
+	}
+	return true
+}
+
 // newWebHandler serves all revisions. Before [firstStateless], a host needs a session to be asked questions.
 func (s *Server) newWebHandler() http.Handler {
-	s.protocol.AddReceivingMiddleware(endWithKey)
+	s.protocol.AddReceivingMiddleware(s.trackSession)
 	handler := func(options mcp.StreamableHTTPOptions) http.Handler {
 		options.MaxRequestBodyBytes = protocol.MaxMessageBytes
 		options.DisableLocalhostProtection = true // the server has checked Host and Origin

@@ -54,6 +54,9 @@ type Server struct {
 	web      http.Handler
 	stateKey []byte
 
+	counting sync.Mutex
+	sessions map[string]int // open ones over HTTP, by user
+
 	openedLinks *lru.Cache[string, openedLink] // by execution and link
 	replying    sync.RWMutex                   // read-locked by each call of a tool, until its reply has left
 	open        context.Context                // ends with Drain
@@ -68,7 +71,7 @@ func New(options Options) *Server {
 	if options.ApproveCommand == nil {
 		options.ApproveCommand = func(id string) string { return "fermata approve " + id }
 	}
-	s := &Server{options: options, stateKey: options.Identity.Key("mcp request state")}
+	s := &Server{options: options, stateKey: options.Identity.Key("mcp request state"), sessions: map[string]int{}}
 	s.openedLinks, _ = lru.New[string, openedLink](maxOpenedLinks) // fails only if the size is 0
 	s.open, s.drain = context.WithCancel(context.Background())
 	s.alive, s.end = context.WithCancel(context.Background())

@@ -1,0 +1,58 @@
+package mcp_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fermata/fermata/internal/auth"
+	"github.com/fermata/fermata/server"
+)
+
+func TestAUsersSessionsAreLimited(t *testing.T) {
+	t.Parallel()
+	s := newShopWith(t, server.Config{RateLimit: auth.RateLimit{Burst: 100_000}})
+	send := func(method, user, session, body string) *httptest.ResponseRecorder {
+		request := httptest.NewRequest(method, "http://localhost/mcp", strings.NewReader(body))
+		request.Header = http.Header{
+			"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+			"X-Api-Key": {s.APIKey()}, "X-User-Id": {user}, "Mcp-Session-Id": {session},
+		}
+		response := httptest.NewRecorder()
+		s.Handler().ServeHTTP(response, request)
+		return response
+	}
+	open := func(user, hostName string) (session string, refused bool) {
+		response := send(http.MethodPost, user, "", `{"jsonrpc":"2.0","id":1,"method":"initialize",`+
+			`"params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"`+hostName+`"}}}`)
+		return response.Header().Get("Mcp-Session-Id"), strings.Contains(response.Body.String(), "limit of 10000 open MCP sessions")
+	}
+
+	var last string
+	for i := range 10_000 {
+		session, refused := open("ada", "host")
+		if refused || session == "" {
+			t.Fatalf("session %d was not opened", i)
+		}
+		last = session
+	}
+	if _, refused := open("ada", "host"); !refused {
+		t.Error("a session past the limit was opened")
+	}
+	if _, refused := open("bob", "host"); refused {
+		t.Error("another user was refused")
+	}
+	send(http.MethodDelete, "ada", last, "")
+	if _, refused := open("ada", strings.Repeat("x", 32<<10)); !refused {
+		t.Error("a large session took the room of one small one")
+	}
+	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(time.Millisecond) {
+		if _, refused := open("ada", "host"); !refused {
+			break
+		} else if time.Now().After(deadline) {
+			t.Fatal("ending a session made no room")
+		}
+	}
+}
