@@ -16,9 +16,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/internal/store"
+	"github.com/fermata/fermata/internal/store/kv"
 	"github.com/fermata/fermata/oauth"
 	"github.com/fermata/fermata/protocol"
 )
@@ -118,7 +120,8 @@ func (n *internet) mustFind(t *testing.T, config oauth.Config, redirectURL strin
 
 type clientVault struct {
 	protocol.AuthProvider
-	kept sync.Map
+	kept  sync.Map
+	payer atomic.Value // the user whose storage the last write counted against
 }
 
 func (v *clientVault) GetCredentials(_ context.Context, key string) (*protocol.Credentials, error) {
@@ -127,7 +130,8 @@ func (v *clientVault) GetCredentials(_ context.Context, key string) (*protocol.C
 	return credentials, nil
 }
 
-func (v *clientVault) SetCredentials(_ context.Context, key string, credentials protocol.Credentials) error {
+func (v *clientVault) SetCredentials(ctx context.Context, key string, credentials protocol.Credentials) error {
+	v.payer.Store(kv.User(ctx))
 	v.kept.Store(key, &credentials)
 	return nil
 }
@@ -305,5 +309,54 @@ func TestConsentSuitsTheIssuerThatAServerNames(t *testing.T) {
 				t.Errorf("got %q in %s, want %q", got, page, want)
 			}
 		})
+	}
+}
+
+func TestOnlyAServersLatestIssuersAreRemembered(t *testing.T) {
+	n := newInternet(t)
+	site := n.site(oauth.Config{})
+	for i := range 2 * maxIssuersOfServer {
+		rename := strings.NewReplacer("as.example.com", fmt.Sprintf("as%d.example.com", i)).Replace
+		n.pages.Store(resourcePage, rename(usualResource))
+		n.pages.Store(rename(issuerPage), rename(usualIssuerPage))
+		if _, err := site.client(t.Context(), Inquiry{RedirectURL: loopbackRedirect}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := site.discovery.issuers.known.Len(); got != maxIssuersOfServer {
+		t.Errorf("%d issuers are remembered, want %d", got, maxIssuersOfServer)
+	}
+}
+
+func TestAUsersOwnSourcesHaveBoundedRecordsAndRegistrations(t *testing.T) {
+	n := newInternet(t)
+	a, ada := n.accounts, protocol.Caller{User: "ada", Permissions: []protocol.Permission{protocol.PermissionExecute}}
+	a.options.BaseURL = func(int) (string, error) { return "http://127.0.0.1:7070", nil }
+	a.options.Sources = func() []string { return nil }
+	a.Attach(nil)
+	for i := range maxRecords {
+		r := &record{User: ada.User, Source: fmt.Sprint("old", i), Grant: &grant{ID: "g"}}
+		if err := a.table.Put(t.Context(), r.id(), r, kv.Absent, time.Time{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	address, _ := url.Parse(mcpAddress)
+	unrefused := func(context.Context) (outbound.Challenge, error) { return outbound.Challenge{}, nil }
+	a.AtServer(&Source{Name: "new", Owner: ada.User}, Server{URL: address, Guarded: n.guarded, Challenge: unrefused})
+
+	if _, err := a.Link(t.Context(), ada, &protocol.LinkParams{Source: "new"}); protocol.CodeOf(err) != protocol.CodeTooLarge {
+		t.Fatalf("a link past the limit gave %v, want TOO_LARGE", err)
+	}
+	if _, err := a.Unlink(t.Context(), ada, "old0"); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := a.Link(t.Context(), ada, &protocol.LinkParams{Source: "new"}); err != nil {
+		t.Fatalf("a link after an unlink gave %v", err)
+	}
+	if records, _ := a.table.List(t.Context(), userPrefix(ada.User)); len(records) != maxRecords {
+		t.Errorf("%d records are stored, want %d", len(records), maxRecords)
+	}
+	if payer := a.options.Credentials.(*clientVault).payer.Load(); payer != ada.User {
+		t.Errorf("the registration counts against %q, want its server's owner", payer)
 	}
 }

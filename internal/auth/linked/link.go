@@ -99,6 +99,9 @@ func (s *Site) ask(ctx context.Context, q request) (_ *protocol.Link, err error)
 		return nil, protocol.Errorf(protocol.CodeInvalidParams, "a link asks for at most %d scopes", maxScopes)
 	}
 	r, err := a.read(ctx, q.user, name)
+	if err == nil && s.source.Owner != "" && r.Link == nil && r.Ended == nil {
+		err = a.makeRoom(ctx, q.user)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata/internal/auth/oauthutil"
+	"github.com/fermata/fermata/internal/store/kv"
 	"github.com/fermata/fermata/oauth"
 	"github.com/fermata/fermata/protocol"
 )
@@ -110,7 +111,8 @@ func (d *discovery) remembered(ctx context.Context, key string, create func() (p
 	}
 	created, err := create()
 	if err == nil {
-		err = vault.SetCredentials(ctx, key, created)
+		// A server that a user added may name ever new issuers, so its registrations count against that user's storage.
+		err = vault.SetCredentials(kv.ForUser(ctx, d.source.Owner), key, created)
 	}
 	return created, err
 }

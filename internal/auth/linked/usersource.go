@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 	"slices"
+
+	"github.com/fermata/fermata/protocol"
 )
 
 // A source with an Owner is one that a user added. Only that user can link an account there,
@@ -18,6 +20,29 @@ func (a *Accounts) Leave(source *Source) {
 			delete(a.sites, source.Owner)
 		}
 	}
+}
+
+// maxRecords bounds the sources at which one user has a record, since a user can add sources under ever new names.
+const maxRecords = 1000
+
+// makeRoom comes before a user's first record at a source. At the limit, it deletes one that holds nothing.
+func (a *Accounts) makeRoom(ctx context.Context, user string) error {
+	records, err := a.table.List(ctx, userPrefix(user))
+	if len(records) < maxRecords {
+		return err
+	}
+	isEmpty := func(r *record) bool { return r == nil || r.grantID() == "" && r.nextJob() == 0 }
+	i := slices.IndexFunc(records, isEmpty)
+	if i < 0 {
+		return protocol.Errorf(protocol.CodeTooLarge, "this user has accounts or open links at %d sources, which is the limit", maxRecords).
+			WithHint("Unlink some, such as those at servers that were deleted.")
+	}
+	return a.table.Update(ctx, records[i].id(), func(r *record) (*record, error) {
+		if isEmpty(r) {
+			return nil, nil
+		}
+		return r, nil // it was put to use meanwhile
+	})
 }
 
 // siteFor returns the source that a name means to a user: a configured one, or else their own.
