@@ -92,7 +92,7 @@ func (a agentRoutes) create(r request) error {
 
 // update serves PUT as it does PATCH, since the platform's SDK leaves out of a PUT what it does not know of.
 func (a agentRoutes) update(r request) error {
-	old, err := byID(r, a.service.Get)
+	old, err := a.service.Get(r.Context(), r.caller, r.id())
 	if err != nil {
 		return err
 	}

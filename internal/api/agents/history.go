@@ -12,7 +12,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// runStatus is one of the platform's three. A run's state is the execution's own status.
+// runStatus maps an execution's status to one of the platform's three. Replies give the exact one as "state".
 func runStatus(state protocol.Status) string {
 	switch {
 	case !state.Ended():
@@ -35,11 +35,7 @@ func runSummary(agentID string, run *agent.Summary) object {
 }
 
 func (a agentRoutes) listRuns(r request) error {
-	id, err := r.id("id")
-	if err != nil {
-		return err
-	}
-	query := r.URL.Query()
+	id, query := r.id(), r.URL.Query()
 	status := query.Get("status")
 	if !slices.Contains([]string{"", "started", "success", "failed"}, status) {
 		return resource.Invalid("status", "must be started, success or failed")
@@ -58,16 +54,9 @@ func (a agentRoutes) listRuns(r request) error {
 
 // findRun returns the run in the path. Its agent may have been deleted since.
 func (a agentRoutes) findRun(r request) (*agent.Run, error) {
-	agentID, err := r.id("id")
-	if err != nil {
-		return nil, err
-	}
-	runID, err := r.id("run_id")
-	if err != nil {
-		return nil, err
-	}
+	runID := r.PathValue("run_id")
 	run, err := a.service.Run(r.Context(), r.caller, runID)
-	if err == nil && run.AgentID != agentID {
+	if err == nil && run.AgentID != r.id() {
 		return nil, protocol.Errorf(protocol.CodeNotFound, "the run %s is another agent's", runID)
 	}
 	return run, err

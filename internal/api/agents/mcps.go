@@ -44,7 +44,7 @@ func (m mcpRoutes) list(r request) error {
 }
 
 func (m mcpRoutes) update(r request) error {
-	old, err := byID(r, m.box.Server)
+	old, err := m.box.Server(r.Context(), r.caller, r.id())
 	if err != nil {
 		return err
 	}

@@ -46,7 +46,7 @@ func NewRouter(mux *http.ServeMux, gate *httpapi.Gate) *Router {
 	return rt
 }
 
-// A request is one whose caller is known, and allowed.
+// A request is one whose caller is known and allowed, and whose path has valid ids.
 type request struct {
 	*http.Request
 	w       http.ResponseWriter
@@ -79,6 +79,9 @@ func (rt *Router) handle(pattern string, needs need, serve func(request) error) 
 			if !slices.ContainsFunc(needs, who.Caller.Can) {
 				return who.Caller.Require(needs[0])
 			}
+			if err := checkIDs(r); err != nil {
+				return err
+			}
 			return serve(request{r, w, who.Caller, new([]string)})
 		},
 	})
@@ -107,10 +110,21 @@ func (rt *Router) noRoute(w http.ResponseWriter, r *http.Request) {
 	refuse(w, http.StatusMethodNotAllowed, protocol.Errorf(protocol.CodeMethodNotFound, "this route takes %s", w.Header().Get("Allow")))
 }
 
-// id returns the UUID in a wildcard of the path.
-func (r request) id(wildcard string) (string, error) {
-	return resource.ParseID(wildcard, r.PathValue(wildcard))
+// checkIDs refuses a path whose ids are not UUIDs, and gives those that are their usual spelling.
+func checkIDs(r *http.Request) error {
+	for _, wildcard := range []string{"id", "run_id"} {
+		if given := r.PathValue(wildcard); given != "" {
+			id, err := resource.ParseID(wildcard, given)
+			if err != nil {
+				return err
+			}
+			r.SetPathValue(wildcard, id)
+		}
+	}
+	return nil
 }
+
+func (r request) id() string { return r.PathValue("id") }
 
 // fields reads a JSON object, and gives back the body's memory, as a run may then take long.
 func (r request) fields() (given fields, err error) {

@@ -28,10 +28,6 @@ type runBody struct {
 }
 
 func (a agentRoutes) run(r request) error {
-	id, err := r.id("id")
-	if err != nil {
-		return err
-	}
 	given, err := r.fieldsOr(r.runForm)
 	if err != nil {
 		return err
@@ -40,7 +36,7 @@ func (a agentRoutes) run(r request) error {
 	if _, err := r.decodeOver(nil, given, &body); err != nil {
 		return err
 	}
-	runID := resource.NewID()
+	id, runID := r.id(), resource.NewID()
 	s := a.newStream(r, id, runID)
 	s.ignored = *r.ignored
 	run, err := a.service.Start(r.Context(), r.caller, id, runID, agent.Input{Text: body.Input, History: body.History}, s.onEvent)

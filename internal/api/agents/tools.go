@@ -42,20 +42,12 @@ func (rt *Router) MountTools(box *toolbox.Box) {
 // replyByID serves a route that takes nothing but an id.
 func replyByID[T any](message string, do func(context.Context, protocol.Caller, string) (T, error), show func(T) object) func(request) error {
 	return func(r request) error {
-		value, err := byID(r, do)
+		value, err := do(r.Context(), r.caller, r.id())
 		if err != nil {
 			return err
 		}
 		return r.reply(http.StatusOK, message, show(value))
 	}
-}
-
-func byID[T any](r request, do func(context.Context, protocol.Caller, string) (T, error)) (none T, _ error) {
-	id, err := r.id("id")
-	if err != nil {
-		return none, err
-	}
-	return do(r.Context(), r.caller, id)
 }
 
 func (t toolRoutes) list(r request) error {
@@ -89,7 +81,7 @@ func (t toolRoutes) create(r request) error {
 }
 
 func (t toolRoutes) update(r request) error {
-	old, err := byID(r, t.box.Script)
+	old, err := t.box.Script(r.Context(), r.caller, r.id())
 	if err != nil {
 		return err
 	}

@@ -88,7 +88,7 @@ func (f *config) llmCalls() *int {
 	return cmp.Or(f.MaxLLMCalls, f.LLMCalls)
 }
 
-// whole takes any JavaScript number.
+// whole rounds a JavaScript number up to an integer, clamped so that the conversion cannot overflow.
 func whole(n float64) int64 { return int64(math.Ceil(min(max(n, -1), 1<<53))) }
 
 // readExecution translates the body of an execute.
@@ -112,7 +112,7 @@ func (c *call) readExecution() (from engine.Client, run *protocol.ExecutionConfi
 	for i := range run.Tools {
 		run.Tools[i].Metadata.SkipApproval = true // in ATP, a client's write asks only if its metadata says so
 	}
-	if f.RequestContext != nil { // apps put credentials there, as it never reached their scripts
+	if f.RequestContext != nil { // apps put credentials there, since ATP's own server never shows it to scripts
 		run.Context = c.Redact(f.RequestContext)
 	}
 	if f.ToolRules != nil {

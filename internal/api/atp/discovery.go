@@ -36,31 +36,13 @@ func (c *call) tools(given *protocol.ToolRules, groups []string) (engine.Tools, 
 	return c.Engine.Tools(c.who.Caller, c.who.Tools, rules)
 }
 
-// groups returns the original names of the sources that have tools to show, once they have loaded.
-func (c *call) groups(tools engine.Tools) (names []string, err error) {
-	page, err := tools.Page(c.r.Context(), protocol.ToolListParams{Limit: 1})
-	if err != nil {
-		return nil, err
-	}
-	for _, source := range page.Sources {
-		if name, ok := tools.Source(source.Name); ok && source.Tools > 0 {
-			names = append(names, name)
-		}
-	}
-	return names, nil
-}
-
 // listIn reads a query parameter such as "a,b".
 func (c *call) listIn(name string) []string {
 	return strings.FieldsFunc(c.r.URL.Query().Get(name), func(r rune) bool { return r == ',' || r == ' ' })
 }
 
 func (c *call) definitions() (any, error) {
-	tools, err := c.tools(nil, c.listIn("apiGroups"))
-	if err != nil {
-		return nil, err
-	}
-	groups, err := c.groups(tools)
+	tools, groups, err := c.toolsAndGroups(nil, c.listIn("apiGroups"))
 	if err != nil {
 		return nil, err
 	}
@@ -164,4 +146,22 @@ func (c *call) search(request searchRequest) (any, error) {
 
 func signature(tool *catalog.Entry) string {
 	return tool.Alias + "(" + typescript.Outline(tool.InputSchema, tool.Definitions) + ")"
+}
+
+// toolsAndGroups is [call.tools], and also names the sources that have tools to show, once they have loaded.
+// The names are the original ones, not aliases.
+func (c *call) toolsAndGroups(given *protocol.ToolRules, only []string) (tools engine.Tools, groups []string, err error) {
+	if tools, err = c.tools(given, only); err != nil {
+		return tools, nil, err
+	}
+	page, err := tools.Page(c.r.Context(), protocol.ToolListParams{Limit: 1})
+	if err != nil {
+		return tools, nil, err
+	}
+	for _, source := range page.Sources {
+		if name, ok := tools.Source(source.Name); ok && source.Tools > 0 {
+			groups = append(groups, name)
+		}
+	}
+	return tools, groups, nil
 }

@@ -61,16 +61,12 @@ func (c *call) explore() (any, error) {
 	if err := c.decodeIfAny(&request); err != nil {
 		return nil, err
 	}
-	tools, err := c.tools(request.ToolRules, nil)
-	if err != nil {
-		return nil, err
-	}
-	groups, err := c.groups(tools)
+	tools, groups, err := c.toolsAndGroups(request.ToolRules, nil)
 	if err != nil {
 		return nil, err
 	}
 	path := "/" + strings.Trim(request.Path, "/")
-	for _, step := range strings.SplitN(path, "/", 4) { // a group that is too far down a long list to be named
+	for _, step := range strings.SplitN(path, "/", 4) { // a long list of sources is cut short, so the path may name one that it lacks
 		if group, ok := tools.Source(step); ok && !slices.Contains(groups, group) {
 			groups = append(groups, group)
 		}
@@ -106,7 +102,7 @@ func (c *call) explore() (any, error) {
 	return listing, nil
 }
 
-// itemOf returns the first step of the way down to a tool.
+// itemOf returns the entry of a directory through which a tool is reached, given its path below that directory.
 func itemOf(tool *catalog.Entry, way string) item {
 	if name, _, deeper := strings.Cut(way, "/"); deeper {
 		return item{Name: name, Type: typeDirectory}

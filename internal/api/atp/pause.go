@@ -29,7 +29,7 @@ type pause struct {
 	execution string
 	form      form
 	asked     []string // the ids of callbacks
-	singly    []string // callbacks of a spoilt batch, which are to be asked one at a time
+	singly    []string // callbacks of a batch in which one handler threw, to be asked again one at a time
 }
 
 func (p pause) String() string {
@@ -56,7 +56,7 @@ func parsePause(id string) (p pause, err error) {
 
 // A retry is what a resume left unanswered, to be asked again.
 type retry struct {
-	singly []string // the callbacks of a spoilt batch
+	singly []string // as in [pause]
 	lost   string   // one whose answer did not arrive
 }
 
