@@ -38,8 +38,8 @@ func CheckKey(dataDir, key string) error {
 		WithHint("Give the key that its server runs with, or give none to use the folder's own.")
 }
 
-// RememberKey keeps what [CheckKey] needs. The key of a process that serves no port counts only in a folder
-// that has none yet, or any key at all would vouch for itself.
+// RememberKey stores the digest that [CheckKey] needs. A process that serves no port may set it only in
+// a folder that has no key yet. Otherwise a command could store any key, and then pass the check with it.
 func RememberKey(dataDir, key string, portless bool) error {
 	path := filepath.Join(dataDir, digestFile)
 	switch {

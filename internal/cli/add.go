@@ -121,7 +121,7 @@ func isAddress(text string) bool {
 	return strings.Contains(text, "://") || strings.HasPrefix(text, "${")
 }
 
-// onlyRefused reports whether a bare 401, which any API may send, is the only sign of an MCP server.
+// onlyRefused reports whether the only sign that address is an MCP server is a plain 401, which any API may send.
 func onlyRefused(status protocol.SourceStatus, address string) bool {
 	return strings.Contains(status.Error, "It answered 401") && !strings.Contains(address, "mcp") && !strings.HasSuffix(address, "/sse")
 }

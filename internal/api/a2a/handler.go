@@ -128,7 +128,7 @@ func majorVersion(r *http.Request) string {
 	return major
 }
 
-// prepare finds the agent and the version. It also reads the body, as the SDK would call one too large a parse error.
+// prepare finds the agent and the version. It also reads the body, since the SDK would report one that is too large as a parse error.
 func (h *handler) prepare(r *http.Request) (err error) {
 	if err := h.caller.Require(protocol.PermissionExecute); err != nil {
 		return err

@@ -25,7 +25,7 @@ type subscription struct {
 	done   bool
 
 	lastStatus string // the id of the last status message
-	pastCalls  int    // those that are replayed, and so no news
+	pastCalls  int    // calls from before the client joined, whose events are replayed and must be skipped
 	turn       int
 	streamed   strings.Builder // in that turn
 }
@@ -42,7 +42,7 @@ func (s *subscription) start(ctx context.Context, input agent.Input, begun func(
 			return
 		}
 		s.freeBody()
-		go begun() // which writes to the disk, and no token should wait for that
+		go begun() // it writes to the disk, which must not delay the answer's first tokens
 		if s.reload(following) {
 			context.AfterFunc(ctx, stop)
 			// If the run is ahead already, its events will say so.

@@ -65,8 +65,8 @@ func (h *handler) prefix(contextID string) string {
 
 func (h *handler) expiry(t *ticket) time.Time { return t.CreatedAt.Add(h.Retention).Add(h.Pause) }
 
-// claim stores t if its message is new. Otherwise it returns the message's first ticket, with
-// its run unless that never began. Its caller has the ticket's lock, so no other is beginning it.
+// claim stores t if its message is new. Otherwise it returns the message's first ticket, and its run
+// if that ever started. The caller must hold the ticket's lock, so that no other request is starting the run.
 func (h *handler) claim(ctx context.Context, t *ticket) (*ticket, *agent.Run, error) {
 	first, _, err := h.tickets.Get(ctx, h.key(t.ID))
 	switch {

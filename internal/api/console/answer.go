@@ -61,7 +61,7 @@ func (v *view) pause() (*history.Trace, *history.Pause, error) {
 	return nil, nil, protocol.Errorf(protocol.CodeNotFound, "the execution has no such question").WithHint("Nothing was answered. Reload the page.")
 }
 
-// outcome goes by the journal, since someone else's answer may have won.
+// outcome picks the notice from the answer that the journal holds, since someone else's may have come first.
 func (v *view) outcome(pause *history.Pause) (notice string) {
 	won, denies := pause.Answer, v.field("action") == "deny"
 	switch {

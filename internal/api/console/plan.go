@@ -96,7 +96,7 @@ func (v *view) cardsWithPlan(frame *Frame, trace *history.Trace, open []*history
 type lookup struct {
 	plan    *protocol.Plan // nil if it has no more than the call that asks; only an id if the page has it
 	pending bool
-	// name lets a page say that it has this outcome, which stands for as long as the same calls wait.
+	// name identifies this result. A refreshing page sends it back, and no new plan is made while the same calls wait.
 	name string
 }
 

@@ -109,7 +109,7 @@ func (v *view) run() error {
 		}
 		config.Tools = append(config.Tools, tool)
 	}
-	config.DryRun = v.r.PostForm.Has("dry") // whose value is what it would continue
+	config.DryRun = v.r.PostForm.Has("dry") // the field's value names the execution that the run would continue
 	accepted, continues, _ := strings.Cut(v.field("repeats"), " ")
 	if id := cmp.Or(v.field("continues"), v.field("dry"), continues); id != "" {
 		config.ResumeFromState = &protocol.ResumeState{ExecutionID: id}

@@ -55,10 +55,11 @@ func sentWrites(trace *history.Trace) (writes []*history.Span) {
 	return writes
 }
 
-// findRepeats returns nil if config would repeat nothing. It takes any run of the same script, and
-// the execution that the page shows, to be repeated whole. Of others it goes by the script's text.
+// findRepeats lists the earlier writes that config may send again, or returns nil. It assumes that all
+// the writes are repeated of any run of the same script, and of the execution that the page shows. For
+// other executions it compares their writes with the calls in the script's text.
 //
-// It also gives config a key that two requests share if neither saw the other's execution.
+// It also gives config an idempotency key, so that a form which is sent twice at once runs once.
 func (v *view) findRepeats(config *protocol.ExecutionConfig) (*Warning, error) {
 	warning, run, shown := &Warning{}, newRun{script: readScript(config.Code)}, v.field("shown")
 	if config.ResumeFromState != nil {

@@ -62,7 +62,7 @@ type savePage struct {
 	Allow []protocol.Right
 }
 
-// saveScript proposes a saved script, or takes the form with what was kept of that.
+// saveScript shows the proposed script and rights on a GET. On a POST it saves the script with the rights that were ticked.
 func (v *view) saveScript() error {
 	params := protocol.SaveScriptParams{
 		ExecutionID: v.r.PathValue("id"), DryRun: v.r.Method != http.MethodPost,

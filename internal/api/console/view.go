@@ -46,7 +46,7 @@ func (v *view) client() engine.Client { return engine.Client{Caller: v.caller} }
 
 func (v *view) query(name string) string { return v.r.URL.Query().Get(name) }
 
-// keptNames are of what the page that is being refreshed has already, and need not be sent again.
+// keptNames identify the parts that a refreshing page already shows, which need not be sent again.
 func (v *view) keptNames() []string { return strings.Fields(v.r.Header.Get("Fermata-Kept")) }
 
 func (v *view) kept(id string) bool { return slices.Contains(v.keptNames(), id) }

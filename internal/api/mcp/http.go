@@ -126,7 +126,7 @@ func wantsOnlyTheResult(r *http.Request) bool {
 	return !bytes.Contains(body, []byte("progressToken"))
 }
 
-// tokenInfo hands the caller to the SDK, which keeps a session to one UserID. That includes
+// tokenInfo hands the caller to the SDK, which lets only one UserID use a session. The UserID includes
 // the key and the permissions, since whoever can post to a session can answer its elicitations.
 func (s *Server) tokenInfo(ctx context.Context, _ string, r *http.Request) (*sdkauth.TokenInfo, error) {
 	caller := ctx.Value(principalKey{}).(*auth.Principal).Caller

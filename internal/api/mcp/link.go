@@ -183,7 +183,7 @@ func (f *follower) closeLinks(ctx context.Context, before, after *protocol.Execu
 	}
 }
 
-// linkAdvice has the model pass links on. It is told of no way to finish one.
+// linkAdvice tells the model to pass the links on to the user. It gives the model no way to finish one itself.
 func (f *follower) linkAdvice(x *protocol.Execution) (advice string) {
 	for _, link := range f.linksOf(x) {
 		advice += "It needs the user's account at " + link.Source + ". Ask them to open " + link.URL + " and give that address to nobody else. " + f.afterConsent(link) + " "

@@ -36,7 +36,7 @@ func samplingRequest(callback protocol.Callback) *mcp.CreateMessageWithToolsPara
 	}
 }
 
-// answerFromSample fails a sample that would pass for a whole answer, and is not one.
+// answerFromSample fails an empty or truncated sample, which a script would mistake for a whole answer.
 func answerFromSample(callback protocol.Callback, sample *mcp.CreateMessageWithToolsResult) protocol.Answer {
 	var texts []string
 	for _, content := range sample.Content {

@@ -24,7 +24,8 @@ type progress struct {
 	sending  sync.WaitGroup
 }
 
-// reportProgress counts notifications: their number must rise, which a script's fractions need not.
+// reportProgress starts sending notifications. MCP requires their progress value to rise, and a script's
+// fractions may not, so the value is a count of the notifications.
 func reportProgress(ctx context.Context, session *mcp.ServerSession, token any) *progress {
 	p := &progress{messages: make(chan string, maxQueuedProgress), done: make(chan struct{})}
 	p.sending.Go(func() {

@@ -40,7 +40,7 @@ type returnURL struct {
 // A request asks for a link.
 type request struct {
 	need
-	ahead    bool // the user asks, and no call
+	ahead    bool // the user asked for it, before any call needed it
 	device   bool
 	returnTo returnURL
 	unless   func(*record) bool // if set, reports that no link is needed after all

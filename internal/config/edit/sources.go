@@ -92,7 +92,7 @@ func (s *Sources) Add(name string, source Entry) error {
 	return err
 }
 
-// mayBeSecret takes in every header and variable, as no rule knows all that hold a secret.
+// mayBeSecret returns a test that counts every header and variable as secret, since no rule can tell all those that are.
 func mayBeSecret(source config.Source) func(text string) bool {
 	parts, whole := source.Secrets(), slices.Collect(maps.Values(source.Headers))
 	if mcp := source.MCP; mcp != nil {
