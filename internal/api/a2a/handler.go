@@ -65,12 +65,13 @@ type Options struct {
 	Health func(context.Context, *agent.Agent) error
 	Logger *slog.Logger
 
+	tickets kv.Table[ticket]
 	indexes indexes
 }
 
 // Mount adds the routes under /a2a/.
 func Mount(mux *http.ServeMux, options Options) {
-	options.indexes = newIndexes()
+	options.tickets, options.indexes = kv.Table[ticket]{Bucket: options.Tickets}, newIndexes()
 	route := options.Gate.Handler(httpapi.Route{
 		MaxBody: maxBodyBytes,
 		Serve:   options.serve,
@@ -91,7 +92,7 @@ type handler struct {
 	version string // the major one that the client asked for, if any
 	// old says that the request is of A2A 0.3, and oldREST that it came over HTTP+JSON.
 	old, oldREST bool
-	// freeBody is called before a long wait. From then on the run's follower pays for the message.
+	// freeBody gives back the request's memory before a long wait. By then the run is charged for the message.
 	freeBody func()
 }
 
@@ -127,7 +128,7 @@ func majorVersion(r *http.Request) string {
 	return major
 }
 
-// prepare finds the agent and the version. It also reads the body, as the SDK would call one too large a parse error.
+// prepare finds the agent and the version. It also reads the body, since the SDK would report one that is too large as a parse error.
 func (h *handler) prepare(r *http.Request) (err error) {
 	if err := h.caller.Require(protocol.PermissionExecute); err != nil {
 		return err

@@ -46,7 +46,7 @@ func NewRouter(mux *http.ServeMux, gate *httpapi.Gate) *Router {
 	return rt
 }
 
-// A request is one whose caller is known, and allowed.
+// A request is one whose caller is known and allowed, and whose path has valid ids.
 type request struct {
 	*http.Request
 	w       http.ResponseWriter
@@ -79,6 +79,9 @@ func (rt *Router) handle(pattern string, needs need, serve func(request) error) 
 			if !slices.ContainsFunc(needs, who.Caller.Can) {
 				return who.Caller.Require(needs[0])
 			}
+			if err := checkIDs(r); err != nil {
+				return err
+			}
 			return serve(request{r, w, who.Caller, new([]string)})
 		},
 	})
@@ -107,41 +110,47 @@ func (rt *Router) noRoute(w http.ResponseWriter, r *http.Request) {
 	refuse(w, http.StatusMethodNotAllowed, protocol.Errorf(protocol.CodeMethodNotFound, "this route takes %s", w.Header().Get("Allow")))
 }
 
-// id returns the UUID in a wildcard of the path.
-func (r request) id(wildcard string) (string, error) {
-	return resource.ParseID(wildcard, r.PathValue(wildcard))
+// checkIDs refuses a path whose ids are not UUIDs, and gives those that are their usual spelling.
+func checkIDs(r *http.Request) error {
+	for _, wildcard := range []string{"id", "run_id"} {
+		if given := r.PathValue(wildcard); given != "" {
+			id, err := resource.ParseID(wildcard, given)
+			if err != nil {
+				return err
+			}
+			r.SetPathValue(wildcard, id)
+		}
+	}
+	return nil
 }
 
-// body returns the request's text, as UTF-8.
-func (r request) body() ([]byte, error) {
-	body, err := io.ReadAll(r.Body)
-	if err == nil {
-		body, err = textfile.Decode(body)
-	}
-	return body, unreadable(err)
-}
-
-// unreadable explains a failure to read a body. It passes nil through.
-func unreadable(err error) error {
-	if err == nil {
-		return nil
-	}
-	return httpapi.Unreadable(err, resource.Invalid("body", "cannot be read: %v", err))
-}
+func (r request) id() string { return r.PathValue("id") }
 
 // fields reads a JSON object, and gives back the body's memory, as a run may then take long.
 func (r request) fields() (given fields, err error) {
 	defer r.Body.Close()
-	body, err := r.body()
+	body, err := io.ReadAll(r.Body)
 	if err == nil {
-		err = decode(body, &given)
+		body, err = textfile.Decode(body)
 	}
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	err = decode(body, &given)
 	return given, err
 }
 
-func (r request) isForm() bool {
-	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	return kind == "multipart/form-data"
+// fieldsOr is [request.fields], but reads a multipart form with readForm.
+func (r request) fieldsOr(readForm func() (fields, error)) (fields, error) {
+	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind == "multipart/form-data" {
+		return readForm()
+	}
+	return r.fields()
+}
+
+// unreadable explains a failure to read a body.
+func unreadable(err error) error {
+	return httpapi.Unreadable(err, resource.Invalid("body", "cannot be read: %v", err))
 }
 
 // decode reads a body's JSON. Its errors quote no value, as one may be a secret.

@@ -28,15 +28,15 @@ type runBody struct {
 }
 
 func (a agentRoutes) run(r request) error {
-	id, err := r.id("id")
+	given, err := r.fieldsOr(r.runForm)
 	if err != nil {
 		return err
 	}
-	body, err := r.readRun()
-	if err != nil {
+	var body runBody
+	if _, err := r.decodeOver(nil, given, &body); err != nil {
 		return err
 	}
-	runID := resource.NewID()
+	id, runID := r.id(), resource.NewID()
 	s := a.newStream(r, id, runID)
 	s.ignored = *r.ignored
 	run, err := a.service.Start(r.Context(), r.caller, id, runID, agent.Input{Text: body.Input, History: body.History}, s.onEvent)
@@ -54,18 +54,6 @@ func (a agentRoutes) followRun(r request) error {
 	}
 	s := a.newStream(r, run.AgentID, run.ID)
 	return s.end(a.service.Follow(r.Context(), r.caller, run.ID, s.onEvent))
-}
-
-func (r request) readRun() (body runBody, err error) {
-	read := r.fields
-	if r.isForm() {
-		read = r.runForm
-	}
-	given, err := read()
-	if err == nil {
-		_, err = r.decodeOver(nil, given, &body)
-	}
-	return body, err
 }
 
 // runForm reads a form as the JSON that it stands for. It adds the text of each file to the input.

@@ -96,7 +96,7 @@ func (v *view) cardsWithPlan(frame *Frame, trace *history.Trace, open []*history
 type lookup struct {
 	plan    *protocol.Plan // nil if it has no more than the call that asks; only an id if the page has it
 	pending bool
-	// name lets a page say that it has this outcome, which stands for as long as the same calls wait.
+	// name identifies this result. A refreshing page sends it back, and no new plan is made while the same calls wait.
 	name string
 }
 
@@ -116,7 +116,7 @@ func (v *view) lookUpPlan(trace *history.Trace) lookup {
 	}
 	ctx, cancel := context.WithTimeout(v.ctx(), planWait)
 	defer cancel()
-	switch plan, err := v.engine.Plan(ctx, v.caller, protocol.PlanParams{ExecutionID: trace.ID}); {
+	switch plan, err := v.Engine.Plan(ctx, v.caller, protocol.PlanParams{ExecutionID: trace.ID}); {
 	case err != nil:
 		return lookup{pending: ctx.Err() != nil}
 	case len(plan.Calls) > 1:

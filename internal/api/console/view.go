@@ -46,7 +46,7 @@ func (v *view) client() engine.Client { return engine.Client{Caller: v.caller} }
 
 func (v *view) query(name string) string { return v.r.URL.Query().Get(name) }
 
-// keptNames are of what the page that is being refreshed has already, and need not be sent again.
+// keptNames identify the parts that a refreshing page already shows, which need not be sent again.
 func (v *view) keptNames() []string { return strings.Fields(v.r.Header.Get("Fermata-Kept")) }
 
 func (v *view) kept(id string) bool { return slices.Contains(v.keptNames(), id) }
@@ -129,7 +129,7 @@ func (v *view) frame(section, title string) Frame {
 		f.Receipt = v.receipt(answered[0])
 	}
 	// A page is of use without its count.
-	if waiting, err := v.engine.List(v.ctx(), v.client(), &protocol.ListParams{NeedsPerson: true, Limit: maxCounted}); err == nil {
+	if waiting, err := v.Engine.List(v.ctx(), v.client(), &protocol.ListParams{NeedsPerson: true, Limit: maxCounted}); err == nil {
 		f.Waiting = len(waiting.Executions)
 	}
 	return f

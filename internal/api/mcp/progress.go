@@ -12,9 +12,10 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-const maxLineRunes = 160
-
-const maxQueuedProgress = 64
+const (
+	maxLineRunes      = 160
+	maxQueuedProgress = 64
+)
 
 // progress is an [engine.Peer] that turns events into notifications, and takes no callbacks.
 type progress struct {
@@ -23,7 +24,8 @@ type progress struct {
 	sending  sync.WaitGroup
 }
 
-// reportProgress counts notifications: their number must rise, which a script's fractions need not.
+// reportProgress starts sending notifications. MCP requires their progress value to rise, and a script's
+// fractions may not, so the value is a count of the notifications.
 func reportProgress(ctx context.Context, session *mcp.ServerSession, token any) *progress {
 	p := &progress{messages: make(chan string, maxQueuedProgress), done: make(chan struct{})}
 	p.sending.Go(func() {

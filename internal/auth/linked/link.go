@@ -40,7 +40,7 @@ type returnURL struct {
 // A request asks for a link.
 type request struct {
 	need
-	ahead    bool // the user asks, and no call
+	ahead    bool // the user asked for it, before any call needed it
 	device   bool
 	returnTo returnURL
 	unless   func(*record) bool // if set, reports that no link is needed after all
@@ -99,6 +99,9 @@ func (s *Site) ask(ctx context.Context, q request) (_ *protocol.Link, err error)
 		return nil, protocol.Errorf(protocol.CodeInvalidParams, "a link asks for at most %d scopes", maxScopes)
 	}
 	r, err := a.read(ctx, q.user, name)
+	if err == nil && s.source.Owner != "" && r.Link == nil && r.Ended == nil {
+		err = a.makeRoom(ctx, q.user)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -226,7 +229,8 @@ func (a *Accounts) Unlink(ctx context.Context, caller protocol.Caller, source st
 	return account, nil
 }
 
-// forget drops a grant, and returns its last token if there is a site to revoke it at.
+// forget drops a grant, and returns its last token if there is a site to revoke it at. If s is nil
+// and the user has nothing at the source, it fails with whyNoSite.
 func (a *Accounts) forget(ctx context.Context, user, source string, s *Site, whyNoSite error) (_ *record, last *token, err error) {
 	unlock, err := a.table.Bucket.Lock(ctx, recordID(user, source))
 	if err != nil {
