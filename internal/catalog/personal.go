@@ -16,10 +16,6 @@ type Personal interface {
 	Fetch(ctx context.Context, call *protocol.Invocation) error
 }
 
-// NeedLinks marks a source as unusable without a linked account. It keeps any tools that it has.
-func (c *Catalog) NeedLinks(name string, why error) {
-	c.setState(name, protocol.SourceUnlinked, why.Error())
-}
 
 // Presume returns the full name that a tool of a [Personal] source would have once it is fetched.
 // It is false if the caller could see no such tool.

@@ -24,18 +24,20 @@ func (c *Catalog) Expect(name, destination string) {
 	})
 }
 
-// Fail marks a source as down. It keeps any tools that it has. err is shown to callers.
-func (c *Catalog) Fail(name string, err error) { c.setState(name, protocol.SourceDown, err.Error()) }
+// Fail marks a source as down, with [Catalog.SetState].
+func (c *Catalog) Fail(name string, err error) { c.SetState(name, protocol.SourceDown, err.Error()) }
 
-// Recover undoes [Catalog.Fail].
-func (c *Catalog) Recover(name string) { c.setState(name, protocol.SourceReady, "") }
 
-func (c *Catalog) setState(name string, state protocol.SourceState, failure string) {
+// SetState changes the state of a configured source, which keeps any tools that it has. failure is shown to callers.
+func (c *Catalog) SetState(name string, state protocol.SourceState, failure string) {
 	c.server.change(name, func(old *source) *source {
 		if old == nil {
 			return nil
 		}
-		return &source{name: name, destination: old.destination, state: state, failure: failure, toolset: old.toolset}
+		return &source{
+			name: name, destination: old.destination, state: state, failure: failure,
+			toolset: old.toolset, unlisted: old.unlisted, fetch: old.fetch,
+		}
 	})
 }
 

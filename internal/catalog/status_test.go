@@ -84,3 +84,15 @@ func TestWaitingForASourceEnds(t *testing.T) {
 		}
 	})
 }
+
+func TestASourceKeepsItsFetchToolThroughAnOutage(t *testing.T) {
+	from := sourceOf("shop", "list")
+	from.Fetch = &Fetch{Tool: protocol.Tool{ToolDefinition: protocol.ToolDefinition{Name: protocol.FetchTool}}}
+	c := catalogOf(t, from)
+	for _, state := range []protocol.SourceState{protocol.SourceDown, protocol.SourceReady} {
+		c.SetState("shop", state, "")
+		if _, found := c.View(protocol.Caller{}, nil).Resolve("shop", protocol.FetchTool); !found {
+			t.Errorf("the source has no fetch tool once it is %s", state)
+		}
+	}
+}

@@ -81,7 +81,7 @@ func (w *watch) noteCall(unreachable bool) {
 			w.failLocked(errUnreachable)
 		case !down && errors.Is(w.failure, errUnreachable):
 			w.failure = nil
-			w.options.Catalog.Recover(w.name)
+			w.options.Catalog.SetState(w.name, protocol.SourceReady, "")
 		}
 	})
 }
@@ -148,7 +148,7 @@ func (w *watch) addLocked() {
 	}
 	w.unreachable.Store(false)
 	if w.failure = nil; w.unlinked != nil {
-		w.options.Catalog.NeedLinks(w.name, w.unlinked)
+		w.options.Catalog.SetState(w.name, protocol.SourceUnlinked, w.unlinked.Error())
 	}
 }
 
