@@ -13,7 +13,6 @@ import (
 type index[T any] struct {
 	byName  map[string]T
 	byAlias map[string]T
-	aliases []string // sorted
 }
 
 // newIndex gives each name an alias that depends only on the set of names. A name that is a
@@ -24,7 +23,7 @@ func newIndex[T any](byName map[string]T, taken func(alias string) bool) index[T
 	x := index[T]{byName: byName, byAlias: make(map[string]T, len(byName))}
 	claims := map[string][]string{}
 	for name, item := range byName {
-		if alias := identifier(name); alias == name {
+		if alias := Alias(name); alias == name {
 			x.byAlias[name] = item
 		} else {
 			claims[alias] = append(claims[alias], name)
@@ -46,7 +45,6 @@ func newIndex[T any](byName map[string]T, taken func(alias string) bool) index[T
 			x.byAlias[alias] = byName[name]
 		}
 	}
-	x.aliases = slices.Sorted(maps.Keys(x.byAlias))
 	return x
 }
 
@@ -63,9 +61,9 @@ func (x index[T]) has(nameOrAlias string) bool {
 	return ok
 }
 
-// identifier returns name as a script can write it after a dot: issues/list-for-repo
+// Alias returns name as a script can write it after a dot: issues/list-for-repo
 // becomes issuesListForRepo.
-func identifier(name string) string {
+func Alias(name string) string {
 	var id strings.Builder
 	wordStart := false
 	for _, r := range name {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -76,9 +77,9 @@ type toolset struct {
 // New returns an empty catalogue.
 func New() *Catalog {
 	c := &Catalog{server: &server{registered: registry{
-		byAlias: map[string]map[string]*source{}, pools: map[string]*pool{}, overrides: map[override]*source{},
+		byAlias: map[string]map[string]*source{}, pools: map[string]*pool{}, overrides: map[override]*source{}, reserved: map[string]string{},
 	}}}
-	c.server.current.Store(&snapshot{destinations: map[string]string{}})
+	c.server.current.Store(&snapshot{sources: newIndex(map[string]*source{}, nil), destinations: map[string]string{}})
 	return c
 }
 
@@ -110,8 +111,7 @@ func (s *server) change(name string, update func(old *source) *source) {
 	if updated == old {
 		return
 	}
-	sources := map[string]*source{}
-	maps.Copy(sources, current)
+	sources := maps.Clone(current)
 	delete(sources, name)
 	if updated != nil {
 		updated.replaced = make(chan struct{})
@@ -120,7 +120,7 @@ func (s *server) change(name string, update func(old *source) *source) {
 	next := &snapshot{sources: newIndex(sources, nil), destinations: map[string]string{}, taken: map[string]bool{}}
 	for alias, source := range next.sources.byAlias {
 		next.destinations[source.name] = source.destination
-		next.taken[alias], next.taken[identifier(source.name)] = true, true
+		next.taken[alias], next.taken[Alias(source.name)] = true, true
 	}
 	s.current.Store(next)
 	if old != nil {
@@ -235,7 +235,7 @@ func newEntry(from *Source, tool protocol.Tool) (*Entry, error) {
 		return nil, protocol.Errorf(protocol.CodeInvalidParams, "tool %s: %v", tool.FullName(), err)
 	}
 	return &Entry{
-		Tool: tool, Alias: identifier(tool.Name),
+		Tool: tool, Alias: Alias(tool.Name),
 		Approval: from.Approval, Instructions: from.Instructions, Definitions: from.Definitions, ChecksResults: from.ChecksResults, ReadAhead: from.ReadAhead,
 	}, nil
 }
@@ -254,7 +254,7 @@ func (s *source) find(nameOrAlias string) (*Entry, bool) {
 
 func newToolset(byName map[string]*Entry) *toolset {
 	tools, entries := newIndex(byName, nil), make([]*Entry, len(byName))
-	for i, alias := range tools.aliases {
+	for i, alias := range slices.Sorted(maps.Keys(tools.byAlias)) {
 		entries[i] = tools.byAlias[alias]
 		entries[i].Alias, entries[i].position = alias, i
 	}

@@ -42,11 +42,11 @@ const quickSteps = 100_000
 // Accept refuses arguments that do not fit the tool's schema or its own Check, even once they
 // are normalized. It returns the cause of ctx soon after that ends.
 func (e *Entry) Accept(ctx context.Context, args json.RawMessage) (schema.Accepted, error) {
-	accepted, err := e.checkSchema(schema.Limit{Context: ctx}, args)
+	accepted, _, err := e.accept(schema.Limit{Context: ctx}, args)
 	if ctx.Err() != nil {
 		return accepted, context.Cause(ctx)
 	}
-	return accepted, e.finishCheck(accepted.Or(args), err)
+	return accepted, err
 }
 
 // CheckArguments is Accept for a caller that needs only the refusal.
@@ -61,52 +61,34 @@ func (e *Entry) AcceptQuickly(args json.RawMessage) (accepted schema.Accepted, d
 	if len(args) > quickSteps && e.Check != nil || e.Reach != nil {
 		return accepted, false, nil
 	}
-	if accepted, err = e.checkSchema(schema.Limit{Steps: quickSteps}, args); errors.Is(err, schema.ErrTooComplex) {
+	if accepted, done, err = e.accept(schema.Limit{Steps: quickSteps}, args); !done {
 		return accepted, false, nil
 	}
-	return accepted, true, e.finishCheck(accepted.Or(args), err)
+	return accepted, true, err
 }
 
-// A brokenSchema is an input schema's failure to compile.
-type brokenSchema struct{ error }
-
-func (b brokenSchema) Unwrap() error { return b.error }
-
-var errNoObject = errors.New("the arguments are no object")
-
-func (e *Entry) checkSchema(limit schema.Limit, args json.RawMessage) (none schema.Accepted, _ error) {
+// accept checks the schema, and then runs the tool's own Check. done is false if limit ran out of steps.
+func (e *Entry) accept(limit schema.Limit, args json.RawMessage) (accepted schema.Accepted, done bool, err error) {
 	if !bytes.HasPrefix(bytes.TrimSpace(args), []byte("{")) {
-		return none, errNoObject
+		return accepted, true, protocol.Errorf(protocol.CodeInvalidArguments, "%s takes one object of named arguments", e.FullName()).
+			WithHint("Call it as %s({name: value}).", e.Alias)
 	}
 	input, err := e.input(limit)
 	if err != nil {
-		return none, brokenSchema{err}
+		return accepted, !errors.Is(err, schema.ErrTooComplex), protocol.Errorf(protocol.CodeInvalidArguments, "%s cannot check its arguments: %v", e.FullName(), err).
+			WithHint("The tool's input schema needs fixing; other arguments will not help.")
 	}
-	if input == nil {
-		return none, nil
+	if input != nil {
+		if accepted, err = limit.Accept(input, args, e.isParameter); err != nil {
+			return accepted, !errors.Is(err, schema.ErrTooComplex), e.Refusal(err)
+		}
 	}
-	return limit.Accept(input, args, e.isParameter)
+	return accepted, true, e.runCheck(e.Check, accepted.Or(args))
 }
 
 // isParameter holds for every argument of a read. In a write, a null may mean "clear this", so it is never dropped.
 func (e *Entry) isParameter(name string) bool {
 	return e.Metadata.OperationType == protocol.Read || name == protocol.FullResponse || slices.Contains(e.Parameters, name)
-}
-
-// finishCheck turns a schema error into the caller's error or, if there is none, runs the tool's own Check.
-func (e *Entry) finishCheck(args json.RawMessage, verdict error) error {
-	switch _, broken := errors.AsType[brokenSchema](verdict); {
-	case verdict == nil:
-		return e.runCheck(e.Check, args)
-	case broken:
-		return protocol.Errorf(protocol.CodeInvalidArguments, "%s cannot check its arguments: %v", e.FullName(), verdict).
-			WithHint("The tool's input schema needs fixing; other arguments will not help.")
-	case errors.Is(verdict, errNoObject):
-		return protocol.Errorf(protocol.CodeInvalidArguments, "%s takes one object of named arguments", e.FullName()).
-			WithHint("Call it as %s({name: value}).", e.Alias)
-	default:
-		return e.Refusal(verdict)
-	}
 }
 
 // runCheck runs the tool's Check or Rehearse, which may be nil, and turns a panic into an error.

@@ -73,13 +73,10 @@ func (v View) Entries() (entries []*Entry) {
 	return entries
 }
 
-// Alias returns what a script writes after "api." for a registered source.
-func Alias(name string) string { return identifier(name) }
-
 // Taken reports whether [Catalog.Register] would refuse a name to an owner and an origin.
 // A source of that same origin does not count, so that it can be renamed.
 func (c *Catalog) Taken(owner, name, origin string) bool {
-	alias := identifier(name)
+	alias := Alias(name)
 	holder := c.server.registered.find(owner, alias)
 	return holder != nil && holder.origin != origin || c.server.current.Load().taken[alias] || alias == protocol.ClientNamespace
 }

@@ -83,7 +83,7 @@ func (v View) Page(ctx context.Context, params protocol.ToolListParams) (*protoc
 
 func (s aliased) summary(entry *Entry) protocol.ToolSummary {
 	return protocol.ToolSummary{
-		Name:          s.scriptName(entry),
+		Name:          s.alias + "." + entry.Alias,
 		Description:   typescript.Abridge(entry.Description, maxSummaryBytes),
 		OperationType: entry.Metadata.Operation(),
 	}

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/fermata/fermata/protocol"
@@ -20,7 +21,7 @@ type registry struct {
 	restored  chan struct{} // nil unless there are restorers
 }
 
-// A override identifies a user's own version of a configured source.
+// An override identifies a user's own version of a configured source.
 type override struct{ owner, name string }
 
 // Register adds a source at run time, or replaces the one with its Name, Owner and Origin.
@@ -32,7 +33,7 @@ func (c *Catalog) Register(from Source) error {
 	if err != nil {
 		return err
 	}
-	added.alias, added.origin = identifier(from.Name), from.Origin
+	added.alias, added.origin = Alias(from.Name), from.Origin
 	for _, entry := range added.entries {
 		entry.registered = true
 	}
@@ -71,11 +72,8 @@ func (c *Catalog) Reserve(origin string, names ...string) {
 	r := &c.server.registered
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.reserved == nil {
-		r.reserved = map[string]string{}
-	}
 	for _, name := range names {
-		r.reserved[identifier(name)] = origin
+		r.reserved[Alias(name)] = origin
 	}
 }
 
@@ -135,7 +133,7 @@ func (r *registry) conflictsLocked(owner string, added *source) bool {
 }
 
 func (r *registry) removeLocked(owner, name string) {
-	alias := identifier(name)
+	alias := Alias(name)
 	old := r.byAlias[alias][owner]
 	if old == nil || old.name != name {
 		return
@@ -150,7 +148,7 @@ func (r *registry) removeLocked(owner, name string) {
 
 // find returns user's source or everyone's, or nil.
 func (r *registry) find(user, nameOrAlias string) *source {
-	alias := identifier(nameOrAlias)
+	alias := Alias(nameOrAlias)
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for _, owner := range [...]string{user, ""} {
@@ -176,12 +174,13 @@ func (s *source) canOverride(configured *source) bool {
 }
 
 // segments returns the segments of user's sources and of everyone's.
-func (r *registry) segments(user string) []*segment {
+func (r *registry) segments(user string) (all []*segment) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	all := r.pools[""].appendTo(nil)
-	if user != "" {
-		all = r.pools[user].appendTo(all)
+	for _, owner := range slices.Compact([]string{"", user}) {
+		if p := r.pools[owner]; p != nil {
+			all = slices.Concat(all, p.full, p.single)
+		}
 	}
 	return all
 }

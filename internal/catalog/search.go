@@ -47,8 +47,8 @@ func (v View) Search(ctx context.Context, options protocol.SearchOptions) (*prot
 		names.mark(&part, s, 0)
 		parts = append(parts, part)
 	}
-	for _, b := range segments {
-		parts = append(parts, v.partOf(b, names))
+	for _, group := range segments {
+		parts = append(parts, v.partOf(group, names))
 	}
 	query.Vector = embeddings.ofQuery(ctx, query.Text)
 	for _, hit := range search.Rank(query, parts) {
@@ -57,7 +57,7 @@ func (v View) Search(ctx context.Context, options protocol.SearchOptions) (*prot
 			summary = sources[hit.Part].summary(sources[hit.Part].entries[hit.Document])
 		} else {
 			entry := segments[hit.Part-len(sources)].entries[hit.Document]
-			summary = aliased{alias: identifier(entry.Namespace)}.summary(entry)
+			summary = aliased{alias: Alias(entry.Namespace)}.summary(entry)
 		}
 		summary.Score = math.Ceil(float64(hit.Score)*1000) / 1000
 		page.Tools = append(page.Tools, summary)
@@ -78,10 +78,10 @@ func (v View) firstTools(sources []aliased, limit int) []protocol.ToolSummary {
 }
 
 // partOf returns a segment to search, hiding the sources that are unregistered or not for this caller.
-func (v View) partOf(b *segment, names queryName) search.Part {
-	part := search.Part{Index: b.words(), Visible: slices.Clone(v.shown(b.toolset))}
+func (v View) partOf(group *segment, names queryName) search.Part {
+	part := search.Part{Index: group.words(), Visible: slices.Clone(v.shown(group.toolset))}
 	first, configured := 0, v.catalog.server.current.Load()
-	for _, s := range b.members {
+	for _, s := range group.members {
 		if v.reaches(s, configured) {
 			names.mark(&part, aliased{s.alias, s}, first)
 		} else {

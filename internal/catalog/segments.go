@@ -19,17 +19,15 @@ type segment struct {
 	left int // members not gone; guarded by the registry's lock
 }
 
-func alone(s *source) *segment { return &segment{members: []*source{s}, toolset: s.toolset, left: 1} }
-
 func (p *pool) add(s *source) {
-	s.segment = alone(s)
+	s.segment = &segment{members: []*source{s}, toolset: s.toolset, left: 1}
 	if p.single = append(p.single, s.segment); len(p.single) < segmentSize {
 		return
 	}
 	full := &segment{left: segmentSize}
 	var entries []*Entry
-	for _, b := range p.single {
-		member := b.members[0]
+	for _, group := range p.single {
+		member := group.members[0]
 		member.segment = full
 		full.members, entries = append(full.members, member), append(entries, member.entries...)
 	}
@@ -39,14 +37,14 @@ func (p *pool) add(s *source) {
 }
 
 func (p *pool) remove(s *source) {
-	b := s.segment
+	group := s.segment
 	s.gone.Store(true)
-	if b.left--; b.left > len(b.members)/2 {
+	if group.left--; group.left > len(group.members)/2 {
 		return
 	}
-	isIt := func(other *segment) bool { return other == b }
+	isIt := func(other *segment) bool { return other == group }
 	p.single, p.full = slices.DeleteFunc(p.single, isIt), slices.DeleteFunc(p.full, isIt)
-	for _, member := range b.members {
+	for _, member := range group.members {
 		if !member.gone.Load() {
 			p.add(member)
 		}
@@ -54,10 +52,3 @@ func (p *pool) remove(s *source) {
 }
 
 func (p *pool) empty() bool { return len(p.single)+len(p.full) == 0 }
-
-func (p *pool) appendTo(segments []*segment) []*segment {
-	if p == nil {
-		return segments
-	}
-	return append(append(segments, p.full...), p.single...)
-}

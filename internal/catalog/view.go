@@ -150,8 +150,6 @@ type aliased struct {
 	*source
 }
 
-func (s aliased) scriptName(entry *Entry) string { return s.alias + "." + entry.Alias }
-
 func byAlias(a, b aliased) int { return strings.Compare(a.alias, b.alias) }
 
 // fixed returns the configured sources that the caller may use, and the client's, in order.
@@ -174,8 +172,8 @@ func (v View) fixed() []aliased {
 func (v View) registered() []aliased {
 	var all []aliased
 	configured := v.catalog.server.current.Load()
-	for _, b := range v.catalog.server.registered.segments(v.caller.User) {
-		for _, s := range b.members {
+	for _, group := range v.catalog.server.registered.segments(v.caller.User) {
+		for _, s := range group.members {
 			if v.reaches(s, configured) {
 				all = append(all, aliased{s.alias, s})
 			}

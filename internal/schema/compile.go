@@ -151,7 +151,7 @@ func (c *compilation) prepare(current *jsonschema.CompilerContext, _ map[string]
 	c.parts = append(c.parts, part)
 	if !strings.HasPrefix(part.Location, location) { // of a metaschema
 		c.hold(partBytes)
-	} else if path := pointerTokens(part.Location); len(path) == 2 && path[0] == "$defs" {
+	} else if path := PointerTokens(part.Location); len(path) == 2 && path[0] == "$defs" {
 		p.definition = c.stubs[path[1]]
 	}
 	if part.Types != nil {

@@ -57,7 +57,7 @@ func (d *definition) schema(m *meter) *Schema {
 func (c *compilation) embed(root map[string]any, node any, from *Definitions, lazy bool) {
 	object, _ := node.(map[string]any)
 	if ref, _ := object["$ref"].(string); strings.HasPrefix(ref, DefinitionPrefix) {
-		path := pointerTokens(ref)
+		path := PointerTokens(ref)
 		switch d, embedded := from.byName[path[1]], definitionsOf(root); {
 		case d == nil || embedded[d.name] != nil && c.stubs[d.name] == nil:
 		case lazy && len(path) == 2:
@@ -95,8 +95,8 @@ var (
 	unescapeToken = strings.NewReplacer("~1", "/", "~0", "~")
 )
 
-// pointerTokens splits the JSON Pointer in a reference's fragment.
-func pointerTokens(ref string) []string {
+// PointerTokens splits the JSON Pointer in a reference's fragment.
+func PointerTokens(ref string) []string {
 	_, pointer, _ := strings.Cut(ref, "#")
 	tokens := strings.Split(pointer, "/")[1:]
 	for i, token := range tokens {

@@ -15,7 +15,7 @@ func (v *visit) checkIdentity() {
 	switch {
 	case len(p.types) > 0 && !v.hasType(p.types):
 		if v.failed = true; v.explaining {
-			v.fail(&kind.Type{Got: typeOf(v.value), Want: p.types})
+			v.fail(&kind.Type{Got: TypeOf(v.value), Want: p.types})
 		}
 	case s.Const != nil && v.digest(v.value) != p.constant:
 		v.fail(p.wrongConstant)
@@ -31,7 +31,7 @@ func (v *visit) checkIdentity() {
 }
 
 func (v *visit) hasType(types []string) bool {
-	return slices.Contains(types, typeOf(v.value)) || v.value.Type == gjson.Number && slices.Contains(types, "integer") && v.isWhole(v.value)
+	return slices.Contains(types, TypeOf(v.value)) || v.value.Type == gjson.Number && slices.Contains(types, "integer") && v.isWhole(v.value)
 }
 
 func (v *visit) checkFormat() {

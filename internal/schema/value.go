@@ -10,7 +10,8 @@ import (
 	"github.com/fermata/fermata/internal/codec"
 )
 
-func typeOf(value gjson.Result) string {
+// TypeOf returns the name that JSON Schema has for the type of a value. It is never "integer".
+func TypeOf(value gjson.Result) string {
 	switch {
 	case value.Type == gjson.String:
 		return "string"

@@ -47,17 +47,15 @@ func Schema(tool *catalog.Entry) json.RawMessage {
 	return codec.MustMarshal(schema)
 }
 
-var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
-
 func gatherDefinitions(schema gjson.Result, shared, into map[string]json.RawMessage) {
 	if schema.Type != gjson.JSON {
 		return
 	}
 	for key, value := range schema.ForEach {
-		path, refers := strings.CutPrefix(value.Str, schemas.DefinitionPrefix)
-		name, _, _ := strings.Cut(path, "/")
-		if name = pointerEscapes.Replace(name); key.Str == "$ref" && refers && into[name] == nil && shared[name] != nil {
-			into[name], value = shared[name], gjson.ParseBytes(shared[name])
+		if key.Str == "$ref" && strings.HasPrefix(value.Str, schemas.DefinitionPrefix) {
+			if name := schemas.PointerTokens(value.Str)[1]; into[name] == nil && shared[name] != nil {
+				into[name], value = shared[name], gjson.ParseBytes(shared[name])
+			}
 		}
 		gatherDefinitions(value, shared, into)
 	}

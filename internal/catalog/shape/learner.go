@@ -10,12 +10,12 @@ import (
 	"encoding/json"
 	"log/slog"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/fermata/fermata/internal/budget/wait"
 	"github.com/fermata/fermata/internal/codec"
 )
 
@@ -47,16 +47,15 @@ type Learner struct {
 	tracked     *lru.Cache[owner, *progress]
 	queue       chan sample
 	queuedBytes atomic.Int64
-	closing     chan struct{}
+	stop        func()
 	closed      chan struct{}
-	closeOnce   sync.Once
 }
 
 type owner struct{ user, tool string }
 
 func (o owner) key() string { return strconv.Quote(o.user) + strconv.Quote(o.tool) }
 
-// A progress is the progress of learning one user's shape for one tool. The shape itself is in the store.
+// progress counts the samples of one user's calls of one tool. The shape itself is in the store.
 type progress struct {
 	owner
 	results, queued, unchanged atomic.Int64
@@ -72,9 +71,9 @@ type sample struct {
 
 // NewLearner starts a learner, which must be closed before its store.
 func NewLearner(store Store) *Learner {
-	l := &Learner{store: store, queue: make(chan sample, maxQueued), closing: make(chan struct{}), closed: make(chan struct{})}
+	l := &Learner{store: store, queue: make(chan sample, maxQueued), closed: make(chan struct{})}
 	l.tracked, _ = lru.New[owner, *progress](maxTracked) // fails only for a size below 1
-	go l.work()
+	l.stop = wait.Spawn(l.work)
 	return l
 }
 
@@ -134,20 +133,17 @@ func (l *Learner) catchUp(ctx context.Context) {
 
 // Close learns from what is queued, and stops.
 func (l *Learner) Close() {
-	l.closeOnce.Do(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
-		defer cancel()
-		l.catchUp(ctx)
-		close(l.closing)
-	})
-	<-l.closed
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+	defer cancel()
+	l.catchUp(ctx)
+	l.stop()
 }
 
-func (l *Learner) work() {
+func (l *Learner) work(ctx context.Context) {
 	defer close(l.closed)
 	for {
 		select {
-		case <-l.closing:
+		case <-ctx.Done():
 			return
 		case next := <-l.queue:
 			if next.reached != nil {

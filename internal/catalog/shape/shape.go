@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/schema"
 )
 
 const (
@@ -41,7 +43,7 @@ func infer(text string) *shape {
 
 func shapeOf(value gjson.Result, depth int, valuesLeft *int) *shape {
 	*valuesLeft--
-	s := &shape{Types: []string{typeOf(value)}}
+	s := &shape{Types: []string{schema.TypeOf(value)}}
 	switch {
 	case value.Type != gjson.JSON:
 	case depth == maxDepth || *valuesLeft < 0:
@@ -65,30 +67,10 @@ func shapeOf(value gjson.Result, depth int, valuesLeft *int) *shape {
 	return s
 }
 
-func typeOf(value gjson.Result) string {
-	switch {
-	case value.IsObject():
-		return "object"
-	case value.IsArray():
-		return "array"
-	case value.IsBool():
-		return "boolean"
-	case value.Type == gjson.String:
-		return "string"
-	case value.Type == gjson.Number:
-		return "number"
-	default:
-		return "null"
-	}
-}
-
 // merge returns the shape of the values of both. It may change and reuse both.
 func merge(a, b *shape) *shape {
-	if a == nil {
-		return b
-	}
-	if b == nil {
-		return a
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
 	}
 	if !a.knowsFields() && b.knowsFields() {
 		a, b = b, a
@@ -169,11 +151,11 @@ func (s *shape) schema() *jsonSchema {
 	if s == nil {
 		return nil
 	}
-	schema := &jsonSchema{Type: s.Types, Items: s.Items.schema(), Properties: map[string]*jsonSchema{}, Others: s.Others.schema()}
+	out := &jsonSchema{Type: s.Types, Items: s.Items.schema(), Properties: map[string]*jsonSchema{}, Others: s.Others.schema()}
 	for _, name := range s.names() {
-		if schema.Properties[name] = s.Fields[name].schema(); !s.Fields[name].Optional {
-			schema.Required = append(schema.Required, name)
+		if out.Properties[name] = s.Fields[name].schema(); !s.Fields[name].Optional {
+			out.Required = append(out.Required, name)
 		}
 	}
-	return schema
+	return out
 }

@@ -2,7 +2,6 @@ package typescript
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 
@@ -83,9 +82,4 @@ func Summary(description string, limit int) string {
 		text = text[:at[1]]
 	}
 	return Abridge(strings.TrimSuffix(strings.Join(strings.Fields(text), " "), "."), limit)
-}
-
-// isOwnArgument reports whether the legend speaks for a field.
-func isOwnArgument(f field) bool {
-	return slices.Contains([]string{protocol.Selection, "$variables"}, f.key)
 }

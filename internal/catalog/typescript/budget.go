@@ -49,7 +49,7 @@ func (d *definition) draft(level int) *draft {
 	return d.drafts[level]
 }
 
-// A allocation is a definition at the level of detail that fits one tool's budget.
+// An allocation is a definition at the level of detail that fits one tool's budget.
 type allocation struct {
 	*definition
 	afforded int

@@ -7,6 +7,7 @@ package typescript
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -210,20 +211,11 @@ func (d *definition) hasRequired(schema gjson.Result, seen map[*definition]bool)
 			return true
 		}
 	}
-	count := func(keyword string) (demanding, all int) {
-		for _, part := range listOrOne(k[keyword]) {
-			if all++; d.hasRequired(part, seen) {
-				demanding++
-			}
-		}
-		return demanding, all
+	demands := func(part gjson.Result) bool { return d.hasRequired(part, seen) }
+	allDemand := func(parts []gjson.Result) bool {
+		return len(parts) > 0 && len(slices.DeleteFunc(parts, demands)) == 0
 	}
-	for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
-		if demanding, all := count(keyword); demanding > 0 && (keyword == "allOf" || demanding == all) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(listOrOne(k["allOf"]), demands) || allDemand(listOrOne(k["anyOf"])) || allDemand(listOrOne(k["oneOf"]))
 }
 
 // Reaches reports whether the types of any of the tools lead to the definition called name.
@@ -246,10 +238,6 @@ func (s Source) Reaches(name string) bool {
 
 // SaysNothing reports whether a schema leaves the shape of a value open.
 func SaysNothing(schema json.RawMessage) bool {
-	switch newLibrary(Source{}).root("", schema).draft(len(details) - 1).text {
-	case unknown.text, anyObject.text, "unknown[]":
-		return true
-	default:
-		return false
-	}
+	text := newLibrary(Source{}).root("", schema).draft(len(details) - 1).text
+	return text == unknown.text || text == anyObject.text || text == unknown.array().text
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/fermata/fermata/protocol"
 )
 
 const (
@@ -76,7 +78,8 @@ func (s *sketch) inPlace(d *definition, at position, nesting int) expression {
 func (w *writer) sketchObject(k keywords, fields []field, at position) expression {
 	s, inside := w.sketch, position{depth: at.depth + 1}
 	if s.ofInput && at.depth == 0 {
-		fields = slices.DeleteFunc(fields, isOwnArgument)
+		// The legend explains these once for all tools.
+		fields = slices.DeleteFunc(fields, func(f field) bool { return f.key == protocol.Selection || f.key == "$variables" })
 	}
 	if len(fields) == 0 {
 		return w.sketchRecord(k, inside)

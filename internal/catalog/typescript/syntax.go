@@ -86,8 +86,6 @@ func intersection(parts []expression) expression {
 	}
 }
 
-func tuple(items []string) expression { return atom("[" + strings.Join(items, ", ") + "]") }
-
 // objectType takes one line, unless a member has a comment.
 func objectType(members []string) expression {
 	line := strings.Join(members, "; ")

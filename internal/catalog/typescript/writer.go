@@ -2,6 +2,7 @@ package typescript
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -135,7 +136,7 @@ func (w *writer) array(k keywords, at position) expression {
 	if most, stated := k["maxItems"]; others.text != never.text && (!stated || most.Int() > int64(len(leading))) {
 		items = append(items, "..."+others.array().text)
 	}
-	return tuple(items)
+	return atom("[" + strings.Join(items, ", ") + "]")
 }
 
 func (w *writer) object(k keywords, at position) expression {
