@@ -8,7 +8,6 @@ package a2a
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -18,7 +17,7 @@ import (
 	"github.com/fermata/fermata/internal/text/redact"
 )
 
-// Options say where an agent is, and how to reach it.
+// Options say where an agent is, and how to reach it. URL and Client are required.
 type Options struct {
 	URL     string // of the agent, or of its card
 	Auth    outbound.Auth
@@ -50,9 +49,6 @@ type Agent struct {
 
 // New does no I/O.
 func New(options Options) (*Agent, error) {
-	if options.Client == nil {
-		return nil, errors.New("an A2A agent needs an HTTP client")
-	}
 	address, badAddress := outbound.ParseURL("url", options.URL)
 	header, secrets, badHeader := outbound.FixedHeader(options.Headers)
 	if err := cmp.Or(badAddress, badHeader, options.Validate()); err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/fermata/fermata/internal/budget/wait"
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/source/a2a/a2adata"
+	"github.com/fermata/fermata/internal/text/redact"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -51,7 +52,10 @@ type follower struct {
 }
 
 func (a *Agent) follow(card *Card, call *protocol.Invocation) *follower {
-	w := a.newWire(card, call)
+	w := &wire{agent: a, card: card, redactor: redact.New(a.secrets)}
+	if a.options.Accounts != nil {
+		w.account = a.options.Accounts.For(call, nil)
+	}
 	return &follower{wire: w, sdk: w.transport(), call: call}
 }
 

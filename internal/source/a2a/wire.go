@@ -39,14 +39,6 @@ type wire struct {
 	redactor *redact.Redactor
 }
 
-func (a *Agent) newWire(card *Card, call *protocol.Invocation) *wire {
-	w := &wire{agent: a, card: card, redactor: redact.New(a.secrets)}
-	if a.options.Accounts != nil {
-		w.account = a.options.Accounts.For(call, nil)
-	}
-	return w
-}
-
 func (w *wire) transport() a2aclient.Transport {
 	client, endpoint := &http.Client{Transport: w}, w.card.endpoint
 	switch {
@@ -61,10 +53,6 @@ func (w *wire) transport() a2aclient.Transport {
 	return a2aclient.NewJSONRPCTransport(endpoint.String(), client)
 }
 
-func (w *wire) layout() a2adata.Layout {
-	return a2adata.Layout{OldREST: w.card.isOldREST()}
-}
-
 type readKey struct{}
 
 // reading marks the requests that change nothing, which JSON-RPC's POST does not show.
@@ -72,6 +60,7 @@ func reading(ctx context.Context) context.Context { return context.WithValue(ctx
 
 // RoundTrip fails for any status but 2xx, with an error that says whether a write may have run.
 func (w *wire) RoundTrip(r *http.Request) (_ *http.Response, err error) {
+	layout := a2adata.Layout{OldREST: w.card.isOldREST()}
 	request := w.agent.request(r.Method, r.URL, r.Header)
 	request.Read, request.Account = r.Context().Value(readKey{}) != nil, w.account
 	if w.card.isOld() {
@@ -82,7 +71,7 @@ func (w *wire) RoundTrip(r *http.Request) (_ *http.Response, err error) {
 		if request.Body, err = io.ReadAll(r.Body); err != nil {
 			return nil, err
 		}
-		request.Body = w.layout().Restore(request.Body)
+		request.Body = layout.Restore(request.Body)
 	}
 	reply, err := w.agent.options.Client.Open(r.Context(), request)
 	if err != nil {
@@ -98,7 +87,7 @@ func (w *wire) RoundTrip(r *http.Request) (_ *http.Response, err error) {
 		reply.Body = struct {
 			io.Reader
 			io.Closer
-		}{w.layout().WrapEvents(metered), body}
+		}{layout.WrapEvents(metered), body}
 		return reply, nil
 	}
 	defer body.Close()
@@ -106,7 +95,7 @@ func (w *wire) RoundTrip(r *http.Request) (_ *http.Response, err error) {
 	if err != nil {
 		return nil, err
 	}
-	reply.Body = io.NopCloser(bytes.NewReader(w.layout().Wrap(document)))
+	reply.Body = io.NopCloser(bytes.NewReader(layout.Wrap(document)))
 	return reply, nil
 }
 

@@ -2,7 +2,6 @@ package graphql
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -50,9 +49,6 @@ func (o *Options) Validate() error {
 }
 
 func (o *Options) endpoint() (*endpoint, error) {
-	if o.Client == nil {
-		return nil, errors.New("it needs an HTTP client")
-	}
 	address, badAddress := outbound.ParseURL("url", o.URL)
 	header, secrets, badHeader := outbound.FixedHeader(o.Headers)
 	if err := cmp.Or(badAddress, badHeader, o.Validate()); err != nil {

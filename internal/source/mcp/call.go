@@ -2,12 +2,14 @@ package mcp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fermata/fermata/internal/observe/traceparent"
@@ -25,13 +27,13 @@ const (
 // A call is one invocation of a tool, over all the requests that it takes.
 type call struct {
 	*protocol.Invocation
-	tool  *tool
-	trace traceparent.Place
+	tool       *tool
+	trace      traceparent.Place
+	unanswered atomic.Pointer[protocol.Error] // why a question got no answer
 
 	mu         sync.Mutex
 	reports    int
 	lastReport time.Time
-	unanswered *protocol.Error // why a question got no answer
 }
 
 // run is the tool's [protocol.Handler].
@@ -53,7 +55,7 @@ func (t *tool) run(ctx context.Context, invocation *protocol.Invocation) (json.R
 	if needed := authOf(ctx).linkRequired(); needed != nil && failure.Code == protocol.CodeToolUnreachable {
 		return nil, needed
 	}
-	if why := c.whyUnanswered(); why != nil && failure.Code == protocol.CodeToolFailed {
+	if why := c.unanswered.Load(); why != nil && failure.Code == protocol.CodeToolFailed {
 		// The server's own message may say that the person declined.
 		failure.Code, failure.Message, failure.Hint = why.Code, why.Message, why.Hint
 	}
@@ -154,10 +156,7 @@ func (c *call) report(params object) {
 	if !c.mayReport() {
 		return
 	}
-	progress := &protocol.Progress{Message: c.tool.owner.excerpt(params.text("message"))}
-	if progress.Message == "" {
-		progress.Message = c.tool.FullName()
-	}
+	progress := &protocol.Progress{Message: cmp.Or(c.tool.owner.excerpt(params.text("message")), c.tool.FullName())}
 	done, _ := strconv.ParseFloat(string(params.get("progress")), 64)
 	if total, err := strconv.ParseFloat(string(params.get("total")), 64); err == nil && total > 0 {
 		progress.Fraction = new(min(max(done/total, 0), 1))
@@ -178,18 +177,8 @@ func (c *call) mayReport() bool {
 // leftUnanswered records why the server got an error in place of an answer. The warning
 // stands even if the tool goes on to succeed.
 func (c *call) leftUnanswered(why *protocol.Error) {
-	c.mu.Lock()
-	first := c.unanswered == nil
-	c.unanswered = why
-	c.mu.Unlock()
-	if first {
+	if earlier := c.unanswered.Swap(why); earlier == nil {
 		warning := &protocol.LogEntry{Level: "warn", Message: c.tool.FullName() + " got no answer to a question: " + why.Message}
 		c.Emit(protocol.Event{Type: protocol.EventLog, Log: warning})
 	}
-}
-
-func (c *call) whyUnanswered() *protocol.Error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.unanswered
 }

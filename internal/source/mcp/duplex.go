@@ -15,10 +15,8 @@ import (
 type duplex struct {
 	session *session
 	// conn's Write returns a [*protocol.Error] when it knows what became of a message.
-	conn mcp.Connection
-
-	mu      sync.Mutex
-	waiting map[jsonrpc.ID]waiter
+	conn    mcp.Connection
+	waiting sync.Map // of waiter, by the request's id
 }
 
 // A waiter is a request that awaits its response.
@@ -27,18 +25,14 @@ type waiter struct {
 	reply chan *jsonrpc.Response
 }
 
-func newDuplex(s *session, conn mcp.Connection) *duplex {
-	return &duplex{session: s, conn: conn, waiting: map[jsonrpc.ID]waiter{}}
-}
-
 func (d *duplex) exchange(ctx context.Context, r *request) (*jsonrpc.Response, error) {
 	s := d.session
 	if s.ctx.Err() != nil {
 		return nil, unsent(context.Cause(s.ctx))
 	}
 	reply := make(chan *jsonrpc.Response, 1)
-	d.expect(r.ID, waiter{ctx, reply})
-	defer d.claim(r.ID)
+	d.waiting.Store(r.ID, waiter{ctx, reply})
+	defer d.waiting.Delete(r.ID)
 	if err := d.conn.Write(ctx, r.Request); err != nil {
 		if ctx.Err() == nil {
 			s.retire()
@@ -59,21 +53,6 @@ func (d *duplex) exchange(ctx context.Context, r *request) (*jsonrpc.Response, e
 		}
 		return nil, lost(r, context.Cause(s.ctx))
 	}
-}
-
-func (d *duplex) expect(id jsonrpc.ID, w waiter) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.waiting[id] = w
-}
-
-// claim returns the zero waiter if nobody waits for the response any more.
-func (d *duplex) claim(id jsonrpc.ID) waiter {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	w := d.waiting[id]
-	delete(d.waiting, id)
-	return w
 }
 
 func (d *duplex) send(ctx context.Context, message jsonrpc.Message) error {
@@ -108,19 +87,13 @@ func (d *duplex) deliver(response *jsonrpc.Response) {
 	s := d.session
 	s.watchdog.noteReceived()
 	s.finishCall(response.ID) // before the next message, which cannot be about this call
-	w := d.claim(response.ID)
-	if w.reply == nil {
+	found, ok := d.waiting.LoadAndDelete(response.ID)
+	if !ok {
 		return
 	}
+	w := found.(waiter)
 	if size := len(response.Result); size > freeBytes {
 		_ = s.waitForMemory(w.ctx, budget.From(w.ctx), size) // it fails only if the waiter is leaving
 	}
 	w.reply <- response
-}
-
-func (d *duplex) explain(err *protocol.Error) *protocol.Error {
-	if p, ok := d.conn.(*process); ok {
-		return p.explain(err)
-	}
-	return err
 }

@@ -91,7 +91,11 @@ func (c *Connection) begin(ctx context.Context, open func(context.Context, *sess
 	if err := negotiate(s, ctx); err != nil {
 		s.end(err)
 		<-s.closed
-		return nil, s.transport.explain(protocol.AsError(err, protocol.CodeToolUnreachable))
+		failure := protocol.AsError(err, protocol.CodeToolUnreachable)
+		if s.process != nil {
+			failure = s.process.explain(failure)
+		}
+		return nil, failure
 	}
 	return s, nil
 }

@@ -46,10 +46,9 @@ func serving(t testing.TB, handler http.Handler) mcpsource.Options {
 	return mcpsource.Options{URL: upstream.URL + "/mcp", Client: sender}
 }
 
-// A source is a connection, with what it has logged and announced.
+// A source is a connection, with what it has logged.
 type source struct {
 	*mcpsource.Connection
-	changes chan catalog.Source
 
 	mu     sync.Mutex
 	logged bytes.Buffer
@@ -69,9 +68,8 @@ func (s *source) log() string {
 
 func connect(t testing.TB, options mcpsource.Options) *source {
 	t.Helper()
-	s := &source{changes: make(chan catalog.Source, 100)}
+	s := new(source)
 	options.Name, options.Logger = "up", slog.New(slog.NewTextHandler(s, nil))
-	options.OnChange = func(changed catalog.Source) { s.changes <- changed }
 	var err error
 	if s.Connection, err = mcpsource.Connect(t.Context(), options); err != nil {
 		t.Fatal(err)
@@ -86,6 +84,16 @@ func namesOf(from catalog.Source) string {
 		names = append(names, tool.Name)
 	}
 	return strings.Join(names, " ")
+}
+
+// awaitTools waits until the source lists just these tools.
+func (s *source) awaitTools(t testing.TB, names string) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); namesOf(s.Source()) != names; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("the tools are %q, want %q", namesOf(s.Source()), names)
+		}
+	}
 }
 
 func (s *source) tool(name string) protocol.Tool {

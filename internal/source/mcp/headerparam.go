@@ -38,16 +38,16 @@ func findHeaderParams(schema object, path []string) (found []headerParam, err er
 
 func (t *tool) headerFor(arguments []byte) http.Header {
 	header := http.Header{}
-	for _, m := range t.headerParams {
+	for _, param := range t.headerParams {
 		value := arguments
-		for _, name := range m.path {
+		for _, name := range param.path {
 			value = parseObject(value).get(name)
 		}
 		switch {
 		case isKind(value, '"'):
-			header.Set(m.header, headerValue(unquote(value)))
+			header.Set(param.header, headerValue(unquote(value)))
 		case value != nil && !isKind(value, '{') && !isKind(value, '['):
-			header.Set(m.header, string(value))
+			header.Set(param.header, string(value))
 		}
 	}
 	return header

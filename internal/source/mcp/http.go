@@ -27,9 +27,7 @@ const (
 // A roundTripFunc sends the requests of an SDK transport through package outbound.
 type roundTripFunc func(*http.Request) (*http.Response, error)
 
-func (g roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return g(r) }
-
-func (g roundTripFunc) client() *http.Client { return &http.Client{Transport: g} }
+func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 // forward sends r with the source's headers and credentials and the session's cookies, to the source's
 // origin only. personal says that r may be one user's, whose cookies a shared session must not keep.
@@ -74,12 +72,12 @@ func openSSE(ctx context.Context, s *session) (transport, error) {
 		}
 		return reply, err
 	})
-	sdk := &mcp.SSEClientTransport{Endpoint: s.owner.options.URL, HTTPClient: through.client(), MaxEventSize: maxMessageBytes}
+	sdk := &mcp.SSEClientTransport{Endpoint: s.owner.options.URL, HTTPClient: &http.Client{Transport: through}, MaxEventSize: maxMessageBytes}
 	conn, err := sdk.Connect(ctx)
 	if err != nil {
 		return nil, protocol.AsError(err, protocol.CodeToolUnreachable)
 	}
-	return newDuplex(s, conn), nil
+	return &duplex{session: s, conn: conn}, nil
 }
 
 // A streamable is a transport over Streamable HTTP. Each message gets an SDK connection of its
@@ -180,7 +178,7 @@ func (h *streamable) await(ctx context.Context, r *request, account *budget.Acco
 
 func (h *streamable) connect(ctx context.Context, through roundTripFunc) mcp.Connection {
 	// The SDK puts its endpoint in errors, so it gets a placeholder that nothing dials.
-	sdk := &mcp.StreamableClientTransport{Endpoint: "mcp:", HTTPClient: through.client(), MaxRetries: 1, MaxEventSize: maxMessageBytes + 1}
+	sdk := &mcp.StreamableClientTransport{Endpoint: "mcp:", HTTPClient: &http.Client{Transport: through}, MaxRetries: 1, MaxEventSize: maxMessageBytes + 1}
 	conn, _ := sdk.Connect(ctx) // it only allocates
 	return conn
 }
@@ -256,5 +254,3 @@ func (h *streamable) serve() {
 		reply.Body.Close()
 	}
 }
-
-func (h *streamable) explain(err *protocol.Error) *protocol.Error { return err }

@@ -29,30 +29,24 @@ const (
 
 // A toolList never changes once it is published.
 type toolList struct {
-	listed []json.RawMessage
-	byName map[string]*tool
-	tools  []*tool
-	bare   catalog.Source // with no tools
+	from         *Connection
+	listed       []json.RawMessage
+	instructions string
+	byName       map[string]*tool
+	tools        []*tool
 }
 
 // equals is false if either is nil.
 func (l *toolList) equals(other *toolList) bool {
-	return l != nil && other != nil && sameTools(l.listed, other.listed) && l.bare.Instructions == other.bare.Instructions
+	same := func(a, b json.RawMessage) bool { return bytes.Equal(a, b) }
+	return l != nil && other != nil && slices.EqualFunc(l.listed, other.listed, same) && l.instructions == other.instructions
 }
 
-func sameTools(a, b []json.RawMessage) bool {
-	return slices.EqualFunc(a, b, func(a, b json.RawMessage) bool { return bytes.Equal(a, b) })
-}
-
-func (l *toolList) source() catalog.Source {
-	return l.sourceWith(func(t *tool) protocol.Handler { return t.run })
-}
-
-func (l *toolList) sourceWith(handler func(*tool) protocol.Handler) catalog.Source {
-	source := l.bare
+func (l *toolList) source(handler func(*tool) protocol.Handler) catalog.Source {
+	source := catalog.Source{Name: l.from.options.Name, Destination: l.from.destination, Approval: protocol.ApproveWrites, Instructions: l.instructions}
 	for _, t := range l.tools {
 		source.Tools = append(source.Tools, protocol.Tool{
-			ToolDefinition: t.ToolDefinition, Destination: source.Destination, Fingerprint: t.owner.fingerprint, Handler: handler(t),
+			ToolDefinition: t.ToolDefinition, Destination: source.Destination, Fingerprint: l.from.fingerprint, Handler: handler(t),
 		})
 	}
 	return source
@@ -96,15 +90,13 @@ func (c *Connection) refresh(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	listed = withResources(listed, s.capabilities)
 	c.setHealth(nil)
-	if last := c.tools.Load(); last != nil && sameTools(listed, last.listed) && last.bare.Instructions == s.instructions {
-		return nil
+	next := &toolList{from: c, listed: withResources(listed, s.capabilities), instructions: s.instructions}
+	if !next.equals(c.tools.Load()) {
+		next.readTools()
+		c.tools.Store(next)
+		c.onList(next)
 	}
-	next := c.newToolList(listed)
-	next.bare.Instructions = s.instructions
-	c.tools.Store(next)
-	c.onList(c, next)
 	return nil
 }
 
@@ -143,26 +135,25 @@ func (c *Connection) list(ctx context.Context, s *session) (listed []json.RawMes
 	}
 }
 
-func (c *Connection) newToolList(listed []json.RawMessage) *toolList {
-	list := &toolList{listed: listed, byName: map[string]*tool{}, bare: catalog.Source{
-		Name: c.options.Name, Destination: c.destination, Approval: protocol.ApproveWrites,
-	}}
-	for _, raw := range listed {
+// readTools makes a tool of each usable entry that the server has listed.
+func (l *toolList) readTools() {
+	c := l.from
+	l.byName = map[string]*tool{}
+	for _, raw := range l.listed {
 		declared := parseObject(raw)
 		t, err := c.newTool(declared)
 		if err != nil {
 			c.log.Warn("skipped a tool", "tool", c.excerpt(declared.text("name")), "error", err)
 			continue
 		}
-		if first := list.byName[t.Name]; first != nil {
+		if first := l.byName[t.Name]; first != nil {
 			if first.Metadata.Operation() == protocol.Read {
 				first.Metadata = t.Metadata // there is no telling which of the two would run
 			}
 			c.log.Warn("a tool is listed twice", "tool", c.excerpt(t.Name))
 			continue
 		}
-		list.byName[t.Name], t.method = t, methodOf(raw)
-		list.tools = append(list.tools, t)
+		l.byName[t.Name], t.method = t, methodOf(raw)
+		l.tools = append(l.tools, t)
 	}
-	return list
 }

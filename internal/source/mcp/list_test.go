@@ -57,7 +57,7 @@ func TestFailedRefreshKeepsTheLastList(t *testing.T) {
 	receive(t, retrying)
 	outcome(namesOf(s.Source())).is(t, "a old")
 	close(release)
-	outcome(namesOf(receive(t, s.changes))).is(t, "a new")
+	s.awaitTools(t, "a new")
 	outcome(s.log()).has(t, "keeping the last list")
 }
 
@@ -119,5 +119,5 @@ func TestReadThatBecameAWriteIsNotSent(t *testing.T) {
 	restarted.Store(true)
 	k.forgetSession()
 	s.call(t, "t", `{}`).has(t, "TOOL_UNREACHABLE", "changed what it does")
-	outcome(receive(t, s.changes).Tools[0].Metadata.OperationType).is(t, "destructive")
+	outcome(s.tool("t").Metadata.OperationType).is(t, "destructive")
 }

@@ -34,7 +34,7 @@ type Connection struct {
 	fingerprint string
 	log         *slog.Logger
 	secrets     *secrets
-	onList      func(*Connection, *toolList) // gets the first list, and each that differs from the last
+	onList      func(*toolList) // gets the first list, and each that differs from the last
 
 	ctx     context.Context // ends with Close
 	stop    context.CancelCauseFunc
@@ -64,16 +64,10 @@ type opening struct {
 // Connect starts or reaches a server and lists its tools. ctx bounds only that.
 // Everyone who calls those tools shares one session; a [Pool] keeps users apart.
 func Connect(ctx context.Context, options Options) (*Connection, error) {
-	if err := options.check(); err != nil {
+	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	listed := false
-	c := newConnection(options, nil, func(_ *Connection, list *toolList) {
-		if listed && options.OnChange != nil {
-			options.OnChange(list.source())
-		}
-		listed = true
-	})
+	c := newConnection(options, nil, func(*toolList) {})
 	if err := c.establish(ctx); err != nil {
 		return nil, err
 	}
@@ -81,7 +75,7 @@ func Connect(ctx context.Context, options Options) (*Connection, error) {
 }
 
 // newConnection does no I/O. background is for the requests that no call makes, and may be nil.
-func newConnection(options Options, background *requestAuth, onList func(*Connection, *toolList)) *Connection {
+func newConnection(options Options, background *requestAuth, onList func(*toolList)) *Connection {
 	c := &Connection{
 		options:     options,
 		destination: cmp.Or(options.Destination, Destination(options)),
@@ -108,7 +102,9 @@ func (c *Connection) establish(ctx context.Context) error {
 }
 
 // Source returns the tools as they were last listed.
-func (c *Connection) Source() catalog.Source { return c.tools.Load().source() }
+func (c *Connection) Source() catalog.Source {
+	return c.tools.Load().source(func(t *tool) protocol.Handler { return t.run })
+}
 
 // Close ends the session, and returns once the server's processes are gone.
 // Calls in flight fail.
@@ -142,10 +138,7 @@ func (c *Connection) hasSession() bool {
 	c.mu.Lock()
 	o := c.current
 	c.mu.Unlock()
-	if o == nil {
-		return false
-	}
-	return !wait.Closed(o.done) || o.err == nil && !o.session.isOver()
+	return o != nil && (!wait.Closed(o.done) || o.err == nil && !o.session.isOver())
 }
 
 // excerpt redacts and shortens a server's text for a message or a log.

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata/internal/budget"
-	"github.com/fermata/fermata/internal/catalog"
 	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/internal/source/fingerprint"
 	"github.com/fermata/fermata/internal/text/redact"
@@ -46,9 +44,6 @@ type Options struct {
 	Destination string       // by default, what [Destination] makes of the rest
 	Fingerprint string       // likewise, by [Fingerprint]
 	Logger      *slog.Logger // default: slog.Default
-	// OnChange gets each list of a [Connect] that differs from the one before, in order. It may
-	// be called as Connect returns, and must not call the source's tools or Close.
-	OnChange func(catalog.Source)
 	// OnHealth gets an error when a session stops answering, and nil once none is in that state.
 	// It must not call the source.
 	OnHealth func(error)
@@ -64,14 +59,6 @@ func (o *Options) Validate() error {
 	default:
 		return o.validateHTTP()
 	}
-}
-
-// check is Validate for options that are about to be used.
-func (o *Options) check() error {
-	if o.URL != "" && o.Client == nil {
-		return cmp.Or(o.Validate(), errors.New("it needs an HTTP client"))
-	}
-	return o.Validate()
 }
 
 func (o *Options) validateProcess() error {

@@ -65,7 +65,7 @@ func NewPool(options Options) *Pool {
 // an account. ctx bounds only that. Unless it fails, the pool must be closed.
 func (p *Pool) Open(ctx context.Context, sharing Sharing) error {
 	defer close(p.opened)
-	if err := p.options.check(); err != nil {
+	if err := p.options.Validate(); err != nil {
 		return err
 	}
 	p.mu.Lock()
@@ -81,7 +81,7 @@ func (p *Pool) Open(ctx context.Context, sharing Sharing) error {
 		p.challenge = authOf(listing.ctx).refused.Load()
 	}
 	if p.needsAccount = sharing.LinkFirst || p.challenge != nil; p.challenge != nil {
-		p.listing, p.public, err = nil, listing.newToolList(nil), nil
+		p.listing, p.public, err = nil, &toolList{from: listing}, nil
 	}
 	return err
 }
@@ -148,19 +148,19 @@ func (p *Pool) onHealth(err error) {
 }
 
 // onList publishes a connection's new list.
-func (p *Pool) onList(from *Connection, list *toolList) {
+func (p *Pool) onList(list *toolList) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// The user who took over the listing connection may have linked an account just now.
-	personal := p.sharing.Linked != nil && from.secrets.lastToken() != ""
-	public := from == p.listing && !personal && !p.closed && !list.equals(p.public)
+	personal := p.sharing.Linked != nil && list.from.secrets.lastToken() != ""
+	public := list.from == p.listing && !personal && !p.closed && !list.equals(p.public)
 	if public {
 		if p.public = list; p.board != nil {
 			p.board.Publish(p.offer(list))
 		}
 	}
 	for _, s := range p.users {
-		if public || s.connection == from {
+		if public || s.connection == list.from {
 			p.showLocked(s)
 		}
 	}
@@ -189,7 +189,7 @@ func (p *Pool) showLocked(s *userSession) {
 
 // offer returns the tools of list, with handlers that send each call to its own user's session.
 func (p *Pool) offer(list *toolList) catalog.Source {
-	return list.sourceWith(func(listed *tool) protocol.Handler {
+	return list.source(func(listed *tool) protocol.Handler {
 		return func(ctx context.Context, call *protocol.Invocation) (json.RawMessage, error) {
 			s, err := p.acquire(ctx, call.Caller.User)
 			if err != nil {

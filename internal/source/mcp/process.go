@@ -45,7 +45,8 @@ func startProcess(_ context.Context, s *session) (transport, error) {
 		return nil, protocol.Errorf(protocol.CodeToolUnreachable, "cannot start %s: %v", s.owner.destination, err).
 			WithHint("command is one program, on PATH or by its path; its arguments go in args. A dir must exist.")
 	}
-	return newDuplex(s, p), nil
+	s.process = p
+	return &duplex{session: s, conn: p}, nil
 }
 
 func (p *process) start(o *Options) error {

@@ -206,3 +206,9 @@ func TestBatchFileArgumentsStayText(t *testing.T) {
 	_, err = mcpsource.BatchCommandLine("npx.cmd", []string{"a\nb"})
 	outcome(fmt.Sprint(err)).has(t, "line break")
 }
+
+func TestBlocksThatNestTooDeepFailTheCall(t *testing.T) {
+	block := `{"type":"text","text":"` + strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000) + `"}`
+	s := connect(t, serving(t, onCall(parrot)))
+	s.call(t, "read", `{"content":[`+block+`,`+block+`]}`).has(t, "TOOL_FAILED", "depth")
+}

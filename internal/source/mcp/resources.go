@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"bytes"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -9,7 +8,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/fermata/fermata/internal/codec"
-	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -68,38 +66,4 @@ func (t *tool) params(arguments json.RawMessage) object {
 		return parseObject(arguments)
 	}
 	return object{{"name", codec.MustMarshal(t.Name)}, {"arguments", arguments}}
-}
-
-// value is what a script gets for a call's result.
-func (t *tool) value(result object, full bool) (json.RawMessage, error) {
-	switch kind := result.text("resultType"); {
-	case t.method == methodCallTool:
-		return valueOf(result, full)
-	case kind != "" && kind != "complete":
-		return nil, protocol.Errorf(protocol.CodeToolFailed, "the server answered with a result of type %.40q, which Fermata did not ask for", kind)
-	case full || t.method != methodReadResource:
-		return result.without("resultType").without("_meta").encode(), nil
-	}
-	values := blocksOf(result.get("contents"))
-	for i, content := range values {
-		values[i] = contentValue(parseObject(content))
-	}
-	if len(values) == 1 {
-		return values[0], nil
-	}
-	return codec.Marshal(values)
-}
-
-// contentValue gives a resource the form that a reply over HTTP has.
-func contentValue(content object) json.RawMessage {
-	text := content.get("text")
-	if text == nil {
-		return object{{"mimeType", content.get("mimeType")}, {"base64", content.get("blob")}}.encode()
-	}
-	if outbound.IsJSON(outbound.MediaType(content.text("mimeType"))) {
-		if inner := bytes.TrimSpace([]byte(unquote(text))); codec.Valid(inner) {
-			return inner
-		}
-	}
-	return text
 }

@@ -7,44 +7,71 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/outbound"
 	"github.com/fermata/fermata/protocol"
 )
 
-// valueOf returns what a script gets for a tool's result.
-func valueOf(result object, full bool) (json.RawMessage, error) {
-	switch kind := result.text("resultType"); {
-	case kind != "" && kind != "complete":
-		return nil, protocol.Errorf(protocol.CodeOutcomeUnknown, "the server answered with a result of type %.40q, which Fermata did not ask for", kind).
-			WithHint(hintMayHaveRun)
+// value is what a script gets for a call's result.
+func (t *tool) value(result object, full bool) (json.RawMessage, error) {
+	if kind := result.text("resultType"); kind != "" && kind != "complete" {
+		failure := protocol.Errorf(protocol.CodeToolFailed, "the server answered with a result of type %.40q, which Fermata did not ask for", kind)
+		if t.method == methodCallTool {
+			failure.Code, failure.Hint = protocol.CodeOutcomeUnknown, hintMayHaveRun
+		}
+		return nil, failure
+	}
+	switch {
+	case t.method == methodReadResource && !full:
+		return oneOrMany(blocksOf(result.get("contents")), resourceValue)
+	case t.method != methodCallTool:
+		return result.without("resultType").without("_meta").encode(), nil
 	case string(result.get("isError")) == "true":
 		message := cmp.Or(textOf(result.get("content")), "the tool failed, and gave no reason in words")
-		return nil, &protocol.Error{Code: protocol.CodeToolFailed, Message: message, Data: payloadOf(result)}
+		data, _ := payloadOf(result) // the message says enough without it
+		return nil, &protocol.Error{Code: protocol.CodeToolFailed, Message: message, Data: data}
 	case full:
 		content := codec.MustMarshal(blocksOf(result.get("content")))
 		return object{{"content", content}, {"structuredContent", result.get("structuredContent")}}.encode(), nil
 	default:
-		return payloadOf(result), nil
+		return payloadOf(result)
 	}
 }
 
-// payloadOf is the structured content if there is any, or else the value of the one block,
-// or an array of the values of several.
-func payloadOf(result object) json.RawMessage {
+// payloadOf is the structured content if there is any, or else the values of the blocks.
+func payloadOf(result object) (json.RawMessage, error) {
 	if structured := result.get("structuredContent"); structured != nil {
-		return structured
+		return structured, nil
 	}
-	values := blocksOf(result.get("content"))
-	for i, block := range values {
-		values[i] = blockValue(block)
+	if blocks := blocksOf(result.get("content")); len(blocks) > 0 {
+		return oneOrMany(blocks, blockValue)
 	}
-	switch len(values) {
-	case 0:
-		return []byte("null")
-	case 1:
-		return values[0]
-	default:
-		return codec.MustMarshal(values)
+	return []byte("null"), nil
+}
+
+// oneOrMany returns the value of a single block, or else an array of the values of all.
+func oneOrMany(blocks []json.RawMessage, valueOf func(json.RawMessage) json.RawMessage) (json.RawMessage, error) {
+	for i, block := range blocks {
+		blocks[i] = valueOf(block)
 	}
+	if len(blocks) == 1 {
+		return blocks[0], nil
+	}
+	return codec.Marshal(blocks) // it fails if a value is nested to the limit already
+}
+
+// resourceValue gives a resource the form that a reply over HTTP has.
+func resourceValue(block json.RawMessage) json.RawMessage {
+	content := parseObject(block)
+	text := content.get("text")
+	if text == nil {
+		return object{{"mimeType", content.get("mimeType")}, {"base64", content.get("blob")}}.encode()
+	}
+	if outbound.IsJSON(outbound.MediaType(content.text("mimeType"))) {
+		if inner := bytes.TrimSpace([]byte(unquote(text))); codec.Valid(inner) {
+			return inner
+		}
+	}
+	return text
 }
 
 // blockValue leaves "42" and "true" as text: a note or a file may say just that.

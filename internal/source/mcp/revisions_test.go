@@ -116,9 +116,7 @@ func TestChangedListIsAnnounced(t *testing.T) {
 		outcome(namesOf(s.Source())).is(t, "awaitCancellation echo form link model rename revision slow")
 		old := s.tool("rename")
 		s.call(t, "rename", `{}`).is(t, `"done"`)
-		for namesOf(receive(t, s.changes)) != "awaitCancellation echo form link model renamed revision slow" {
-			continue // a list from between the two steps
-		}
+		s.awaitTools(t, "awaitCancellation echo form link model renamed revision slow")
 		s.call(t, "renamed", `{}`).is(t, `"here"`)
 		newHost("ann").call(t.Context(), old, `{}`).has(t, "TOOL_UNREACHABLE", "removed")
 	})

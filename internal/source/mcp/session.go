@@ -46,8 +46,6 @@ type transport interface {
 	send(ctx context.Context, message jsonrpc.Message) error
 	// serve returns once the session has ended and all that it held is released.
 	serve()
-	// explain adds what the transport knows to the error of a handshake, after serve.
-	explain(err *protocol.Error) *protocol.Error
 }
 
 type request struct {
@@ -65,6 +63,7 @@ func (r *request) isHandshake() bool {
 type session struct {
 	owner        *Connection
 	transport    transport
+	process      *process // nil over HTTP
 	capabilities serverCapabilities
 	cookies      *cookieJar
 	instructions string
@@ -238,9 +237,9 @@ func (s *session) handle(message *jsonrpc.Request, within *call) {
 	case "notifications/tools/list_changed", "notifications/subscriptions/acknowledged":
 		s.owner.stale.Notify() // the list may also have changed before the subscription began
 	case "notifications/progress":
-		if f := s.findCall(idOf(params.get("progressToken"))); f != nil {
+		if pending := s.findCall(idOf(params.get("progressToken"))); pending != nil {
 			s.watchdog.noteReceived()
-			f.call.report(params)
+			pending.call.report(params)
 		}
 	case methodCancelled:
 		if q := s.closeQuestion(idOf(params.get("requestId"))); q != nil {
