@@ -57,7 +57,6 @@ const unavailable = 3
 
 // A pool picks an instance of a service and sends it a task.
 type pool struct {
-	timeout      time.Duration // for an instance to connect
 	localChanged wait.Notifier // what is connected to this process has changed
 
 	mu      sync.Mutex
@@ -68,37 +67,35 @@ type pool struct {
 	changed chan struct{} // nil unless a task waits; closed when one might find an instance
 }
 
-// A member is what the pool knows of an instance.
+// A member is what the pool knows of an instance. For a remote one, Tasks counts only those from this process.
 type member struct {
-	worker       worker
-	id           string // of one that is connected to this process
-	registration *registration
-	protocol.ServiceInstance
+	instanceInfo
+	worker   worker
 	lastPick int
 }
 
-func (p *member) takes(function string) bool {
-	return statusRank[p.Status] < unavailable && p.Tasks < maxTasksPerInstance && !p.worker.gone() && p.registration.offers(function)
+func (m *member) takes(function string) bool {
+	return statusRank[m.Status] < unavailable && m.Tasks < maxTasksPerInstance && !m.worker.gone() && (m.Open || slices.Contains(m.Functions, function))
 }
 
-func newPool(timeout time.Duration) *pool {
-	return &pool{timeout: timeout, localChanged: wait.NewNotifier(), members: map[*instance]*member{}, remote: map[string]map[string]*member{}, byName: map[Address][]*member{}}
+func newPool() *pool {
+	return &pool{localChanged: wait.NewNotifier(), members: map[*instance]*member{}, remote: map[string]map[string]*member{}, byName: map[Address][]*member{}}
 }
 
 // Dispatch returns the result as the service gave it, and passes its notifications to emit.
 // It goes on to another instance only if the last provably did not get the task. One that no
 // instance got fails with TOOL_UNREACHABLE, and one whose instance went away with OUTCOME_UNKNOWN.
-func (r *pool) Dispatch(ctx context.Context, task Task, emit func(protocol.Event)) (json.RawMessage, error) {
-	limited, cancel := context.WithTimeout(ctx, r.timeout)
+func (p *pool) Dispatch(ctx context.Context, task Task, emit func(protocol.Event)) (json.RawMessage, error) {
+	limited, cancel := context.WithTimeout(ctx, connectWait)
 	defer cancel()
 	for {
-		p, err := r.acquire(ctx, limited, task)
+		m, err := p.acquire(ctx, limited, task)
 		var result json.RawMessage
 		if err == nil {
-			result, err = p.worker.do(ctx, task, emit)
+			result, err = m.worker.do(ctx, task, emit)
 		}
-		if p != nil {
-			r.change(func() { p.Tasks-- })
+		if m != nil {
+			p.change(func() { m.Tasks-- })
 		}
 		if !errors.Is(err, errUnsent) {
 			return result, err
@@ -107,16 +104,16 @@ func (r *pool) Dispatch(ctx context.Context, task Task, emit func(protocol.Event
 }
 
 // acquire reserves an instance for a task, waiting if need be. It may return one together with an error.
-func (r *pool) acquire(ctx, limited context.Context, task Task) (p *member, err error) {
+func (p *pool) acquire(ctx, limited context.Context, task Task) (m *member, err error) {
 	if limited.Err() == nil {
-		if p, _ = r.pick(task); p != nil {
-			return p, nil
+		if m, _ = p.pick(task); m != nil {
+			return m, nil
 		}
 	}
 	wait := func() error {
 		for limited.Err() == nil {
 			var changed <-chan struct{}
-			if p, changed = r.pick(task); p != nil {
+			if m, changed = p.pick(task); m != nil {
 				return nil
 			}
 			select {
@@ -124,7 +121,7 @@ func (r *pool) acquire(ctx, limited context.Context, task Task) (p *member, err 
 			case <-limited.Done():
 			}
 		}
-		return protocol.Errorf(protocol.CodeToolUnreachable, "%s was not sent: %s", task.name(), r.whyUnsent(task)).
+		return protocol.Errorf(protocol.CodeToolUnreachable, "%s was not sent: %s", task.name(), p.whyUnsent(task)).
 			WithHint("Check that the service is running, and call it again.")
 	}
 	if task.Queue == nil {
@@ -132,25 +129,25 @@ func (r *pool) acquire(ctx, limited context.Context, task Task) (p *member, err 
 	} else {
 		err = task.Queue(ctx, wait)
 	}
-	return p, err
+	return m, err
 }
 
 // pick prefers the best status, then the fewest tasks, then the instance least recently used.
-func (r *pool) pick(task Task) (best *member, changed <-chan struct{}) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, p := range r.byName[task.Address] {
-		if p.takes(task.Function) && (best == nil || byReadiness(p, best) < 0) {
-			best = p
+func (p *pool) pick(task Task) (best *member, changed <-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range p.byName[task.Address] {
+		if m.takes(task.Function) && (best == nil || byReadiness(m, best) < 0) {
+			best = m
 		}
 	}
 	if best != nil {
-		r.picks++
-		best.Tasks, best.lastPick = best.Tasks+1, r.picks
-	} else if r.changed == nil {
-		r.changed = make(chan struct{})
+		p.picks++
+		best.Tasks, best.lastPick = best.Tasks+1, p.picks
+	} else if p.changed == nil {
+		p.changed = make(chan struct{})
 	}
-	return best, r.changed
+	return best, p.changed
 }
 
 func byReadiness(a, b *member) int {
@@ -166,10 +163,10 @@ func byStatus(a, b protocol.ServiceInstance) int {
 	return cmp.Or(statusRank[a.Status]-statusRank[b.Status], a.Tasks-b.Tasks)
 }
 
-func (r *pool) whyUnsent(task Task) string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	members := r.byName[task.Address]
+func (p *pool) whyUnsent(task Task) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	members := p.byName[task.Address]
 	if len(members) == 0 {
 		return "the service is not connected"
 	}
@@ -184,56 +181,57 @@ func (r *pool) whyUnsent(task Task) string {
 }
 
 // change runs f under the lock, and has waiting tasks look again.
-func (r *pool) change(f func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if f(); r.changed != nil {
-		close(r.changed)
-		r.changed = nil
+func (p *pool) change(f func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if f(); p.changed != nil {
+		close(p.changed)
+		p.changed = nil
 	}
 }
 
 // add adds an instance, or notes that it has other functions now.
-func (r *pool) add(i *instance, as *registration) {
-	r.change(func() {
-		if r.members[i] == nil {
-			r.members[i] = &member{worker: i, id: rand.Text(), ServiceInstance: protocol.ServiceInstance{Status: statusOnline, ConnectedAt: time.Now().UnixMilli()}}
-			r.byName[as.address()] = append(r.byName[as.address()], r.members[i])
+func (p *pool) add(i *instance, as *registration) {
+	p.change(func() {
+		m := p.members[i]
+		if m == nil {
+			m = &member{worker: i, instanceInfo: instanceInfo{ID: rand.Text(), Address: as.address()}}
+			m.Status, m.ConnectedAt = statusOnline, time.Now().UnixMilli()
+			p.members[i], p.byName[m.Address] = m, append(p.byName[m.Address], m)
 		}
-		r.members[i].registration = as
+		m.Open, m.Functions = as.Open, as.describe().Functions
 	})
-	r.localChanged.Notify()
+	p.localChanged.Notify()
 }
 
-func (r *pool) setStatus(i *instance, status, message string) {
-	r.change(func() { r.members[i].Status, r.members[i].Message = status, message })
-	r.localChanged.Notify()
+func (p *pool) setStatus(i *instance, status, message string) {
+	p.change(func() { p.members[i].Status, p.members[i].Message = status, message })
+	p.localChanged.Notify()
 }
 
-func (r *pool) leave(i *instance) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if p := r.members[i]; p != nil {
-		delete(r.members, i)
-		r.dropLocked(p)
-		r.localChanged.Notify()
+func (p *pool) leave(i *instance) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if m := p.members[i]; m != nil {
+		delete(p.members, i)
+		p.dropLocked(m)
+		p.localChanged.Notify()
 	}
 }
 
-func (r *pool) dropLocked(p *member) {
-	address := p.registration.address()
-	r.byName[address] = slices.DeleteFunc(r.byName[address], func(other *member) bool { return other == p })
-	if len(r.byName[address]) == 0 {
-		delete(r.byName, address)
+func (p *pool) dropLocked(m *member) {
+	p.byName[m.Address] = slices.DeleteFunc(p.byName[m.Address], func(other *member) bool { return other == m })
+	if len(p.byName[m.Address]) == 0 {
+		delete(p.byName, m.Address)
 	}
 }
 
 // disconnect ends a service's connections to this process.
-func (r *pool) disconnect(address Address) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, p := range r.byName[address] {
-		if i, here := p.worker.(*instance); here {
+func (p *pool) disconnect(address Address) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range p.byName[address] {
+		if i, here := m.worker.(*instance); here {
 			i.end()
 		}
 	}

@@ -139,10 +139,6 @@ func (r *registration) sameAs(stored *registration) bool {
 	return bytes.Equal(codec.MustMarshal(same), codec.MustMarshal(stored))
 }
 
-func (r *registration) offers(name string) bool {
-	return r.Open || slices.ContainsFunc(r.Functions, func(f function) bool { return f.Name == name })
-}
-
 // source has the owner in its destination, so that no approval passes to a name's next owner.
 func (r *registration) source(to *pool, policy func(catalog.Source) catalog.Source) catalog.Source {
 	source := catalog.Source{Name: r.Name, Origin: "service:" + r.Owner, Destination: "service:" + r.Owner + "/" + r.Name}

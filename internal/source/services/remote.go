@@ -43,14 +43,14 @@ type report struct {
 	Result   json.RawMessage `json:",omitzero"`
 }
 
-func (d *remoteInstance) gone() bool { return false }
+func (i *remoteInstance) gone() bool { return false }
 
-func (d *remoteInstance) suspect() bool { return d.suspected.Load() > time.Now().UnixMilli() }
+func (i *remoteInstance) suspect() bool { return i.suspected.Load() > time.Now().UnixMilli() }
 
-func (d *remoteInstance) do(ctx context.Context, task Task, emit func(protocol.Event)) (json.RawMessage, error) {
-	stream := d.relay.Dial(d.node, tasksService, reservation{d.id, task.Function})
+func (i *remoteInstance) do(ctx context.Context, task Task, emit func(protocol.Event)) (json.RawMessage, error) {
+	stream := i.relay.Dial(i.node, tasksService, reservation{i.id, task.Function})
 	defer stream.Close()
-	if !d.awaitReservation(ctx, stream) {
+	if !i.awaitReservation(ctx, stream) {
 		return nil, errUnsent
 	}
 	stream.Send(task)
@@ -73,40 +73,40 @@ func (d *remoteInstance) do(ctx context.Context, task Task, emit func(protocol.E
 	}
 }
 
-func (d *remoteInstance) awaitReservation(ctx context.Context, stream *relay.Stream) bool {
+func (i *remoteInstance) awaitReservation(ctx context.Context, stream *relay.Stream) bool {
 	limited, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
 	switch err := stream.Receive(limited, new(report)); {
 	case ctx.Err() != nil:
 	case err == nil:
-		d.suspected.Store(0)
+		i.suspected.Store(0)
 		return true
 	case errors.Is(err, relay.ErrEnded):
 		time.Sleep(announceInterval) // give its process time to publish its new list
 	default:
-		d.suspected.Store(time.Now().Add(suspectTime).UnixMilli())
+		i.suspected.Store(time.Now().Add(suspectTime).UnixMilli())
 	}
 	return false
 }
 
 // serveTask is the other end of [remoteInstance.do].
-func (r *pool) serveTask(stream *relay.Stream) {
+func (p *pool) serveTask(stream *relay.Stream) {
 	ctx := stream.Context()
-	var b reservation
-	if stream.Receive(ctx, &b) != nil {
+	var wanted reservation
+	if stream.Receive(ctx, &wanted) != nil {
 		return
 	}
-	p := r.reserve(b)
-	if p == nil {
+	m := p.reserve(wanted)
+	if m == nil {
 		return
 	}
-	defer r.change(func() { p.Tasks-- })
+	defer p.change(func() { m.Tasks-- })
 	stream.Send(report{Reserved: true})
 	var task Task
 	if stream.Receive(ctx, &task) != nil {
 		return
 	}
-	result, err := p.worker.do(ctx, task, func(event protocol.Event) { stream.Send(report{Event: &event}) })
+	result, err := m.worker.do(ctx, task, func(event protocol.Event) { stream.Send(report{Event: &event}) })
 	switch failure, _ := errors.AsType[*protocol.Error](err); {
 	case errors.Is(err, errUnsent):
 		stream.Send(report{Unsent: true})
@@ -116,52 +116,64 @@ func (r *pool) serveTask(stream *relay.Stream) {
 }
 
 // reserve returns nil unless the instance is here, and takes the task.
-func (r *pool) reserve(b reservation) *member {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, p := range r.members {
-		if p.id == b.Instance && p.takes(b.Function) {
-			p.Tasks++
-			return p
+func (p *pool) reserve(wanted reservation) *member {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range p.members {
+		if m.ID == wanted.Instance && m.takes(wanted.Function) {
+			m.Tasks++
+			return m
 		}
 	}
 	return nil
 }
 
 // localInstances describes the instances that are connected to this process.
-func (r *pool) localInstances() (list []instanceInfo) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, p := range r.members {
-		list = append(list, instanceInfo{p.id, p.registration.address(), p.registration.Open, p.registration.describe().Functions, p.ServiceInstance})
+func (p *pool) localInstances() (list []instanceInfo) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range p.members {
+		list = append(list, m.instanceInfo)
 	}
-	slices.SortFunc(list, func(a, b instanceInfo) int {
-		return cmp.Or(cmp.Compare(a.ConnectedAt, b.ConnectedAt), cmp.Compare(a.ID, b.ID))
-	})
+	slices.SortFunc(list, oldestFirst)
 	return list
 }
 
-// setRemoteInstance replaces what the pool knows of another process's instances.
-func (r *pool) setRemoteInstance(exchange *relay.Exchange, node string, list []instanceInfo) {
-	r.change(func() {
-		former, now := r.remote[node], map[string]*member{}
+func oldestFirst(a, b instanceInfo) int {
+	return cmp.Or(cmp.Compare(a.ConnectedAt, b.ConnectedAt), cmp.Compare(a.ID, b.ID))
+}
+
+// remoteInstances returns, by node, the instances that other processes last announced.
+func (p *pool) remoteInstances() map[string][]instanceInfo {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	lists := map[string][]instanceInfo{}
+	for node, members := range p.remote {
+		for _, m := range members {
+			lists[node] = append(lists[node], m.instanceInfo)
+		}
+	}
+	return lists
+}
+
+// setRemoteInstances replaces what the pool knows of another process's instances.
+func (p *pool) setRemoteInstances(exchange *relay.Exchange, node string, list []instanceInfo) {
+	p.change(func() {
+		former, now := p.remote[node], map[string]*member{}
 		for _, there := range list {
-			p := former[there.ID]
-			if delete(former, there.ID); p == nil {
-				p = &member{worker: &remoteInstance{relay: exchange, node: node, id: there.ID}}
-				r.byName[there.Address] = append(r.byName[there.Address], p)
+			m := former[there.ID]
+			if delete(former, there.ID); m == nil {
+				m = &member{worker: &remoteInstance{relay: exchange, node: node, id: there.ID}}
+				p.byName[there.Address] = append(p.byName[there.Address], m)
 			}
-			p.registration = &registration{Name: there.Service, Owner: there.Owner, Open: there.Open}
-			for _, name := range there.Functions {
-				p.registration.Functions = append(p.registration.Functions, function{Name: name})
-			}
-			now[there.ID], p.Status = p, there.Status
+			there.Tasks = m.Tasks
+			now[there.ID], m.instanceInfo = m, there
 		}
-		for _, p := range former {
-			r.dropLocked(p)
+		for _, m := range former {
+			p.dropLocked(m)
 		}
-		if r.remote[node] = now; len(now) == 0 {
-			delete(r.remote, node)
+		if p.remote[node] = now; len(now) == 0 {
+			delete(p.remote, node)
 		}
 	})
 }

@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	// defaultWait outlasts the five seconds after which the original SDKs reconnect.
-	defaultWait           = 7 * time.Second
+	// connectWait is how long a task waits for an instance. It outlasts the five seconds after which the original SDKs reconnect.
+	connectWait           = 7 * time.Second
 	maxServicesPerUser    = 1000
 	maxConnectionsPerUser = 1024
 )
@@ -40,7 +40,6 @@ type Options struct {
 	Relay     *relay.Exchange
 	Instances kv.Bucket
 	Budget    *budget.Budget // that services' messages draw on
-	Wait      time.Duration  // for an instance to connect; default 7s
 	Logger    *slog.Logger   // default slog.Default
 }
 
@@ -68,7 +67,7 @@ type Hub struct {
 func New(ctx context.Context, options Options) (_ *Hub, err error) {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	h := &Hub{
-		options: options, pool: newPool(cmp.Or(options.Wait, defaultWait)), registerTimeout: 10 * time.Second,
+		options: options, pool: newPool(), registerTimeout: 10 * time.Second,
 		known: map[string]*registration{}, published: map[string]*registration{}, connections: map[string]int{},
 	}
 	if h.stored, err = kv.NewWatchCache(ctx, options.Bucket, h.follow); err != nil {
@@ -209,11 +208,15 @@ func (h *Hub) List(ctx context.Context) ([]protocol.Service, error) {
 	if err := h.stored.Sync(ctx); err != nil {
 		return nil, err
 	}
-	elsewhere, err := h.cluster.remoteInstances(ctx)
+	elsewhere, err := h.cluster.askOthers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	instances := describeInstances(append(h.pool.localInstances(), elsewhere...))
+	all, instances := append(h.pool.localInstances(), elsewhere...), map[Address][]protocol.ServiceInstance{}
+	slices.SortFunc(all, oldestFirst)
+	for _, info := range all {
+		instances[info.Address] = append(instances[info.Address], info.ServiceInstance)
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	services := make([]protocol.Service, 0, len(h.known))

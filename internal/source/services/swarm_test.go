@@ -29,7 +29,7 @@ func idleInstance(t *testing.T) *instance {
 
 func TestATaskWaitsAShortWhileForAnInstance(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, service, failed := newPool(defaultWait), &registration{Name: "svc", Open: true}, make(chan error)
+		r, service, failed := newPool(), &registration{Name: "svc", Open: true}, make(chan error)
 		dispatch := func() {
 			_, err := r.Dispatch(t.Context(), Task{Address: service.address(), Function: "f", Params: []byte("{}")}, nil)
 			failed <- err
@@ -139,7 +139,7 @@ func TestCapsHoldForEachUser(t *testing.T) {
 
 func TestATaskQueuesForAnInstanceThatIsFull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, service, full, queued := newPool(defaultWait), &registration{Name: "svc", Open: true}, idleInstance(t), false
+		r, service, full, queued := newPool(), &registration{Name: "svc", Open: true}, idleInstance(t), false
 		r.add(full, service)
 		r.members[full].Tasks = maxTasksPerInstance
 		task := Task{Address: service.address(), Queue: func(_ context.Context, wait func() error) error { queued = true; return wait() }}
