@@ -105,7 +105,7 @@ func (l *loader) addBody(op *operation, input, requestBody *node) {
 	case formatForm, formatMultipart:
 		whole = l.objectSchema(shape, properties)
 	case formatText:
-		whole = newObject().set("type", newString("string")).set("contentMediaType", newString(b.contentType))
+		whole = newSchema("string").set("contentMediaType", newString(b.contentType))
 	case formatBytes:
 		whole = bytesSchema()
 	}
@@ -116,7 +116,7 @@ func (l *loader) addBody(op *operation, input, requestBody *node) {
 }
 
 func (l *loader) objectSchema(shape shape, properties *node) *node {
-	return newObject().set("type", newString("object")).set("properties", properties).
+	return newSchema("object").set("properties", properties).
 		set("required", newStrings(l.schemas.required(shape, shape.required)...))
 }
 
@@ -214,12 +214,9 @@ func (l *loader) spread(op *operation, input, declared *node, shape shape, prope
 		onlyParameters := newObject().set("propertyNames", newObject().set("enum", parameters))
 		input.set("if", onlyParameters).set("else", demands)
 	}
-	if needed != nil {
-		demands.set("required", newStrings(append(demands.get("required").strings(), needed...)...))
-	}
+	demands.add("required", newStrings(needed...).items...)
 	for _, choice := range shape.choices {
-		alternative := newObject().set("required", newStrings(l.schemas.required(shape, choice)...))
-		demands.set("anyOf", newArray(append(demands.get("anyOf").list(), alternative)...))
+		demands.add("anyOf", newObject().set("required", newStrings(l.schemas.required(shape, choice)...)))
 	}
 	op.body.always = required || !demanding && slices.Contains([]string{"POST", "PUT", "PATCH"}, op.method)
 }

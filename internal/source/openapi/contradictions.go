@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // This file mends the schemas that no value could satisfy, into what their authors meant.
@@ -91,22 +93,11 @@ func mendChoices(to *node) *node {
 	return to.without("type", "const").set("enum", newArray(all...))
 }
 
+var typeOfKind = map[jsontext.Kind]string{
+	kindNull: "null", kindFalse: "boolean", kindTrue: "boolean", kindNumber: "number", kindString: "string", kindArray: "array", kindObject: "object",
+}
+
 func hasType(value *node, types []string) bool {
-	name := "null"
-	switch value.kind {
-	case kindString:
-		name = "string"
-	case kindTrue, kindFalse:
-		name = "boolean"
-	case kindArray:
-		name = "array"
-	case kindObject:
-		name = "object"
-	case kindNumber:
-		if _, err := strconv.ParseInt(value.text, 10, 64); err == nil && slices.Contains(types, "integer") {
-			return true
-		}
-		name = "number"
-	}
-	return slices.Contains(types, name)
+	_, err := strconv.ParseInt(value.text, 10, 64)
+	return slices.Contains(types, typeOfKind[value.kind]) || value.is(kindNumber) && err == nil && slices.Contains(types, "integer")
 }

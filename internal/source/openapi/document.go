@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/fermata/fermata/internal/outbound"
+	"github.com/fermata/fermata/internal/schema"
 	"github.com/fermata/fermata/internal/text/redact"
 	"github.com/fermata/fermata/internal/text/textfile"
 	"github.com/fermata/fermata/protocol"
@@ -135,8 +136,6 @@ func (d *document) resolve(n *node) (*node, error) {
 	return n, nil
 }
 
-var unescapeToken = strings.NewReplacer("~1", "/", "~0", "~")
-
 // target returns what an object's $ref points at.
 func (d *document) target(reference *node) (*node, error) {
 	ref := reference.str("$ref")
@@ -149,18 +148,14 @@ func (d *document) target(reference *node) (*node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("$ref %q: %w", ref, err)
 	}
-	tokens := strings.Split(pointer, "/")
-	for _, token := range tokens[1:] {
-		if plain, err := url.PathUnescape(token); err == nil {
-			token = plain
-		}
+	for _, token := range schema.PointerTokens(ref) {
 		if i, err := strconv.Atoi(token); err == nil && i >= 0 && i < len(n.list()) {
 			n = n.items[i]
 		} else {
-			n = n.get(unescapeToken.Replace(token))
+			n = n.get(token)
 		}
 	}
-	if n == nil || tokens[0] != "" {
+	if n == nil || pointer != "" && pointer[0] != '/' {
 		return nil, fmt.Errorf("$ref %q points at nothing", ref)
 	}
 	return n, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -15,8 +16,9 @@ import (
 type endpoint struct {
 	name, method, path  string
 	operation, pathItem *node
-	parameters          []*node // with those of its path that it does not override
-	broken              error   // why some of them cannot be read
+	parameters          []*node  // with those of its path that it does not override
+	server              *url.URL // nil if it has none that can be called
+	broken              error    // why its server or its parameters cannot be read
 	template            template
 	route               *route
 }
@@ -52,7 +54,9 @@ func (l *loader) endpoints() []endpoint {
 				continue
 			}
 			e.name = cmp.Or(strings.TrimSpace(e.operation.str("operationId")), e.label())
-			e.parameters, e.broken = l.parametersOf(e)
+			e.server, e.broken = l.server(e.operation, item, l.root)
+			e.parameters, err = l.parametersOf(e)
+			e.broken = cmp.Or(e.broken, err)
 			e.template = parseTemplate(l.restorePlus(path), e.parameters)
 			labels[e.label()] = true
 			uses[e.name]++

@@ -25,11 +25,10 @@ import (
 // A link to an operation becomes a call of it, which policy judges. Whatever the document does
 // not describe, be it a path or a name in the query, goes unasked only if the source gave the link.
 type fetcher struct {
-	general     *operation // has what a request takes if it is for no operation
-	basePath    string
-	reads       map[*route]*linkable // the GET operations that are tools, and reads
-	excluded    []*regexp.Regexp     // in lower case
-	definitions map[string]json.RawMessage
+	general  *operation // has what a request takes if it is for no operation
+	basePath string
+	reads    map[*route]*linkable // the GET operations that are tools, and reads
+	excluded []*regexp.Regexp     // in lower case
 }
 
 // fetch returns nil if only its operations name servers.
@@ -39,7 +38,7 @@ func (l *loader) fetch(tools []protocol.Tool) *catalog.Fetch {
 		return nil
 	}
 	nowhere := endpoint{operation: newObject()}
-	f := &fetcher{basePath: strings.TrimSuffix(base.Path, "/"), reads: l.linkable, definitions: l.schemas.definitions, general: &operation{
+	f := &fetcher{basePath: strings.TrimSuffix(base.Path, "/"), reads: l.linkable, general: &operation{
 		client: l.options.Client, header: l.header, credentials: l.credentials(nowhere), routes: l.routes, given: l.given, read: true,
 		origin: url.URL{Scheme: base.Scheme, Host: base.Host, RawQuery: base.RawQuery},
 	}}
@@ -53,8 +52,8 @@ func (l *loader) fetch(tools []protocol.Tool) *catalog.Fetch {
 	if slices.ContainsFunc(tools, func(tool protocol.Tool) bool { return tool.Metadata.SensitivityLevel == protocol.Sensitive }) {
 		metadata.SensitivityLevel = protocol.Sensitive // there is no telling whose attachment a link is
 	}
-	input := newObject().set("type", newString("object")).set("properties", newObject()).set("additionalProperties", falseNode)
-	addProperty(input, "url", newObject().set("type", newString("string")), true)
+	input := newSchema("object").set("properties", newObject()).set("additionalProperties", falseNode)
+	addProperty(input, "url", newSchema("string"), true)
 	addProperty(input, protocol.FullResponse, fullResponseSchema(), false)
 	return &catalog.Fetch{Reach: f.reach, Tool: protocol.Tool{
 		ToolDefinition: protocol.ToolDefinition{
@@ -122,9 +121,9 @@ func (f *fetcher) plan(args json.RawMessage) (*fetchPlan, error) {
 	case target == nil || len(reached) > 1:
 		return nil, errors.New("it leads to an operation that is no read, or is not among the source's tools")
 	case rest == "":
-		return p, p.asCall(f, target, address, query)
+		return p, p.asCall(target, address, query)
 	default:
-		if p.calls, err = target.callsAbove(f, address, rest, query); err != nil {
+		if p.calls, err = target.callsAbove(address, rest, query); err != nil {
 			return nil, err
 		}
 	}
@@ -132,11 +131,11 @@ func (f *fetcher) plan(args json.RawMessage) (*fetchPlan, error) {
 }
 
 // asCall builds the request from the arguments that policy will see, and adds the rest of the query.
-func (p *fetchPlan) asCall(f *fetcher, target *linkable, address *url.URL, query []pair) error {
+func (p *fetchPlan) asCall(target *linkable, address *url.URL, query []pair) error {
 	if err := checkOrigin(target.operation, address); err != nil {
 		return err
 	}
-	args, others, err := target.arguments(f, address.EscapedPath(), query)
+	args, others, err := target.arguments(address.EscapedPath(), query)
 	if err = cmp.Or(err, checkMethod(others)); err != nil {
 		return err
 	}

@@ -20,28 +20,29 @@ import (
 // A linkable is an operation that a link may stand for.
 type linkable struct {
 	*operation
-	name  string
-	input json.RawMessage
+	name        string
+	input       json.RawMessage
+	definitions map[string]json.RawMessage // that input may refer to
 }
 
 var errOtherSpelling = errors.New("it may lead to an operation, but is not spelt as the source's description has it: call the operation by its name")
 
 // arguments reads an address back into those of a call. others is what the operation does not declare.
-func (t *linkable) arguments(f *fetcher, escapedPath string, query []pair) (args *node, others []pair, err error) {
-	if args, err = t.pathArguments(escapedPath); err != nil {
+func (op *linkable) arguments(escapedPath string, query []pair) (args *node, others []pair, err error) {
+	if args, err = op.pathArguments(escapedPath); err != nil {
 		return nil, nil, err
 	}
 	for _, given := range query {
-		if t.sendsItself(given) {
+		if op.sendsItself(given) {
 			continue
 		}
-		if p, member, declared := t.parameterFor(f, given.name); declared {
-			if err := t.addValue(f, args, p, member, given.value); err != nil {
+		if p, member, declared := op.parameterFor(given.name); declared {
+			if err := op.addValue(args, p, member, given.value); err != nil {
 				return nil, nil, err
 			}
 			continue
 		}
-		if slices.ContainsFunc(t.parameters, func(p parameter) bool { return foldName(p.name) == foldName(given.name) || p.kind == styleWholeQuery }) {
+		if slices.ContainsFunc(op.parameters, func(p parameter) bool { return foldName(p.name) == foldName(given.name) || p.kind == styleWholeQuery }) {
 			return nil, nil, errOtherSpelling
 		}
 		others = append(others, given)
@@ -49,17 +50,17 @@ func (t *linkable) arguments(f *fetcher, escapedPath string, query []pair) (args
 	return args, others, nil
 }
 
-func (t *linkable) inPath(name string) parameter {
-	return t.parameters[slices.IndexFunc(t.parameters, func(p parameter) bool { return p.in == inPath && p.name == name })]
+func (op *linkable) inPath(name string) parameter {
+	return op.parameters[slices.IndexFunc(op.parameters, func(p parameter) bool { return p.in == inPath && p.name == name })]
 }
 
-func (t *linkable) pathArguments(escapedPath string) (*node, error) {
-	parts := slices.Clone(t.path)
+func (op *linkable) pathArguments(escapedPath string) (*node, error) {
+	parts := slices.Clone(op.path)
 	for i, part := range parts {
 		switch {
 		case i%2 == 0:
 			parts[i] = regexp.QuoteMeta(part)
-		case strings.Contains(t.inPath(part).keep, "/"):
+		case strings.Contains(op.inPath(part).keep, "/"):
 			parts[i] = "(.+?)"
 		default:
 			parts[i] = "([^/]+)"
@@ -75,37 +76,37 @@ func (t *linkable) pathArguments(escapedPath string) (*node, error) {
 		if err != nil {
 			return nil, errOtherSpelling
 		}
-		args.set(t.inPath(t.path[2*i+1]).key, newString(value))
+		args.set(op.inPath(op.path[2*i+1]).key, newString(value))
 	}
 	return args, nil
 }
 
 // parameterFor also returns the member of an object that a name stands for, as in page[size].
-func (t *linkable) parameterFor(f *fetcher, name string) (_ parameter, member string, declared bool) {
-	inQuery := slices.DeleteFunc(slices.Clone(t.parameters), func(p parameter) bool { return p.in != inQuery })
+func (op *linkable) parameterFor(name string) (_ parameter, member string, declared bool) {
+	inQuery := slices.DeleteFunc(slices.Clone(op.parameters), func(p parameter) bool { return p.in != inQuery })
 	if i := slices.IndexFunc(inQuery, func(p parameter) bool { return p.name == name }); i >= 0 {
 		return inQuery[i], "", true
 	}
 	for _, p := range inQuery {
 		inner, nested := strings.CutPrefix(name, p.name+"[")
 		if inner, closed := strings.CutSuffix(inner, "]"); p.kind == "deepObject" && nested && closed && !strings.ContainsAny(inner, "[]") {
-			if _, err := strconv.Atoi(inner); err == nil && t.mayBe(f, p, "array") { // as in expand[0]
+			if _, err := strconv.Atoi(inner); err == nil && op.mayBe(p, "array") { // as in expand[0]
 				inner = ""
 			}
 			return p, inner, true
 		}
-		if p.kind == "form" && p.explode && !p.json && t.mayBe(f, p, "object") {
+		if p.kind == "form" && p.explode && !p.json && op.mayBe(p, "object") {
 			return p, name, true
 		}
 	}
 	return parameter{}, "", false
 }
 
-func (t *linkable) addValue(f *fetcher, args *node, p parameter, member, text string) error {
+func (op *linkable) addValue(args *node, p parameter, member, text string) error {
 	switch known := args.get(p.key); {
 	case member != "" && (known == nil || known.is(kindObject) && known.get(member) == nil):
 		args.set(p.key, cmp.Or(known, newObject()).set(member, newString(text)))
-	case member == "" && !p.json && t.mayBe(f, p, "array"):
+	case member == "" && !p.json && op.mayBe(p, "array"):
 		items := []string{text}
 		if !p.explode {
 			items = strings.Split(text, cmp.Or(delimiters[p.kind], ","))
@@ -126,16 +127,16 @@ func (t *linkable) addValue(f *fetcher, args *node, p parameter, member, text st
 }
 
 // mayBe reports whether a parameter's schema names a type: itself, by reference, or in a part, as FastAPI's optional ones do.
-func (t *linkable) mayBe(f *fetcher, p parameter, kind string) bool {
+func (op *linkable) mayBe(p parameter, kind string) bool {
 	const maxParts = 16
-	parts := []gjson.Result{gjson.GetBytes(t.input, "properties."+gjson.Escape(p.key))}
+	parts := []gjson.Result{gjson.GetBytes(op.input, "properties."+gjson.Escape(p.key))}
 	for left := maxParts; left > 0 && len(parts) > 0; left, parts = left-1, parts[1:] {
 		part := parts[0]
 		if strings.Contains(part.Get("type").Raw, `"`+kind+`"`) || kind == "object" && part.Get("properties").Exists() {
 			return true
 		}
 		if name, refers := strings.CutPrefix(part.Get(`\$ref`).Str, schema.DefinitionPrefix); refers {
-			parts = append(parts, gjson.ParseBytes(f.definitions[name]))
+			parts = append(parts, gjson.ParseBytes(op.definitions[name]))
 		}
 		parts = slices.Concat(parts, part.Get("anyOf").Array(), part.Get("oneOf").Array(), part.Get("allOf").Array())
 	}
@@ -144,16 +145,16 @@ func (t *linkable) mayBe(f *fetcher, p parameter, kind string) bool {
 
 // callsAbove returns what an address below the operation's may be taken for: the operation
 // as it is and, if it ends in text, with the rest of the path in that.
-func (t *linkable) callsAbove(f *fetcher, address *url.URL, rest string, query []pair) ([]catalog.Call, error) {
-	args, _, err := t.arguments(f, strings.TrimSuffix(strings.TrimSuffix(address.EscapedPath(), "/"), rest), query)
+func (op *linkable) callsAbove(address *url.URL, rest string, query []pair) ([]catalog.Call, error) {
+	args, _, err := op.arguments(strings.TrimSuffix(strings.TrimSuffix(address.EscapedPath(), "/"), rest), query)
 	if err != nil {
 		return nil, err
 	}
-	calls := []catalog.Call{{Tool: t.name, Args: args.encode()}}
-	if last := len(t.path) - 1; last > 0 && t.path[last] == "" {
-		if p := t.inPath(t.path[last-1]); t.mayBe(f, p, "string") {
+	calls := []catalog.Call{{Tool: op.name, Args: args.encode()}}
+	if last := len(op.path) - 1; last > 0 && op.path[last] == "" {
+		if p := op.inPath(op.path[last-1]); op.mayBe(p, "string") {
 			decoded, _ := url.PathUnescape(rest) // it came from a parsed address
-			calls = append(calls, catalog.Call{Tool: t.name, Args: args.set(p.key, newString(args.str(p.key)+decoded)).encode()})
+			calls = append(calls, catalog.Call{Tool: op.name, Args: args.set(p.key, newString(args.str(p.key)+decoded)).encode()})
 		}
 	}
 	return calls, nil

@@ -28,13 +28,13 @@ func (l *loader) filesSchema(property, encoding *node) *node {
 		choices = fileSchemas()
 	}
 	if many {
-		choices = append(choices, newObject().set("type", newString("array")).set("items", anyOf(fileSchemas())))
+		choices = append(choices, newSchema("array").set("items", anyOf(fileSchemas())))
 	}
 	if choices == nil {
 		return nil
 	}
 	if nullable {
-		choices = append(choices, newObject().set("type", newString("null")))
+		choices = append(choices, newSchema("null"))
 	}
 	target, _ := l.resolve(property)
 	// The TypeScript type is only "string", so the description must say how to pass bytes.
@@ -66,13 +66,13 @@ func isBinary(contentType string) bool {
 }
 
 func bytesSchema() *node {
-	return newObject().set("type", newString("string")).set("contentEncoding", newString("base64"))
+	return newSchema("string").set("contentEncoding", newString("base64"))
 }
 
 // fileSchemas accept bytes, alone or with a name and a type.
 func fileSchemas() []*node {
-	text := newObject().set("type", newString("string"))
-	named := newObject().set("type", newString("object")).
+	text := newSchema("string")
+	named := newSchema("object").
 		set("properties", newObject().set("base64", bytesSchema()).set("filename", text).set("mimeType", text)).
 		set("required", newStrings("base64")).set("additionalProperties", falseNode)
 	return []*node{bytesSchema(), named}

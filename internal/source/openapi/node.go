@@ -46,6 +46,9 @@ func newObject() *node              { return &node{kind: kindObject} }
 func newArray(items ...*node) *node { return &node{kind: kindArray, items: items} }
 func newString(text string) *node   { return &node{kind: kindString, text: text} }
 
+// newSchema returns the schema of one JSON type.
+func newSchema(typeName string) *node { return newObject().set("type", newString(typeName)) }
+
 func newStrings(texts ...string) *node {
 	array := newArray()
 	for _, text := range texts {
@@ -122,6 +125,13 @@ func (n *node) set(key string, value *node) *node {
 		n.keys, n.items = append(n.keys, key), append(n.items, value)
 	}
 	return n
+}
+
+// add appends items to the array under key, which it makes if there are any.
+func (n *node) add(key string, items ...*node) {
+	if len(items) > 0 {
+		n.set(key, newArray(append(n.get(key).list(), items...)...))
+	}
 }
 
 // without returns a copy of an object that lacks the given keys.

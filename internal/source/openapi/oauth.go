@@ -29,8 +29,8 @@ type Flow struct{ ConsentURL, TokenURL string }
 
 func (l *loader) destinations(endpoints []endpoint) (all []string) {
 	for _, e := range endpoints {
-		if base, err := l.server(append(e.scopes(), l.root)...); err == nil {
-			all = append(all, l.options.display(base))
+		if e.server != nil {
+			all = append(all, l.options.display(e.server))
 		}
 	}
 	slices.Sort(all)

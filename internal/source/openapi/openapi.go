@@ -49,7 +49,10 @@ func Load(ctx context.Context, options Options) (catalog.Source, error) {
 			return source, err
 		}
 	}
-	l.route(endpoints)
+	l.routes = &routes{guarded: map[string][]*route{}}
+	for i, e := range endpoints {
+		endpoints[i].route = l.routes.add(e, l.metadata(e))
+	}
 	l.common = l.commonParameters(endpoints)
 	l.linkable, l.given = map[*route]*linkable{}, newGivenLinks()
 	if endpoints, err = l.filter(endpoints); err != nil {
@@ -89,16 +92,4 @@ func newLoader(ctx context.Context, options *Options) (*loader, error) {
 	}
 	l.schemas = newSchemas(d, log)
 	return l, l.readSchemes()
-}
-
-// route gives each endpoint its route.
-func (l *loader) route(endpoints []endpoint) {
-	l.routes = &routes{guarded: map[string][]*route{}}
-	for i, e := range endpoints {
-		var basePath string
-		if base, err := l.server(append(e.scopes(), l.root)...); err == nil { // or else it is skipped, with a warning
-			basePath = base.Path
-		}
-		endpoints[i].route = l.routes.add(e, basePath, l.metadata(e))
-	}
 }

@@ -3,7 +3,6 @@ package openapi
 import (
 	"cmp"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -81,9 +80,6 @@ func (o *Options) Validate() error {
 // prepare checks the options, gathers their secrets in Auth, gives Client its certificate
 // and returns the fixed headers.
 func (o *Options) prepare() (http.Header, error) {
-	if o.Location == "" || o.Client == nil {
-		return nil, errors.New("it needs a document and an HTTP client")
-	}
 	header, secrets, err := outbound.FixedHeader(o.Headers)
 	if err := cmp.Or(err, o.Validate()); err != nil {
 		return nil, err

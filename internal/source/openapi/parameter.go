@@ -87,7 +87,7 @@ func (l *loader) addParameter(op *operation, input, from *node, v *variable) {
 			schema.set("pattern", newString("^"+v.pattern()+"$"))
 		}
 	case in == inPath && l.schemas.hasOnlyReadOnly(declared): // .NET describes a version by its class
-		schema = described(anyOf([]*node{newObject().set("type", newString("string")), schema.without("description")}), schema)
+		schema = described(anyOf([]*node{newSchema("string"), schema.without("description")}), schema)
 	case in == inQuery && fixed:
 		p.preset, required, op.revised = nil, false, true
 	case l.repeatsCredentials(op, name, from):

@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"path"
@@ -35,7 +36,8 @@ type routes struct {
 
 var pathVariable = regexp.MustCompile(`\{[^}]*\}`)
 
-func (rs *routes) add(e endpoint, basePath string, metadata protocol.ToolMetadata) *route {
+func (rs *routes) add(e endpoint, metadata protocol.ToolMetadata) *route {
+	basePath := cmp.Or(e.server, new(url.URL)).Path
 	// Zero bytes hold the places of the variables while the path is cleaned.
 	texts := strings.Split(path.Join("/", basePath, strings.Join(e.template.texts, "\x00")), "\x00")
 	variables := e.template.variables

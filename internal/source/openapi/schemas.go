@@ -73,8 +73,9 @@ func (s *schemas) translateOwn(from *node, asBase bool) *node {
 	} else if from.get("additionalProperties").is(kindFalse) {
 		s.admitComposed(from, to)
 	}
-	for exclusive, inclusive := range boundKeywords {
-		if from.flag(exclusive) {
+	// Before 3.1, an exclusive bound is a flag on the inclusive one.
+	for _, bound := range [][2]string{{"exclusiveMinimum", "minimum"}, {"exclusiveMaximum", "maximum"}} {
+		if exclusive, inclusive := bound[0], bound[1]; from.flag(exclusive) {
 			to = to.without(inclusive).set(exclusive, to.get(inclusive))
 		}
 	}
@@ -86,27 +87,19 @@ func (s *schemas) translateOwn(from *node, asBase bool) *node {
 
 // translateParts translates the schemas that one is composed of.
 func (s *schemas) translateParts(from, to *node, asBase bool) {
-	list := func(parts []*node, isBase func(part *node) bool) *node {
-		var translated []*node
-		for _, part := range parts {
-			translated = append(translated, s.translateAs(part, asBase || isBase(part)))
-		}
-		if translated == nil {
-			return nil
-		}
-		return newArray(translated...)
-	}
 	if from.get("$ref").is(kindString) {
 		target, _ := s.target(from) // reference reports a broken one
-		to.set("$ref", s.reference(from, asBase || from.get("properties") != nil && s.isCramped(target, from)))
+		to.set("$ref", s.reference(from, asBase || from.get("properties") != nil && s.refusesPropertyOf(target, from)))
 	}
-	to.set("allOf", list(from.get("allOf").list(), func(part *node) bool {
+	for _, part := range from.get("allOf").list() {
 		target, _ := s.resolve(part)
-		return s.extends(from) && (s.familyOf(target).subtypes != nil || s.isCramped(part, from))
-	}))
-	to.set("anyOf", list(cmp.Or(from.get("anyOf"), from.get("oneOf")).list(), func(alternative *node) bool {
-		return cmp.Or(from.get("properties"), from.get("allOf")) != nil && s.isCramped(alternative, from.without("oneOf", "anyOf"))
-	}))
+		isBase := asBase || s.extends(from) && (s.familyOf(target).subtypes != nil || s.refusesPropertyOf(part, from))
+		to.add("allOf", s.translateAs(part, isBase))
+	}
+	for _, alternative := range cmp.Or(from.get("anyOf"), from.get("oneOf")).list() {
+		isBase := asBase || cmp.Or(from.get("properties"), from.get("allOf")) != nil && s.refusesPropertyOf(alternative, from.without("oneOf", "anyOf"))
+		to.add("anyOf", s.translateAs(alternative, isBase))
+	}
 }
 
 // extends reports whether a schema is more than a reference with a description, which takes an allOf before 3.1.
@@ -120,8 +113,8 @@ func (s *schemas) extends(from *node) bool {
 	return parts > 1 || s.lineage.names[from] != ""
 }
 
-// isCramped reports whether a part is closed, and lacks a property of the whole. Read strictly, it would refuse that property.
-func (s *schemas) isCramped(part, whole *node) bool {
+// refusesPropertyOf reports whether a part is closed, and lacks a property of the whole. Read strictly, it would refuse that property.
+func (s *schemas) refusesPropertyOf(part, whole *node) bool {
 	own := s.shapeOf(part)
 	return own.additional.is(kindFalse) && slices.ContainsFunc(s.shapeOf(whole).properties.keys, func(name string) bool { return own.properties.get(name) == nil })
 }
@@ -134,11 +127,6 @@ func (s *schemas) admitComposed(from, to *node) {
 			to.set("properties", cmp.Or(own, newObject()).set(name, newObject()))
 		}
 	}
-}
-
-// Before 3.1, an exclusive bound is a flag on the inclusive one.
-func boundKeywords(yield func(exclusive, inclusive string) bool) {
-	_ = yield("exclusiveMinimum", "minimum") && yield("exclusiveMaximum", "maximum")
 }
 
 // keyword translates the value of one keyword, or returns nil to drop it.
@@ -233,7 +221,7 @@ func (s *schemas) readOnly(from *node) bool {
 
 func orNull(to *node) *node {
 	if to.get("$ref") != nil || to.get("allOf") != nil || to.get("anyOf") != nil {
-		either := newArray(to.without("description"), newObject().set("type", newString("null")))
+		either := newArray(to.without("description"), newSchema("null"))
 		return newObject().set("description", to.get("description")).set("anyOf", either)
 	}
 	if types := typeNames(to.get("type")); types != nil && !slices.Contains(types, "null") {

@@ -160,7 +160,7 @@ func (s *schemas) translateFamily(from *node, f family) *node {
 	var choices, checks []*node
 	for _, sub := range f.subtypes {
 		// Only a named schema with no subtypes is sure not to lead back here.
-		ref := s.define(sub.schema, sub.ref, s.lineage.names[sub.schema] == "" || s.familyOf(sub.schema).subtypes != nil || s.isCramped(sub.schema, from.without("oneOf", "anyOf")))
+		ref := s.define(sub.schema, sub.ref, s.lineage.names[sub.schema] == "" || s.familyOf(sub.schema).subtypes != nil || s.refusesPropertyOf(sub.schema, from.without("oneOf", "anyOf")))
 		choice := newObject()
 		if len(sub.values) > 0 {
 			checks = append(checks, f.when(sub, newObject().set("$ref", ref)))
@@ -179,9 +179,7 @@ func (s *schemas) translateFamily(from *node, f family) *node {
 	if listed == nil {
 		choices, own = append(choices, own.without("description")), newObject().set("description", own.get("description"))
 	}
-	if checks != nil {
-		own.set("allOf", newArray(slices.Concat(own.get("allOf").list(), checks)...))
-	}
+	own.add("allOf", checks...)
 	return own.set("anyOf", newArray(choices...))
 }
 
@@ -214,9 +212,7 @@ func (s *schemas) spreadSubtypes(input, declared *node) bool {
 			addProperty(input, name, s.translate(property), false)
 		}
 	}
-	if checks != nil {
-		input.set("allOf", newArray(checks...))
-	}
+	input.add("allOf", checks...)
 	if property := input.get("properties").get(f.property); property != nil && values != nil {
 		text := "Chooses the subtype: " + strings.Join(values, ", ") + ". " + property.str("description")
 		property.set("description", newString(strings.TrimSpace(text)))

@@ -75,7 +75,7 @@ func upgradeForm(fields []*node, consumes []string) *node {
 	if hasFile || slices.Contains(consumes, mediaMultipart) && !slices.Contains(consumes, mediaForm) {
 		contentType = mediaMultipart
 	}
-	form := newObject().set("type", newString("object")).set("properties", properties).set("required", required)
+	form := newSchema("object").set("properties", properties).set("required", required)
 	body := newObject().set("content", offer([]string{contentType}, newObject().set("schema", form).set("encoding", encoding)))
 	if required.items != nil {
 		body.set("required", trueNode)

@@ -13,10 +13,6 @@ import (
 
 // tool reads one operation into a definition and the plan for its requests.
 func (l *loader) tool(e endpoint) (protocol.Tool, error) {
-	base, err := l.server(append(e.scopes(), l.root)...)
-	if err != nil {
-		return protocol.Tool{}, err
-	}
 	parameters, requestBody, err := l.input(e)
 	if err != nil {
 		return protocol.Tool{}, err
@@ -30,8 +26,8 @@ func (l *loader) tool(e endpoint) (protocol.Tool, error) {
 		metadata.RequiredScopes = l.requiredScopes(e)
 		op.accounts, op.scopes = l.accounts, metadata.RequiredScopes
 	}
-	op.setAddress(base, e.template)
-	input := newObject().set("type", newString("object")).set("properties", newObject()).set("additionalProperties", falseNode)
+	op.setAddress(e.server, e.template)
+	input := newSchema("object").set("properties", newObject()).set("additionalProperties", falseNode)
 	if err := l.addParameters(op, input, e.template, parameters); err != nil {
 		return protocol.Tool{}, err
 	}
@@ -41,7 +37,7 @@ func (l *loader) tool(e endpoint) (protocol.Tool, error) {
 	op.accept, output, op.expectsJSON = l.output(e.operation)
 	inputSchema := input.encode()
 	if op.read && op.method == "GET" {
-		l.linkable[e.route] = &linkable{op, e.name, inputSchema}
+		l.linkable[e.route] = &linkable{op, e.name, inputSchema, l.schemas.definitions}
 	}
 	return protocol.Tool{
 		ToolDefinition: protocol.ToolDefinition{
@@ -51,8 +47,8 @@ func (l *loader) tool(e endpoint) (protocol.Tool, error) {
 			OutputSchema: output,
 			Metadata:     metadata,
 		},
-		Destination: l.options.display(base),
-		Fingerprint: op.fingerprint(e.path, fingerprint.OfFixed(base.RawQuery, l.header, l.options.Auth.Secrets)),
+		Destination: l.options.display(e.server),
+		Fingerprint: op.fingerprint(e.path, fingerprint.OfFixed(e.server.RawQuery, l.header, l.options.Auth.Secrets)),
 		Route:       e.method + " " + e.path,
 		Idempotent:  op.idempotent,
 		Parameters:  op.parameterKeys(),
@@ -85,7 +81,7 @@ func (l *loader) contentOf(owner *node) *node {
 func addProperty(input *node, key string, property *node, required bool) {
 	input.get("properties").set(key, property)
 	if required {
-		input.set("required", newArray(append(input.get("required").list(), newString(key))...))
+		input.add("required", newString(key))
 	}
 }
 
@@ -95,7 +91,7 @@ func isTaken(input *node, key string) bool {
 }
 
 func fullResponseSchema() *node {
-	return newObject().set("type", newString("boolean")).set("description", newString("Returns {status, headers, body}."))
+	return newSchema("boolean").set("description", newString("Returns {status, headers, body}."))
 }
 
 const preferJSON = mediaJSON + ", */*;q=0.5"
