@@ -1,12 +1,15 @@
 package service
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/fermata/fermata/internal/codec"
 )
@@ -69,34 +72,25 @@ func (c *connection) register() error {
 
 // readTask decodes leniently: a task that names no function is answered like one that names an unknown function.
 func (c *connection) readTask(message envelope) (*Task, json.RawMessage) {
-	var content struct {
-		FunctionName string          `json:"functionName"`
-		Params       json.RawMessage `json:"params"`
-		Metadata     json.RawMessage `json:"metadata"`
-	}
-	var metadata struct {
-		AgentID  string `json:"agentId"`
-		ClientID string `json:"clientId"`
-	}
-	if codec.UnmarshalStored(message.Content, &content) != nil {
-		content.FunctionName = ""
-	}
-	_ = codec.Unmarshal(content.Metadata, &metadata) // it is optional
+	content := gjson.ParseBytes(message.Content)
+	metadata := content.Get("metadata")
 	return &Task{
-		ID: message.ID, Function: content.FunctionName,
-		AgentID: metadata.AgentID, ClientID: metadata.ClientID, Metadata: content.Metadata,
+		ID: message.ID, Function: content.Get("functionName").Str,
+		AgentID: metadata.Get("agentId").Str, ClientID: metadata.Get("clientId").Str, Metadata: rawOf(metadata),
 		connection: c,
-	}, content.Params
+	}, rawOf(content.Get("params"))
+}
+
+// rawOf returns nil for a member that is missing.
+func rawOf(member gjson.Result) json.RawMessage {
+	if !member.Exists() {
+		return nil
+	}
+	return json.RawMessage(member.Raw)
 }
 
 func readError(message envelope) string {
-	var content struct {
-		Error string `json:"error"`
-	}
-	if codec.Unmarshal(message.Content, &content) != nil || content.Error == "" {
-		return "no reason was given"
-	}
-	return content.Error
+	return cmp.Or(gjson.GetBytes(message.Content, "error").Str, "no reason was given")
 }
 
 // A result or status that cannot be sent needs no error: its connection has ended, which Run reports.

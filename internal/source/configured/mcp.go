@@ -32,7 +32,7 @@ var errStartedItself = errors.New("this Fermata was started from the same config
 
 func (s *Sources) mcpSpec(name string, source config.Source) supervisor.Spec {
 	m, options := source.MCP, *config.MCPOptions(&source)
-	options.Name, options.Client, options.Logger = name, s.outbound, s.logger
+	options.Name, options.Client, options.Logger, options.Budget = name, s.outbound, s.logger, s.budget
 	// Taken before the lineage is added to the environment, so that an approval does not depend on it.
 	options.Destination, options.Fingerprint = mcpsource.Destination(options), mcpsource.Fingerprint(options)
 	lineage, own := os.Getenv(lineageVariable), fmt.Sprintf("%.6x;", sha256.Sum256([]byte(s.config.Name)))
@@ -45,24 +45,20 @@ func (s *Sources) mcpSpec(name string, source config.Source) supervisor.Spec {
 		if m.Command != "" && strings.Contains(lineage, own) {
 			return nil, errStartedItself
 		}
-		return s.openMCP(ctx, source, options, publisher)
+		options.OnHealth = publisher.SetHealth
+		pool, sharing := mcpsource.NewPool(options), mcpsource.Sharing{OneSession: m.Shared}
+		if takesOAuth(source) {
+			sharing = s.withMCPAccounts(sharing, source.Auth.OAuth, &options, pool)
+		}
+		if err := pool.Open(ctx, sharing); err != nil {
+			return nil, err
+		}
+		if sharing.Linked != nil {
+			publisher.Personalize(pool, pool.Obstacle())
+		}
+		pool.Show(publisher)
+		return pool.Close, nil
 	}}
-}
-
-func (s *Sources) openMCP(ctx context.Context, source config.Source, options mcpsource.Options, publisher supervisor.Publisher) (disconnect func(), err error) {
-	options.Budget, options.OnHealth = s.budget, publisher.SetHealth
-	pool, sharing := mcpsource.NewPool(options), mcpsource.Sharing{OneSession: source.MCP.Shared}
-	if takesOAuth(source) {
-		sharing = s.withMCPAccounts(sharing, source.Auth.OAuth, &options, pool)
-	}
-	if err := pool.Open(ctx, sharing); err != nil {
-		return nil, err
-	}
-	if sharing.Linked != nil {
-		publisher.Personalize(pool, pool.Obstacle())
-	}
-	pool.Show(publisher)
-	return pool.Close, nil
 }
 
 // withMCPAccounts makes the source one where accounts can be linked. With no config, that is

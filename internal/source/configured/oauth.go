@@ -13,6 +13,7 @@ import (
 	"github.com/fermata/fermata/internal/source/openapi"
 	"github.com/fermata/fermata/internal/text/redact"
 	"github.com/fermata/fermata/oauth"
+	"github.com/fermata/fermata/protocol"
 )
 
 // Linkable names the sources where a user may have an account.
@@ -38,6 +39,18 @@ func takesOAuth(s config.Source) bool {
 	}
 	return s.MCP != nil && s.MCP.URL != "" && !s.MCP.Shared && s.Auth.Bearer+s.Auth.Username+s.Auth.APIKey == "" &&
 		!slices.ContainsFunc(slices.Sorted(maps.Keys(s.Headers)), redact.SuggestsSecret)
+}
+
+// accountsAt returns nil without a config. own is nil unless the server has an account of its own.
+func (s *Sources) accountsAt(name, destination string, cfg *oauth.Config) (users outbound.Accounts, own outbound.Account) {
+	if cfg == nil {
+		return nil, nil
+	}
+	users = s.Accounts.At(&linked.Source{Name: name, Destination: destination, Config: *cfg})
+	if cfg.Flow == oauth.FlowClientCredentials {
+		own = users.For(&protocol.Invocation{}, nil)
+	}
+	return users, own
 }
 
 func (s *Sources) openAPIOAuth(name string, cfg oauth.Config) *openapi.OAuth {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/fermata/fermata/internal/auth/linked"
 	"github.com/fermata/fermata/internal/budget/wait"
 	"github.com/fermata/fermata/internal/catalog"
 	"github.com/fermata/fermata/internal/config"
@@ -13,8 +12,6 @@ import (
 	"github.com/fermata/fermata/internal/source/openapi"
 	"github.com/fermata/fermata/internal/source/scripts"
 	"github.com/fermata/fermata/internal/source/supervisor"
-	"github.com/fermata/fermata/oauth"
-	"github.com/fermata/fermata/protocol"
 )
 
 // spec says how to load one of the plan's sources.
@@ -82,42 +79,27 @@ func (s *Sources) graphQLSpec(name string, source config.Source) supervisor.Spec
 	options.Name, options.Client, options.Logger = name, s.outbound, s.logger
 	destination := graphql.Destination(options)
 	return staticSpec(destination, func(ctx context.Context) (catalog.Source, error) {
-		if cfg := source.Auth.OAuth; cfg != nil {
-			options.Accounts = s.Accounts.At(&linked.Source{Name: name, Destination: destination, Config: *cfg})
-			if cfg.Flow == oauth.FlowClientCredentials {
-				options.Introspector = options.Accounts.For(&protocol.Invocation{}, nil)
-			}
-		}
+		options.Accounts, options.Introspector = s.accountsAt(name, destination, source.Auth.OAuth)
 		return graphql.Load(ctx, options)
 	})
 }
 
+// a2aSpec publishes an agent's tools, and reports its health until it is disconnected.
 func (s *Sources) a2aSpec(name string, source config.Source) supervisor.Spec {
-	destination := config.A2AOptions(&source).Destination()
-	return supervisor.Spec{Destination: destination, Open: func(ctx context.Context, publisher supervisor.Publisher) (func(), error) {
-		options := *config.A2AOptions(&source)
-		options.Client = s.outbound
-		if cfg := source.Auth.OAuth; cfg != nil {
-			options.Accounts = s.Accounts.At(&linked.Source{Name: name, Destination: destination, Config: *cfg})
-			if cfg.Flow == oauth.FlowClientCredentials {
-				options.CardReader = options.Accounts.For(&protocol.Invocation{}, nil)
-			}
+	options := *config.A2AOptions(&source)
+	options.Client = s.outbound
+	return supervisor.Spec{Destination: options.Destination(), Open: func(ctx context.Context, publisher supervisor.Publisher) (func(), error) {
+		options.Accounts, options.CardReader = s.accountsAt(name, options.Destination(), source.Auth.OAuth)
+		remote, err := a2asource.New(options)
+		if err != nil {
+			return nil, err
 		}
-		return openA2A(ctx, name, options, publisher)
+		card, err := remote.Card(ctx)
+		if err != nil {
+			return nil, err
+		}
+		publish := func(card *a2asource.Card) { publisher.Publish(remote.Source(name, card)) }
+		publish(card)
+		return wait.Spawn(func(ctx context.Context) { remote.Watch(ctx, card, publish, publisher.Fail) }), nil
 	}}
-}
-
-// openA2A publishes an agent's tools, and reports its health until it is disconnected.
-func openA2A(ctx context.Context, name string, options a2asource.Options, publisher supervisor.Publisher) (disconnect func(), err error) {
-	remote, err := a2asource.New(options)
-	if err != nil {
-		return nil, err
-	}
-	card, err := remote.Card(ctx)
-	if err != nil {
-		return nil, err
-	}
-	publish := func(card *a2asource.Card) { publisher.Publish(remote.Source(name, card)) }
-	publish(card)
-	return wait.Spawn(func(ctx context.Context) { remote.Watch(ctx, card, publish, publisher.Fail) }), nil
 }

@@ -66,10 +66,10 @@ var errStillQueued = protocol.Errorf(protocol.CodeToolUnreachable, "the call was
 
 // send makes an attempt when the pace allows, and again after a 429, which says that the task did not run.
 // counts is true if the last attempt belongs in the provider's track record.
-func (l *pacer) send(ctx context.Context, call *protocol.Invocation, attempt func() (outbound.RateLimit, error)) (counts bool, err error) {
+func (p *pacer) send(ctx context.Context, call *protocol.Invocation, attempt func() (outbound.RateLimit, error)) (counts bool, err error) {
 	for refusals := 1; ; refusals++ {
-		if !l.isClear() {
-			if err := call.Queue(ctx, func() error { return l.await(ctx) }); err != nil {
+		if !p.isClear() {
+			if err := call.Queue(ctx, func() error { return p.await(ctx) }); err != nil {
 				return false, err
 			}
 		}
@@ -79,43 +79,43 @@ func (l *pacer) send(ctx context.Context, call *protocol.Invocation, attempt fun
 			return false, unsent.error
 		}
 		if err == nil || protocol.AsError(err, "").Status != http.StatusTooManyRequests {
-			l.learn(began, allowance, false)
+			p.learn(began, allowance, false)
 			return true, err
 		}
 		allowance.Wait = cmp.Or(allowance.Wait, time.Second)
-		if l.learn(time.Now(), allowance, true); allowance.Wait > maxWait || refusals == maxRefusals {
+		if p.learn(time.Now(), allowance, true); allowance.Wait > maxWait || refusals == maxRefusals {
 			return false, err
 		}
 	}
 }
 
 // isClear takes the next slot if it is due and nobody is waiting.
-func (l *pacer) isClear() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.head) == 0 && l.takeSlotLocked() <= 0
+func (p *pacer) isClear() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.head) == 0 && p.takeSlotLocked() <= 0
 }
 
 // await waits until a call may leave.
-func (l *pacer) await(ctx context.Context) error {
+func (p *pacer) await(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, maxQueued)
 	defer cancel()
 	select {
-	case l.head <- struct{}{}:
-		defer func() { <-l.head }()
+	case p.head <- struct{}{}:
+		defer func() { <-p.head }()
 	case <-ctx.Done():
 		return errStillQueued
 	}
 	for {
-		l.mu.Lock()
-		wait := l.takeSlotLocked()
-		l.mu.Unlock()
+		p.mu.Lock()
+		wait := p.takeSlotLocked()
+		p.mu.Unlock()
 		if wait <= 0 {
 			return nil
 		}
 		select {
 		case <-time.After(wait):
-		case <-l.eased:
+		case <-p.eased:
 		case <-ctx.Done():
 			return errStillQueued
 		}
@@ -123,35 +123,35 @@ func (l *pacer) await(ctx context.Context) error {
 }
 
 // takeSlotLocked takes the next slot if it is due, or else returns how far off it is.
-func (l *pacer) takeSlotLocked() (wait time.Duration) {
+func (p *pacer) takeSlotLocked() (wait time.Duration) {
 	now := time.Now()
-	if wait = l.next.Sub(now); wait <= 0 && (l.oneAtATime || now.Before(l.pacedUntil)) {
-		l.next = now.Add(l.gap)
+	if wait = p.next.Sub(now); wait <= 0 && (p.oneAtATime || now.Before(p.pacedUntil)) {
+		p.next = now.Add(p.gap)
 	}
 	return wait
 }
 
 // learn adjusts the pace to the rate limit that a reply reported at some time.
-func (l *pacer) learn(at time.Time, allowance outbound.RateLimit, refused bool) {
+func (p *pacer) learn(at time.Time, allowance outbound.RateLimit, refused bool) {
 	if allowance.Wait > maxWait {
 		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if allowance.Wait == 0 {
-		if l.oneAtATime && at.After(l.pacedUntil) {
-			l.next = time.Time{}
-			l.eased.Notify()
+		if p.oneAtATime && at.After(p.pacedUntil) {
+			p.next = time.Time{}
+			p.eased.Notify()
 		}
-		l.oneAtATime = false
+		p.oneAtATime = false
 		return
 	}
 	wait := withMargin(allowance.Wait)
 	// Calls that are spaced out already use up each allowance just as it ends.
-	if next := at.Add(wait); next.After(l.next) && (refused || at.After(l.pacedUntil)) {
-		l.next = next
+	if next := at.Add(wait); next.After(p.next) && (refused || at.After(p.pacedUntil)) {
+		p.next = next
 	}
-	l.gap, l.pacedUntil, l.oneAtATime = wait/time.Duration(max(allowance.Limit, 1)), l.next.Add(paceLife), allowance.Limit == 1
+	p.gap, p.pacedUntil, p.oneAtATime = wait/time.Duration(max(allowance.Limit, 1)), p.next.Add(paceLife), allowance.Limit == 1
 }
 
 // withMargin allows for our clock starting before the provider's.

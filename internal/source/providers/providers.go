@@ -60,9 +60,7 @@ type member struct {
 	track   *track
 	secret  atomic.Pointer[string] // nil until it is needed
 
-	// These are guarded by the registry's mu.
-	position int   // in members
-	problem  error // why its tools are not in the catalogue
+	problem error // why its tools are not in the catalogue; guarded by the registry's mu
 }
 
 func (m *member) Profile() *ranking.Profile { return m.profile }
@@ -131,13 +129,11 @@ func (r *Registry) apply(id string, stored *registration) {
 		if added == nil || added.Record != old.Record {
 			r.records.forget(old.Record)
 		}
-		last := r.members[len(r.members)-1]
-		r.members[old.position], last.position = last, old.position
-		r.members = slices.Delete(r.members, len(r.members)-1, len(r.members))
+		r.members = slices.DeleteFunc(r.members, func(m *member) bool { return m == old })
 		delete(r.byID, id)
 	}
 	if added != nil {
-		added.position, r.members, r.byID[id] = len(r.members), append(r.members, added), added
+		r.members, r.byID[id] = append(r.members, added), added
 		r.publishLocked(added)
 	}
 }

@@ -43,7 +43,7 @@ type rater struct {
 	Admin bool   `json:"admin,omitzero"`
 }
 
-// A userStats is one user's experience of an agent.
+// userStats are one user's experience of an agent.
 type userStats struct {
 	Rater rater `json:"witness"`
 	// What we saw of the user's calls.
@@ -78,23 +78,23 @@ func (m *mean) merge(user mean, share float64) {
 func (m mean) score() float64 { return (2*m.Value - 1) * m.Weight / (m.Weight + 2) }
 
 func (r *record) statsOf(who rater) *userStats {
-	var t userStats
-	if i := slices.IndexFunc(r.Users, func(t userStats) bool { return t.Rater.User == who.User }); i >= 0 {
-		t = r.Users[i]
+	var user userStats
+	if i := slices.IndexFunc(r.Users, func(user userStats) bool { return user.Rater.User == who.User }); i >= 0 {
+		user = r.Users[i]
 		r.Users = slices.Delete(r.Users, i, i+1)
 	} else if len(r.Users) == maxRaters {
 		r.Users = slices.Delete(r.Users, 0, 1)
 	}
-	t.Rater = who
-	r.Users = append(r.Users, t)
+	user.Rater = who
+	r.Users = append(r.Users, user)
 	return &r.Users[len(r.Users)-1]
 }
 
 func (r *record) rate(who rater, feedback Feedback) {
-	t := r.statsOf(who)
-	t.SaidSuccess.add(oneIf(feedback.Success))
-	t.SaidLatency.add(min(feedback.LatencyMs, maxLatencyMs))
-	t.Rating.add(feedback.Rating)
+	user := r.statsOf(who)
+	user.SaidSuccess.add(oneIf(feedback.Success))
+	user.SaidLatency.add(min(feedback.LatencyMs, maxLatencyMs))
+	user.Rating.add(feedback.Rating)
 	if r.Feedbacks++; who.Owner {
 		r.SelfRatings++
 	}
@@ -109,17 +109,17 @@ type outcome struct {
 }
 
 func (o outcome) addTo(r *record) {
-	t := r.statsOf(o.who)
-	t.Success.add(oneIf(!o.failed))
+	user := r.statsOf(o.who)
+	user.Success.add(oneIf(!o.failed))
 	if r.Calls++; o.outage {
 		r.Outages++
 	} else {
 		r.Outages = 0
-		t.Latency.add(min(float64(o.took.Microseconds())/1000, maxLatencyMs))
+		user.Latency.add(min(float64(o.took.Microseconds())/1000, maxLatencyMs))
 	}
 	switch fault, now := r.fault(), o.at.UnixMilli(); {
 	case fault == "":
-		r.Quarantine, r.Since, r.Until = "", 0, 0
+		r.endQuarantine()
 	case o.failed && now >= r.Until:
 		term := min(max(2*(r.Until-r.Since), firstQuarantine.Milliseconds()), longestQuarantine.Milliseconds())
 		r.Quarantine, r.Since, r.Until = fault, now, now+term
@@ -137,11 +137,11 @@ func (r *record) fault() string {
 	}
 	failing, content, byAdmin := 0, 0, false
 	for i := range r.Users {
-		switch t := &r.Users[i]; {
-		case t.Success.Value >= failingBelow:
+		switch user := &r.Users[i]; {
+		case user.Success.Value >= failingBelow:
 			content++
-		case t.Success.Weight == window:
-			failing, byAdmin = failing+1, byAdmin || t.Rater.Admin
+		case user.Success.Weight == window:
+			failing, byAdmin = failing+1, byAdmin || user.Rater.Admin
 		}
 	}
 	if failing > content && (failing > 1 || byAdmin) {
@@ -155,15 +155,15 @@ type summary struct{ success, latency, rating mean }
 
 func (r *record) summary() (s summary) {
 	for i := range r.Users {
-		t, share := &r.Users[i], 1.0
-		if t.Rater.Owner {
+		user, share := &r.Users[i], 1.0
+		if user.Rater.Owner {
 			share = ownerShare
 		}
-		s.success.merge(t.Success, 1)
-		s.latency.merge(t.Latency, 1)
-		s.success.merge(t.SaidSuccess, share)
-		s.latency.merge(t.SaidLatency, share)
-		s.rating.merge(t.Rating, share)
+		s.success.merge(user.Success, 1)
+		s.latency.merge(user.Latency, 1)
+		s.success.merge(user.SaidSuccess, share)
+		s.latency.merge(user.SaidLatency, share)
+		s.rating.merge(user.Rating, share)
 	}
 	return s
 }

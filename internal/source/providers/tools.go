@@ -41,7 +41,10 @@ func (r *Registry) sourceOf(m *member) catalog.Source {
 		source = r.options.Adjust(source)
 		for i := range source.Tools {
 			tool := &source.Tools[i]
-			tool.Handler = r.handler(m, tool.Name, tool.Metadata.Operation() == protocol.Read)
+			tool.Handler = func(ctx context.Context, call *protocol.Invocation) (json.RawMessage, error) {
+				value, err := r.call(ctx, m, tool.Name, call)
+				return value, explain(err, tool.Metadata.Operation() == protocol.Read)
+			}
 		}
 		return source
 	}
@@ -50,18 +53,6 @@ func (r *Registry) sourceOf(m *member) catalog.Source {
 		source.Unlisted = func(task string) protocol.Tool { return offer(task).Tools[0] }
 	}
 	return source
-}
-
-func (r *Registry) handler(m *member, task string, read bool) protocol.Handler {
-	return func(ctx context.Context, call *protocol.Invocation) (json.RawMessage, error) {
-		value, err := r.call(ctx, m, task, call)
-		if failure := protocol.AsError(err, ""); read && failure != nil && failure.Code == protocol.CodeOutcomeUnknown {
-			failure = failure.WithHint("It only reads, so it is safe to call again.")
-			failure.Code = protocol.CodeToolFailed
-			return nil, failure
-		}
-		return value, err
-	}
 }
 
 // call sends a task at the provider's pace, and adds the outcome to its track record.
@@ -97,7 +88,7 @@ func (r *Registry) call(ctx context.Context, m *member, task string, call *proto
 		o := outcome{who: m.rater(call.Caller), at: time.Now(), took: took, failed: err != nil, outage: ctx.Err() == nil && isOutage(err)}
 		r.records.note(m.track, o.addTo)
 	}
-	return value, explain(err)
+	return value, err
 }
 
 // unwrap returns a reply's data. One that does not keep to {success, data, error} is returned whole.
@@ -144,9 +135,16 @@ func isOutage(err error) bool {
 	return false
 }
 
-func explain(err error) error {
-	if failure := protocol.AsError(err, ""); failure != nil && (failure.Status == http.StatusUnauthorized || failure.Status == http.StatusForbidden) {
+// explain adds a hint to a call's error, which may be nil. The outcome of a read is never in doubt.
+func explain(err error, read bool) error {
+	switch failure := protocol.AsError(err, ""); {
+	case failure == nil:
+	case failure.Status == http.StatusUnauthorized || failure.Status == http.StatusForbidden:
 		return failure.WithHint("The provider refused its execution key. Its secret or its id is not the one that it registered, or its clock is wrong.")
+	case read && failure.Code == protocol.CodeOutcomeUnknown:
+		failure = failure.WithHint("It only reads, so it is safe to call again.")
+		failure.Code = protocol.CodeToolFailed
+		return failure
 	}
 	return err
 }
