@@ -111,7 +111,7 @@ func (a *Agent) post(ctx context.Context, route string, header http.Header, body
 		return "", publish.Unreachable(registry, err)
 	}
 	var reply map[string]any
-	_ = codec.Unmarshal(data, &reply) // which leaves the member missing
+	_ = codec.Unmarshal(data, &reply) // a reply that is not JSON then lacks the member
 	value, ok := reply[member].(string)
 	if !ok {
 		return "", backoff.Permanent(fmt.Errorf("%s did not answer as a registry does: check RegistryURL", registry.Host))

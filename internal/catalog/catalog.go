@@ -27,7 +27,7 @@ import (
 type Catalog struct {
 	server    *server
 	client    index[*source] // the tools of one execution; see [Catalog.With]
-	footprint int64          // of those
+	footprint int64          // the estimated bytes of those tools
 }
 
 // server is the state that a catalogue shares with those made from it by [Catalog.With].

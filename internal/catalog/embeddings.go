@@ -20,7 +20,7 @@ import (
 const (
 	embedBatchSize    = 64
 	maxEmbeddedBytes  = 1000 // within the 512 tokens of small models
-	maxDescribedBytes = 300  // of a tool, as the rest is mostly small print
+	maxDescribedBytes = 300  // of a tool's description, whose start says the most
 	batchTimeout      = time.Minute
 	queryTimeout      = 3 * time.Second
 	retryDelay        = 30 * time.Second

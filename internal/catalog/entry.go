@@ -36,7 +36,7 @@ type Entry struct {
 	compiled   atomic.Pointer[schema.Schema]
 }
 
-// quickSteps take about a millisecond.
+// quickSteps is how many steps of a schema check take about a millisecond.
 const quickSteps = 100_000
 
 // Accept refuses arguments that do not fit the tool's schema or its own Check, even once they
@@ -86,7 +86,8 @@ func (e *Entry) accept(limit schema.Limit, args json.RawMessage) (accepted schem
 	return accepted, true, e.runCheck(e.Check, accepted.Or(args))
 }
 
-// isParameter holds for every argument of a read. In a write, a null may mean "clear this", so it is never dropped.
+// isParameter reports whether an argument may be normalized like a query parameter, which drops a null.
+// That suits every argument of a read. In the body of a write, a null may mean "clear this".
 func (e *Entry) isParameter(name string) bool {
 	return e.Metadata.OperationType == protocol.Read || name == protocol.FullResponse || slices.Contains(e.Parameters, name)
 }

@@ -24,7 +24,7 @@ type Source struct {
 	// ChecksResults promises that the handlers return only JSON that passed [protocol.CheckValue],
 	// so the engine need not check a large result again.
 	ChecksResults bool
-	// ReadAhead lets its reads be sent before a script asks for them, and so perhaps in vain.
+	// ReadAhead lets its reads be sent before a script asks for them, so some may turn out to be unneeded.
 	ReadAhead bool
 
 	// The rest concerns only a source that is registered at run time.

@@ -35,7 +35,7 @@ func (a Accepted) Or(given json.RawMessage) json.RawMessage {
 // Accept is [Limit.Check], but rewrites a value that does not fit if that keeps its meaning:
 // "1" becomes 1, "true" becomes true, and 1 becomes "1".
 //
-// isParameter tells the members of the value that are mere text, or absent, in the end. There,
+// isParameter names the members of the value that are sent as plain text, as in a URL. For those,
 // null is left out, any scalar may become a string, and one item may become an array.
 func (l Limit) Accept(s *Schema, value json.RawMessage, isParameter func(name string) bool) (accepted Accepted, err error) {
 	err = l.run(len(value), func(m *meter) error {

@@ -125,7 +125,7 @@ func (v *visit) checkPresence() {
 			dependent = append(dependent, part, s.DependentSchemas[name])
 		}
 	}
-	for _, part := range dependent { // once the names can be freed
+	for _, part := range dependent { // after the loop above, so that names can be freed while these recurse
 		v.apply(part)
 	}
 }

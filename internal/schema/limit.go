@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"context"
 	"errors"
 )
@@ -38,10 +39,7 @@ type stop struct{ error }
 
 // run does work on an input of that size, until it returns or stops.
 func (l Limit) run(size int, work func(*meter) error) (err error) {
-	m := &meter{ctx: l.Context, most: l.Steps, timed: l.Context != nil && l.Steps == 0}
-	if m.most == 0 {
-		m.most = baseSteps + stepsPerByte*int64(size)
-	}
+	m := &meter{ctx: l.Context, most: cmp.Or(l.Steps, baseSteps+stepsPerByte*int64(size)), timed: l.Context != nil && l.Steps == 0}
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:

@@ -120,7 +120,7 @@ func (b *builder) shares(total float32, segments []string) map[string]float32 {
 	return shares
 }
 
-// markSpellings adds the terms that are no words.
+// markSpellings adds the terms that are not plain words: the tails of a name, initials, and the whole name.
 func (b *builder) markSpellings(d *Document, summary []string) {
 	for word := range strings.FieldsSeq(strings.ToLower(Spaced(plain(d.Name)))) {
 		word = word[:min(len(word), maxWordBytes)]

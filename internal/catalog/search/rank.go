@@ -97,14 +97,14 @@ type topHits struct {
 	threshold float32 // the score to beat
 }
 
-func (l *topHits) admit(hit Hit) {
-	at := len(l.hits)
-	for at > 0 && l.hits[at-1].Score < hit.Score {
+func (t *topHits) admit(hit Hit) {
+	at := len(t.hits)
+	for at > 0 && t.hits[at-1].Score < hit.Score {
 		at--
 	}
-	if l.hits = slices.Insert(l.hits, at, hit); len(l.hits) >= l.limit {
-		l.hits = l.hits[:l.limit]
-		l.threshold = l.hits[l.limit-1].Score
+	if t.hits = slices.Insert(t.hits, at, hit); len(t.hits) >= t.limit {
+		t.hits = t.hits[:t.limit]
+		t.threshold = t.hits[t.limit-1].Score
 	}
 }
 

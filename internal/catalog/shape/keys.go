@@ -8,8 +8,8 @@ import (
 	"unicode"
 )
 
-// The keys of an object may be data: ids, addresses, dates, people. Mistaking a field for
-// data costs a little detail, and the reverse keeps a value, so doubt counts as data.
+// The keys of an object may be data: ids, addresses, dates, people. Taking a field for data
+// loses a little detail, but taking data for a field stores a value. So a doubtful key counts as data.
 
 const (
 	maxNameBytes = 48

@@ -131,21 +131,21 @@ func (s *sketch) choose(fields []field, room int) []field {
 	return fields[:room]
 }
 
-// telling are the fields by which a script most often tells one thing from another.
-var telling = []string{"id", "login", "name", "title", "number", "key", "state", "status", "email"}
+// identifying lists the fields that most often identify a thing, so a sketch keeps them first.
+var identifying = []string{"id", "login", "name", "title", "number", "key", "state", "status", "email"}
 
 // rank is lowest for the fields to keep. The many links of some results are the first to go.
 func (s *sketch) rank(f field) int {
 	name := strings.ToLower(f.key)
-	switch at := slices.Index(telling, name); {
+	switch at := slices.Index(identifying, name); {
 	case s.ofInput && f.required:
 		return -1
 	case at >= 0:
 		return at
 	case !s.ofInput && strings.HasSuffix(name, "url") && name != "url" && name != "html_url":
-		return len(telling) + 1
+		return len(identifying) + 1
 	}
-	return len(telling)
+	return len(identifying)
 }
 
 func (w *writer) sketchField(f field, at position) string {

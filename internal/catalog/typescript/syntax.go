@@ -70,16 +70,16 @@ func union(members ...expression) expression {
 func intersection(parts []expression) expression {
 	parts = slices.DeleteFunc(parts, func(part expression) bool { return part.text == unknown.text })
 	isAnyObject := func(part expression) bool { return part.text == anyObject.text || part.text == anyRecord }
-	switch telling := slices.DeleteFunc(slices.Clone(parts), isAnyObject); {
+	switch specific := slices.DeleteFunc(slices.Clone(parts), isAnyObject); {
 	case len(parts) == 0:
 		return unknown
-	case len(telling) == 0:
+	case len(specific) == 0:
 		return parts[0]
-	case len(telling) == 1:
-		return telling[0]
+	case len(specific) == 1:
+		return specific[0]
 	default:
-		texts := make([]string, len(telling))
-		for i, part := range telling {
+		texts := make([]string, len(specific))
+		for i, part := range specific {
 			texts[i] = part.operand()
 		}
 		return expression{text: strings.Join(texts, " & "), compound: true}

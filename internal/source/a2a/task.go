@@ -111,7 +111,7 @@ func (f *follower) deliver(ctx context.Context, send *a2a.SendMessageRequest, wa
 		if f.apply(result); stale(result, send.Message) {
 			f.answered = f.task.Status
 		}
-		return true, f.named()
+		return true, f.checkIdentified()
 	}
 	for event, err := range f.sdk.SendStreamingMessage(ctx, nil, send) {
 		if err != nil {
@@ -125,7 +125,7 @@ func (f *follower) deliver(ctx context.Context, send *a2a.SendMessageRequest, wa
 			break
 		}
 	}
-	return heard, f.named()
+	return heard, f.checkIdentified()
 }
 
 // stale reports whether an event may show a task as it was before the message that continues it.
@@ -134,7 +134,8 @@ func stale(event a2a.Event, message *a2a.Message) bool {
 	return ok && message.TaskID != "" && interrupted(task.Status.State)
 }
 
-func (f *follower) named() error {
+// checkIdentified fails if the agent has named no task to follow, and has not answered either.
+func (f *follower) checkIdentified() error {
 	if f.task.ID == "" && !f.settled() {
 		return errors.New("it has neither a task nor a message")
 	}
@@ -158,7 +159,7 @@ func (f *follower) await(ctx context.Context) error {
 			misses++
 		}
 		if delay == lastPoll {
-			f.answered = a2a.TaskStatus{} // the agent has had its time, and means it
+			f.answered = a2a.TaskStatus{} // after this long, the same status is a new question and not a stale one
 		}
 	}
 	return nil

@@ -41,7 +41,7 @@ type Plan struct {
 	warned          sync.Map // the warnings about the policy's names that have been logged
 }
 
-// Check reports every mistake in the sources and the policy. Own are the program's tools.
+// Check reports every mistake in the sources and the policy. own holds the tools of the Go program that embeds the server.
 func Check(c config.Config, own []protocol.Tool) (_ *Plan, err error) {
 	p := &Plan{
 		Sources: maps.Clone(c.Sources), scripts: map[string]supervisor.Spec{}, rules: c.Policy, warnings: c.Warnings,

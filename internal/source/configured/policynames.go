@@ -108,7 +108,7 @@ func (c *nameCheck) checkRule(place string, rule policy.Rule) {
 	inSource := policy.Matcher(rule.Source...)
 	tools := slices.DeleteFunc(slices.Clone(c.tools), func(tool *catalog.Entry) bool { return !inSource(tool.Namespace) })
 	if len(rule.Source) > 0 && len(tools) == 0 || slices.Contains(rule.Source, protocol.ClientNamespace) {
-		return // its tools are not ours to know
+		return // the rule may be about tools that are not known here
 	}
 	restricting := rule.Action != policy.Allow
 	c.checkTools(place, rule.Tool, tools, restricting)

@@ -70,7 +70,7 @@ func (p *Plan) checkRights(own []protocol.Tool) error {
 		ownBySource[tool.Namespace] = append(ownBySource[tool.Namespace], tool)
 	}
 	for name, list := range ownBySource {
-		_ = tools.Add(catalog.Source{Name: name, Tools: list}) // likewise
+		_ = tools.Add(catalog.Source{Name: name, Tools: list}) // a fault is reported when the server adds them
 	}
 	return errors.Join(InOrder(p.rightsMistakes(tools))...)
 }
@@ -83,7 +83,7 @@ func InOrder(mistakes map[string][]error) (all []error) {
 	return all
 }
 
-// readLocal returns a source with no name unless files define its tools.
+// readLocal reads the tools of a source that local files define. For any other source, the result has no name.
 func readLocal(name string, source config.Source) (local catalog.Source, err error) {
 	switch {
 	case source.Scripts != nil:

@@ -39,7 +39,7 @@ func (s *Sources) spec(plan *Plan, name string) (spec supervisor.Spec) {
 	spec.Name, spec.Key = name, []any{key, spec.Key}
 	spec.Adjust = func(loaded catalog.Source) catalog.Source {
 		loaded.Approval = approval(source)
-		// Their specs make a read safe to send in vain.
+		// OpenAPI and GraphQL define reads as free of side effects, so an unneeded one does no harm.
 		loaded.ReadAhead = *cmp.Or(source.ReadAhead, new(source.OpenAPI != "" || source.GraphQL != nil))
 		loaded.Tools = s.filterTools(name, source.MCP, s.markReads(name, source.Reads, loaded.Tools))
 		return loaded

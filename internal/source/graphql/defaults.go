@@ -58,10 +58,8 @@ type pick struct {
 	selection
 }
 
-var typename = pick{key: "__typename", field: &ast.FieldDefinition{Name: "__typename", Type: ast.NonNullNamedType("String", nil)}}
-
 func typenameOf(members ...*ast.Definition) pick {
-	p := typename
+	p := pick{key: "__typename", field: &ast.FieldDefinition{Name: "__typename", Type: ast.NonNullNamedType("String", nil)}}
 	p.schema.Type = "string"
 	if len(members) <= maxMembers {
 		for _, member := range members {

@@ -125,7 +125,7 @@ var (
 	validType = regexp.MustCompile(`^\[*[A-Za-z_]\w*!?(\]!?)*$`)
 )
 
-// writable drops, at any depth, what has no place in SDL.
+// writable drops, at any depth, what cannot be written as SDL, and notes each as a flaw.
 func writable(items []introspected, complete func(*introspected) bool, flaws *[]string) (kept []introspected) {
 	named := func(*introspected) bool { return true }
 	typed := func(t *introspected) bool { return validType.MatchString(t.Type.reference()) }

@@ -12,9 +12,9 @@ import (
 	"github.com/fermata/fermata/internal/outbound"
 )
 
-// An eventFilter takes what is no message out of a stream of server-sent events, such as a
-// gateway's heartbeats. The SDK's transports would end the call, or the session, at the first.
-// An event of more than freeBytes passes unseen.
+// An eventFilter removes the server-sent events that are not JSON-RPC messages, such as a gateway's
+// heartbeats. The SDK's transports would end the call, or the session, at the first of them.
+// An event of more than freeBytes is passed on unchecked.
 type eventFilter struct {
 	io.Closer
 	in                *bufio.Reader
@@ -23,7 +23,7 @@ type eventFilter struct {
 	err               error
 }
 
-// filterEvents reports whether the reply is a stream of events.
+// filterEvents puts an [eventFilter] on a reply that is a stream of events, and reports whether it is one.
 func filterEvents(reply *http.Response) bool {
 	if outbound.MediaType(reply.Header.Get("Content-Type")) != "text/event-stream" {
 		return false
@@ -60,7 +60,7 @@ func (f *eventFilter) readEvent() {
 	}
 }
 
-// withoutStray keeps of a stray event only the fields with which a broken stream is picked up.
+// withoutStray returns a message unchanged. Of any other event it keeps only id and retry, which resume a broken stream.
 func withoutStray(event []byte) (kept []byte) {
 	var name, data []byte
 	for line := range bytes.Lines(event) {

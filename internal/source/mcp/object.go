@@ -70,7 +70,7 @@ func unquote(value json.RawMessage) string {
 	if !isKind(value, '"') {
 		return ""
 	}
-	text, _ := jsontext.AppendUnquote(nil, value) // likewise
+	text, _ := jsontext.AppendUnquote(nil, value) // fails only to say that it replaced invalid UTF-8
 	return string(text)
 }
 

@@ -3,6 +3,7 @@
 package mcp
 
 import (
+	"cmp"
 	"os/exec"
 	"sync"
 	"syscall"
@@ -39,9 +40,7 @@ func startProcessGroup(cmd *exec.Cmd) (*processGroup, error) {
 		g.kill()
 		return nil, err
 	}
-	if g.id == 0 {
-		g.id = cmd.Process.Pid
-	}
+	g.id = cmp.Or(g.id, cmd.Process.Pid)
 	return g, nil
 }
 

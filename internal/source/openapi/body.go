@@ -85,7 +85,7 @@ func (l *loader) addBody(op *operation, input, requestBody *node) {
 	op.revised = op.revised || b.isRevised() || requestBody.get("content").get(b.contentType).get("$ref") != nil
 	for name, property := range properties.members() {
 		if b.format != formatJSON && l.repeatsCredentials(op, name, property) {
-			needless(property)
+			markUnneeded(property)
 			shape.required = slices.DeleteFunc(shape.required, func(required string) bool { return required == name })
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// This file mends the schemas that no value could satisfy, into what their authors meant.
+// This file repairs schemas that no value could satisfy, by guessing what their authors meant.
 
 // mend takes a schema and its translation, which it may change.
 func (s *schemas) mend(from, to *node) *node {

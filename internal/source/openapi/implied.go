@@ -99,6 +99,7 @@ func (l *loader) repeatsCredentials(op *operation, name string, declared *node) 
 	return placeOf(declared) == inHeader || slices.ContainsFunc(l.common, func(p *node) bool { return p.str("name") == name })
 }
 
-func needless(schema *node) *node {
+// markUnneeded tells a script to leave out an argument that repeats the credentials.
+func markUnneeded(schema *node) *node {
 	return schema.set("description", newString("Leave it out: the source's credentials are sent."))
 }

@@ -40,7 +40,8 @@ type operation struct {
 	path        []string // escaped text, and between each two the name of a variable
 	parameters  []parameter
 	body        *body // nil if there is none
-	// revised says that the same arguments made another request before journals held fingerprints.
+	// revised says that releases from before fingerprints built a different request from the same
+	// arguments. An approval that one of them stored must then be asked for again.
 	revised bool
 }
 

@@ -91,7 +91,7 @@ func (l *loader) addParameter(op *operation, input, from *node, v *variable) {
 	case in == inQuery && fixed:
 		p.preset, required, op.revised = nil, false, true
 	case l.repeatsCredentials(op, name, from):
-		p.preset, required, schema = nil, false, needless(schema)
+		p.preset, required, schema = nil, false, markUnneeded(schema)
 	}
 	op.revised = op.revised || p.preset != nil || p.kind == "cookie" || p.repeatsLists() && l.schemas.mayBeObject(declared)
 	addProperty(input, p.key, schema.set("default", p.preset), required && p.preset == nil)

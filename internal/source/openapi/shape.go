@@ -63,9 +63,6 @@ func (s *schemas) shapeWithin(from *node, parents []*node, budget *int) shape {
 }
 
 func alternativesOf(from *node) []*node {
-	if from.get("oneOf") == nil {
-		return from.get("anyOf").list()
-	}
 	return slices.Concat(from.get("oneOf").list(), from.get("anyOf").list())
 }
 
@@ -87,9 +84,7 @@ func (whole *shape) add(part shape) {
 	if whole.choices == nil {
 		whole.choices = part.choices
 	}
-	if whole.additional == nil {
-		whole.additional = part.additional
-	}
+	whole.additional = cmp.Or(whole.additional, part.additional)
 }
 
 // union is a shape that accepts whatever one of the alternatives does.

@@ -103,8 +103,8 @@ func (s *schemas) findSubtypes(from, discriminator *node) (all []subtype) {
 			add(target, alternative.str("$ref"))
 		}
 	}
-	for _, descendant := range reachable(from, func(n *node) []*node { return s.lineage.children[n] }) {
-		if alternatives == nil {
+	if alternatives == nil {
+		for _, descendant := range reachable(from, func(n *node) []*node { return s.lineage.children[n] }) {
 			add(descendant, "#/"+s.lineage.names[descendant])
 		}
 	}

@@ -97,7 +97,7 @@ func fullResponseSchema() *node {
 const preferJSON = mediaJSON + ", */*;q=0.5"
 
 // output returns the media type to ask for and the schema of the first success that is JSON.
-// It is sure if that is an object or an array, and nothing but JSON is offered.
+// sure is true if that schema is an object or an array, and nothing but JSON is offered.
 func (l *loader) output(operation *node) (accept string, output []byte, sure bool) {
 	for status, response := range operation.get("responses").members() {
 		if !strings.HasPrefix(status, "2") {

@@ -9,9 +9,9 @@ import (
 // uploadKey is the argument for a file that is a whole body, where the usual body has fields.
 const uploadKey = "body"
 
-// addUpload gives a body of JSON or a form the other form in which the operation takes a file, if
-// it has one. If that declares files, it widens the body's shape and properties to both, and reports true.
-// taken is nil unless the properties are arguments.
+// addUpload handles an operation that takes JSON or a form, and also a file in another media type.
+// If that type declares files, it widens the body's shape and properties to cover both, and reports true.
+// taken reports the argument names in use. It is nil unless the body's properties are arguments.
 func (l *loader) addUpload(op *operation, content *node, whole *shape, properties *node, taken func(string) bool) bool {
 	if op.body.format > formatForm {
 		return false

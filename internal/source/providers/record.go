@@ -135,16 +135,16 @@ func (r *record) fault() string {
 	if r.Outages >= outagesInARow {
 		return fmt.Sprintf("%d calls in a row did not reach it", r.Outages)
 	}
-	failing, content, byAdmin := 0, 0, false
+	failing, succeeding, byAdmin := 0, 0, false
 	for i := range r.Users {
 		switch user := &r.Users[i]; {
 		case user.Success.Value >= failingBelow:
-			content++
+			succeeding++
 		case user.Success.Weight == window:
 			failing, byAdmin = failing+1, byAdmin || user.Rater.Admin
 		}
 	}
-	if failing > content && (failing > 1 || byAdmin) {
+	if failing > succeeding && (failing > 1 || byAdmin) {
 		return "most of its recent calls failed"
 	}
 	return ""

@@ -20,7 +20,7 @@ const (
 	flushDelay = 2 * time.Second
 	// maxUnstored bounds the changes that wait for a store that is down.
 	maxUnstored = 100_000
-	// flushWidth writes share a commit.
+	// flushWidth is how many writes run at once, so that they share a commit.
 	flushWidth = 32
 )
 

@@ -120,7 +120,7 @@ func unwrap(tool string, reply *outbound.Response) (json.RawMessage, error) {
 	return nil, failure
 }
 
-// isOutage reports whether a provider failed before its handler had a say, which no argument brings about.
+// isOutage reports whether a provider failed before its handler ran. A caller's arguments cannot cause that.
 func isOutage(err error) bool {
 	failure := protocol.AsError(err, "")
 	if failure == nil {

@@ -22,7 +22,7 @@ func lower(texts []string) []string {
 	return lowered
 }
 
-// A key stands for a text. A search spends its time waiting for memory, and to compare keys follows no pointer.
+// A key is the hash of a text. A search is bound by memory access, and comparing keys follows no pointer.
 type key uint64
 
 var seed = maphash.MakeSeed()
@@ -39,7 +39,7 @@ func keysOf(texts []string) []key {
 	return keys
 }
 
-// pack moves lists next to each other in memory.
+// pack moves lists next to each other in memory, so that a search has fewer cache misses.
 func pack[T any](lists ...*[]T) {
 	size := 0
 	for _, list := range lists {
@@ -52,7 +52,7 @@ func pack[T any](lists ...*[]T) {
 	}
 }
 
-func partsWords(r rune) bool {
+func separatesWords(r rune) bool {
 	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !unicode.IsMark(r)
 }
 
@@ -60,7 +60,7 @@ func partsWords(r rune) bool {
 func split(texts ...string) []string {
 	words := make([]string, 0, 4*len(texts))
 	for _, text := range texts {
-		for word := range strings.FieldsFuncSeq(strings.ToLower(text), partsWords) {
+		for word := range strings.FieldsFuncSeq(strings.ToLower(text), separatesWords) {
 			if len(word) >= minWordBytes {
 				words = append(words, word)
 			}
@@ -154,7 +154,7 @@ func newIntents(texts []string) []intent {
 
 // kinship values the closest pair of intents, and reports whether they are about the same thing.
 func kinship(asked, offered []intent) (value float64, akin bool) {
-	// Sharing only a verb such as "search" stays below the first, and a slip of the pen above the second.
+	// Intents that share only a verb such as "search" score below akinValue. A typo scores above akinLikeness.
 	const akinValue, akinLikeness = 0.25, 0.45
 	if len(asked) == 0 {
 		return neutral, false

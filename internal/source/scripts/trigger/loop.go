@@ -15,7 +15,7 @@ import (
 const (
 	// clockCheck is the longest wait, since a timer notices neither a clock that is set nor a machine that sleeps.
 	clockCheck  = time.Second
-	ticksAtOnce = 256 // so that they share their commits
+	ticksAtOnce = 256 // run together, so that they share their commits
 	tickTimeout = 30 * time.Second
 	retryDelay  = time.Second
 )
@@ -102,7 +102,7 @@ func (t *Triggers) attend(ctx context.Context, s *schedule) {
 	}
 }
 
-// forgetRemoved keeps a schedule that comes back from making up for the time that it was gone.
+// forgetRemoved deletes the progress of removed schedules. One that is added again then runs no missed tick.
 func (t *Triggers) forgetRemoved(ctx context.Context) {
 	items, _ := t.progress.Bucket.List(ctx, t.prefix()) // a failure costs at most one late run
 	for _, item := range items {
