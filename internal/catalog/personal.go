@@ -16,7 +16,6 @@ type Personal interface {
 	Fetch(ctx context.Context, call *protocol.Invocation) error
 }
 
-
 // Presume returns the full name that a tool of a [Personal] source would have once it is fetched.
 // It is false if the caller could see no such tool.
 func (v View) Presume(source, nameOrAlias string) (fullName string, ok bool) {

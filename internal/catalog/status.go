@@ -27,7 +27,6 @@ func (c *Catalog) Expect(name, destination string) {
 // Fail marks a source as down, with [Catalog.SetState].
 func (c *Catalog) Fail(name string, err error) { c.SetState(name, protocol.SourceDown, err.Error()) }
 
-
 // SetState changes the state of a configured source, which keeps any tools that it has. failure is shown to callers.
 func (c *Catalog) SetState(name string, state protocol.SourceState, failure string) {
 	c.server.change(name, func(old *source) *source {
