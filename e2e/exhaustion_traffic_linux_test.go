@@ -131,7 +131,7 @@ func TestManyIdleConnectionsWithAKey(t *testing.T) {
 				if status, reply := srv.postAs("heavy", "/rpc", get); status == http.StatusServiceUnavailable && strings.Contains(reply, "connections") {
 					t.Log("refused after", opened)
 					break
-				} else if opened > 6000 {
+				} else if opened > 3500 {
 					t.Fatalf("with %d connections open, one more got %d %.300s", opened, status, reply)
 				}
 				atOnce(100, func(int) string { return srv.stall(request) })

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -20,6 +21,19 @@ func TestAFullCacheRefusesValuesUntilSomeAreDeleted(t *testing.T) {
 		await atp.cache.delete("k0")
 		await atp.cache.set("last", value)
 		return [stored, refusal]`), `[5,"TOO_LARGE"]`)
+}
+
+func TestA2ATasksCountAgainstTheirUsersStorage(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	site.write("fermata.yaml", site.shop.config()+"limits: {dataStorage: 1MiB}\n")
+	a := hostA2AAgent(t, site, "shop.refund")
+	a.send("0", "hi", "").has(t, taskState, "COMPLETED")
+	for i := range 20 {
+		a.request("POST /agents/", fmt.Sprintf(`{"type":"config","name":"a%d","framework":"langchain","instruction":%q}`, i, strings.Repeat("x", 60_000)))
+	}
+	a.send("1", "hi", "").has(t, "body", "limits.dataStorage")
+	a.send("0", "hi", "").has(t, taskState, "COMPLETED")
 }
 
 func TestAUserWithNoRoomForExecutionsCanStillFinishThem(t *testing.T) {

@@ -56,8 +56,7 @@ func newHandlers(p *process, st *storage, t *tools, o observers, eng *engine.Eng
 		mcp: mcpapi.New(mcpapi.Options{
 			Engine: eng, Identity: st.identity, Relay: st.relay, Accounts: hostAccounts{accounts, p.address, st.identity.Admin().User},
 			Address: p.address.SeenBy, ExecutionPage: executionPage, Version: version(), ApproveCommand: c.ApproveCommand,
-			Tools: forModels,
-			Wait:  c.Limits.MCPWait, NoForms: c.MCPHosts.NoForms,
+			Tools: forModels, Budget: p.budget, Wait: c.Limits.MCPWait, NoForms: c.MCPHosts.NoForms,
 		}),
 	}
 	if o.Traces() {

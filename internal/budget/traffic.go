@@ -72,8 +72,22 @@ func (m *meter) count(cost int64) error {
 // so that a user whose executions fill theirs still gets the results.
 func (b *Budget) OpenOutput(user string) *Account { return b.Open(user+"\x00output", Held) }
 
-// OpenConnection returns an empty account for a connection. A user's connections have a share of their own too.
-func (b *Budget) OpenConnection(user string) *Account { return b.Open(user+"\x00connections", Held) }
+// Hold reserves bytes for one of a user's things that last, such as "connections", or returns BUSY. Each sort has
+// a share of its own. That is at most half the budget, since they do not end by themselves and make room for others.
+func (b *Budget) Hold(user, things string, bytes int64) (*Account, error) {
+	account := b.Open(user+"\x00"+things, Held)
+	if b != nil && (b.held(account.user)+bytes > b.limit/2 || !account.Queue(bytes)) {
+		return nil, protocol.Errorf(protocol.CodeBusy, "this user's %s fill their share of the server's memory", things).
+			WithHint("Nothing was done. Close some of them, or raise limits.totalMemory.")
+	}
+	return account, nil
+}
+
+func (b *Budget) held(user string) int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.byUser[user]
+}
 
 // Output is [Budget.OpenOutput] for the account's user.
 func (a *Account) Output() *Account {
@@ -83,8 +97,8 @@ func (a *Account) Output() *Account {
 	return a.budget.OpenOutput(a.user)
 }
 
-// Queue adds the bytes of a reply or a connection, and reports whether it could. Refusing either costs
-// a user more than refusing new work, so it refuses only one who holds much already.
+// Queue adds the bytes of a reply to an account from [Account.Output], and reports whether it could.
+// The work is done by then, so it refuses only a user who has much unread already.
 func (a *Account) Queue(bytes int64) bool {
 	if a == nil {
 		return true

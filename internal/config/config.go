@@ -144,7 +144,7 @@ type Limits struct {
 	// What one user's executions take in the store, ended ones included. Default: `10GiB`.
 	JournalStorage int64 `key:"journalStorage"`
 	// What one user's cached values take in the store. As much again for each of sessions, learned
-	// shapes, and hosted agents with their tools. Default: `512MiB`.
+	// shapes, and hosted agents with their tools and A2A tasks. Default: `512MiB`.
 	DataStorage int64 `key:"dataStorage"`
 	// The most child processes of all MCP sources. Default: `64`.
 	MCPProcesses int `key:"mcpProcesses"`

@@ -73,7 +73,7 @@ func (h *handler) claim(ctx context.Context, t *ticket) (*ticket, *agent.Run, er
 	case err != nil:
 		return nil, nil, err
 	case first == nil:
-		return t, nil, h.tickets.Put(ctx, h.key(t.ID), t, kv.Any, h.expiry(t))
+		return t, nil, h.tickets.Put(kv.ForUser(ctx, h.caller.User), h.key(t.ID), t, kv.Any, h.expiry(t))
 	case first.Digest != t.Digest:
 		return nil, nil, invalid("this messageId was used for another message. Give each message an id of its own.")
 	}

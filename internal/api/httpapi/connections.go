@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/fermata/fermata/internal/budget"
-	"github.com/fermata/fermata/protocol"
 )
 
 const (
@@ -20,9 +19,6 @@ const (
 	timeToAuthenticate = 250 * time.Millisecond
 	connectionBytes    = 48 << 10 // its goroutines' stacks, and the buffers of HTTP and TLS
 )
-
-var errTooManyConnections = protocol.Errorf(protocol.CodeBusy, "this user's connections fill their share of the server's memory").
-	WithHint("Nothing was done. Close some connections, use one WebSocket for many requests, or raise limits.totalMemory.")
 
 // NewServer returns a server that bounds its headers and its connections.
 func NewServer(handler http.Handler) *http.Server {
@@ -77,9 +73,9 @@ func (g *Gate) Charge(c *Conn, user string) error {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
 	if c.account == nil && !c.closed {
-		account := g.Budget.OpenConnection(user)
-		if !account.Queue(connectionBytes) {
-			return errTooManyConnections
+		account, err := g.Budget.Hold(user, "connections", connectionBytes)
+		if err != nil {
+			return err
 		}
 		c.account = account
 		delete(c.pool.unpaid, c)

@@ -133,7 +133,7 @@ func TestUnreadRepliesAreBoundedInSizeAndTime(t *testing.T) {
 func TestAUsersConnectionsHaveAShareOfMemory(t *testing.T) {
 	testGate(t, func(p *pipes) {
 		var last net.Conn
-		for range 16 << 20 * 4 / 5 / connectionBytes {
+		for range 8 << 20 / connectionBytes {
 			last = p.post("/", withKey, 0, 0)
 			p.expect(last, http.StatusOK, "")
 		}

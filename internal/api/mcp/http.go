@@ -22,14 +22,8 @@ const (
 	addressField = "address"
 	sessionIdle  = 24 * time.Hour
 	maxPeekBytes = 64 << 10
-
-	maxSessions = 10_000 // of one user, in this process
-	// A session keeps its initialize request, so it counts once more for each sessionBytes of that.
-	sessionBytes = 32 << 10
+	sessionBytes = 32 << 10 // its goroutines and buffers; it also keeps its initialize request
 )
-
-var errTooManySessions = protocol.Errorf(protocol.CodeBusy, "this user is at the limit of %d open MCP sessions", maxSessions).
-	WithHint("Reuse a session, or end it with DELETE. An idle one ends after a day.")
 
 type principalKey struct{}
 
@@ -53,7 +47,7 @@ func isUrgent(r *http.Request) bool {
 		gjson.GetBytes(body, "method").Str == "notifications/cancelled" || gjson.GetBytes(body, "params.arguments.cancel").Bool()
 }
 
-// trackSession counts a new HTTP session against its user's limit, and closes it when the key that opened it is revoked.
+// trackSession counts a new HTTP session against its user's memory, and closes it when the key that opened it is revoked.
 func (s *Server) trackSession(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		who, overHTTP := ctx.Value(principalKey{}).(*auth.Principal)
@@ -64,33 +58,19 @@ func (s *Server) trackSession(next mcp.MethodHandler) mcp.MethodHandler {
 		if err != nil {
 			return nil, err
 		}
-		weight := 1 + len(kept)/sessionBytes
-		if !s.countSessions(who.Caller.User, weight) {
-			return nil, errTooManySessions
+		account, err := s.options.Budget.Hold(who.Caller.User, "MCP sessions", sessionBytes+int64(len(kept)))
+		if err != nil {
+			return nil, err
 		}
 		session := request.GetSession().(*mcp.ServerSession)
 		stop := who.AfterRevoked(func() { _ = session.Close() }) // its host may have gone already
 		go func() {
 			_ = session.Wait() // however it ends
 			stop()
-			s.countSessions(who.Caller.User, -weight)
+			account.Close()
 		}()
 		return next(ctx, method, request)
 	}
-}
-
-// countSessions adds to a user's open sessions, unless that would pass the limit.
-func (s *Server) countSessions(user string, more int) bool {
-	s.counting.Lock()
-	defer s.counting.Unlock()
-	if s.sessions[user]+more > maxSessions {
-		return false
-	}
-	s.sessions[user] += more
-	if s.sessions[user] == 0 {
-		delete(s.sessions, user)
-	}
-	return true
 }
 
 // newWebHandler serves all revisions. Before [firstStateless], a host needs a session to be asked questions.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/fermata/fermata/internal/api/toolset"
 	"github.com/fermata/fermata/internal/auth"
+	"github.com/fermata/fermata/internal/budget"
 	"github.com/fermata/fermata/internal/engine"
 	"github.com/fermata/fermata/internal/store/relay"
 	"github.com/fermata/fermata/protocol"
@@ -33,6 +34,7 @@ type Options struct {
 	Identity *auth.Authority
 	Accounts Accounts
 	Version  string
+	Budget   *budget.Budget
 	Relay    *relay.Exchange // reaches the sessions of other nodes
 
 	// Address is the server's URL as the sender of a request reaches it. Without a request, it may be "".
@@ -54,9 +56,6 @@ type Server struct {
 	web      http.Handler
 	stateKey []byte
 
-	counting sync.Mutex
-	sessions map[string]int // open ones over HTTP, by user
-
 	openedLinks *lru.Cache[string, openedLink] // by execution and link
 	replying    sync.RWMutex                   // read-locked by each call of a tool, until its reply has left
 	open        context.Context                // ends with Drain
@@ -71,7 +70,7 @@ func New(options Options) *Server {
 	if options.ApproveCommand == nil {
 		options.ApproveCommand = func(id string) string { return "fermata approve " + id }
 	}
-	s := &Server{options: options, stateKey: options.Identity.Key("mcp request state"), sessions: map[string]int{}}
+	s := &Server{options: options, stateKey: options.Identity.Key("mcp request state")}
 	s.openedLinks, _ = lru.New[string, openedLink](maxOpenedLinks) // fails only if the size is 0
 	s.open, s.drain = context.WithCancel(context.Background())
 	s.alive, s.end = context.WithCancel(context.Background())

@@ -7,13 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fermata/fermata/internal/auth"
 	"github.com/fermata/fermata/server"
 )
 
 func TestAUsersSessionsAreLimited(t *testing.T) {
 	t.Parallel()
-	s := newShopWith(t, server.Config{RateLimit: auth.RateLimit{Burst: 100_000}})
+	s := newShopWith(t, server.Config{Limits: server.Limits{TotalMemory: 1 << 30}})
 	send := func(method, user, session, body string) *httptest.ResponseRecorder {
 		request := httptest.NewRequest(method, "http://localhost/mcp", strings.NewReader(body))
 		request.Header = http.Header{
@@ -27,25 +26,24 @@ func TestAUsersSessionsAreLimited(t *testing.T) {
 	open := func(user, hostName string) (session string, refused bool) {
 		response := send(http.MethodPost, user, "", `{"jsonrpc":"2.0","id":1,"method":"initialize",`+
 			`"params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"`+hostName+`"}}}`)
-		return response.Header().Get("Mcp-Session-Id"), strings.Contains(response.Body.String(), "limit of 10000 open MCP sessions")
+		return response.Header().Get("Mcp-Session-Id"), strings.Contains(response.Body.String(), "MCP sessions fill their share")
 	}
 
 	var last string
-	for i := range 10_000 {
+	for opened := 0; ; opened++ {
 		session, refused := open("ada", "host")
-		if refused || session == "" {
-			t.Fatalf("session %d was not opened", i)
+		if refused && opened > 4000 {
+			break
+		} else if refused || session == "" || opened > 4096 {
+			t.Fatalf("session %d is %q, and refused is %t", opened, session, refused)
 		}
 		last = session
-	}
-	if _, refused := open("ada", "host"); !refused {
-		t.Error("a session past the limit was opened")
 	}
 	if _, refused := open("bob", "host"); refused {
 		t.Error("another user was refused")
 	}
 	send(http.MethodDelete, "ada", last, "")
-	if _, refused := open("ada", strings.Repeat("x", 32<<10)); !refused {
+	if _, refused := open("ada", strings.Repeat("x", 64<<10)); !refused {
 		t.Error("a large session took the room of one small one")
 	}
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(time.Millisecond) {

@@ -30,7 +30,7 @@ func (cn *connection) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	} else if err := cn.Charge(cn.socket, cn.user()); err != nil {
-		refuseFor(w, err)
+		refuse(w, err)
 		return
 	}
 	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // the server has checked Origin
