@@ -29,8 +29,9 @@ func TestA2ATasksCountAgainstTheirUsersStorage(t *testing.T) {
 	site.write("fermata.yaml", site.shop.config()+"limits: {dataStorage: 1MiB}\n")
 	a := hostA2AAgent(t, site, "shop.refund")
 	a.send("0", "hi", "").has(t, taskState, "COMPLETED")
-	for i := range 20 {
-		a.request("POST /agents/", fmt.Sprintf(`{"type":"config","name":"a%d","framework":"langchain","instruction":%q}`, i, strings.Repeat("x", 60_000)))
+	for i := range 40 { // large ones, and then ever smaller ones
+		size := 60_000 >> max(i/2-10, 0)
+		a.request("POST /agents/", fmt.Sprintf(`{"type":"config","name":"a%d","framework":"langchain","instruction":%q}`, i, strings.Repeat("x", size)))
 	}
 	a.send("1", "hi", "").has(t, "body", "limits.dataStorage")
 	a.send("0", "hi", "").has(t, taskState, "COMPLETED")
