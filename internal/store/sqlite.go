@@ -25,8 +25,9 @@ const (
 	pollInterval = 100 * time.Millisecond
 )
 
-// toSQLite translates a query. It needs no row locks, having one writer at a time.
-var toSQLite = strings.NewReplacer(isAlive, ` IS NOT NULL`, isDead, ` IS NOT NULL`, ` FOR UPDATE`, ``, jsonArray, `json_each`)
+// toSQLite translates a query. It needs no row locks, having one writer at a time. An error undoes the whole
+// transaction, so OR FAIL spares SQLite from copying each page that an insert changes, to undo that alone.
+var toSQLite = strings.NewReplacer(isAlive, ` IS NOT NULL`, isDead, ` IS NOT NULL`, ` FOR UPDATE`, ``, jsonArray, `json_each`, `INSERT INTO`, `INSERT OR FAIL INTO`)
 
 // sqlite is the database in a data folder.
 type sqlite struct {
