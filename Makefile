@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build editor release installable test race lint cross arm64 chromium postgresql pgbouncer gitea interop-install interop sdk-install sdk-lint sdk-test sweep bench fuzz crash chaos crash-mutant stored durability
+.PHONY: help build editor release installable test race-build race lint cross arm64 chromium postgresql pgbouncer gitea interop-install interop sdk-install sdk-lint sdk-test sweep bench fuzz crash chaos crash-mutant stored durability
 
 GOLANGCI_LINT_VERSION := 2.12.2
 PLATFORMS ?= darwin/arm64 windows/amd64 linux/arm64
@@ -46,10 +46,18 @@ installable: ## Install the last commit with go install, and run the main job wi
 test: ## Run the tests, which need only Go
 	go test ./...
 
-# e2e and bench drive a binary that the detector cannot see into. Vetting is left to lint.
+# Two libraries would take half the time. A VM has one goroutine, and SQLite's pointers are C's, which Go cannot check.
+RACE := -race '-gcflags=github.com/dop251/...=-race=false -dwarf=false' '-gcflags=modernc.org/...=-d=checkptr=0 -dwarf=false'
+# The detector would wait a second as each process exits. Vetting is left to lint.
+RACE_TEST := CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(RACE) -vet=off
+
+race-build:
+	@CGO_ENABLED=1 go list $(RACE) -export -f '{{""}}' ./...
+
+# e2e and bench drive a binary that the detector cannot see into.
 race: postgresql pgbouncer ## Run the tests under the race detector, the store's on PostgreSQL too
-	CGO_ENABLED=1 go test -race -vet=off $$(go list ./... | grep -Ev '/(e2e|bench|internal/store)$$')
-	CGO_ENABLED=1 go test -race -vet=off -tags interop ./internal/store
+	$(RACE_TEST) $$(go list ./... | grep -Ev '/(e2e|bench|internal/store)$$')
+	$(RACE_TEST) -tags interop ./internal/store
 
 # golangci-lint runs the checks of go vet too.
 lint: sdk-lint $(GOLANGCI_LINT) $(addsuffix /node_modules/.package-lock.json,interop $(PEERS) $(EDITOR_SOURCE)) ## Check the Go code, the SDKs, and the types of the JavaScript

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	slowRead = 10 * time.Millisecond
+	// slowRead is short enough for a service in the same data centre. With a quicker one, looking ahead costs about what it saves.
+	slowRead = 3 * time.Millisecond
 	// slowReadsFirst is how many slow reads in a row a line must make before read-ahead starts.
 	slowReadsFirst = 2
 )
