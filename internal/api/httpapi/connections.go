@@ -15,7 +15,7 @@ import (
 const (
 	maxUnauthenticated = 512 // connections
 	// When there are that many, a connection still has these times, one after the other.
-	timeForHeader      = 750 * time.Millisecond
+	timeForHeader      = 500 * time.Millisecond
 	timeToAuthenticate = 250 * time.Millisecond
 	connectionBytes    = 48 << 10 // its goroutines' stacks, and the buffers of HTTP and TLS
 )
