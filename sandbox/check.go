@@ -109,8 +109,8 @@ func (t *eventCount) add(message string) bool {
 
 func isText(s string, limit int) bool { return len(s) <= limit && utf8.ValidString(s) }
 
-// isValue refuses duplicate keys too, which an approver and a tool might read differently.
-// The option lets through an escaped half of a surrogate pair.
+// isValue reports whether data is acceptable JSON. It refuses duplicate keys, which an approver and a tool might read
+// differently. AllowInvalidUTF8 is there only to accept an escaped lone surrogate.
 func isValue(data []byte) bool {
 	return protocol.CheckValue("", data) == nil && utf8.Valid(data) && jsontext.Value(data).IsValid(jsontext.AllowInvalidUTF8(true))
 }

@@ -29,7 +29,7 @@ type scriptConn struct {
 	drawn     uint64
 	queries   int
 	events    eventCount
-	tools     map[string]bool // that lookups have given
+	tools     map[string]bool // the tools that lookups have returned; only these may be called
 	timers    map[int]bool    // that are neither fired nor cleared
 	argsBytes int             // in this step
 }
@@ -126,7 +126,7 @@ func (c *scriptConn) readUntilDone(ctx context.Context, p *process, step *Step) 
 func (c *scriptConn) waitForBudget(ctx context.Context, bytes int) error {
 	c.time.pause()
 	defer c.time.resume()
-	const copies = 3 // on the way to the journal
+	const copies = 3 // the bytes are copied on their way to the journal
 	return budget.From(ctx).Wait(ctx, copies*int64(bytes))
 }
 

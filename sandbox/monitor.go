@@ -80,7 +80,7 @@ func (p *Pool) watch() bool {
 			s.kill(wire.Timeout())
 		}
 		for _, other := range slices.Clone(s.ready) {
-			if ran > max(brief, other.took) { // a replay elsewhere costs less than it has waited
+			if ran > max(brief, other.took) { // other has waited longer than its replay elsewhere would take
 				p.evictLocked(other)
 			}
 		}

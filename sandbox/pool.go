@@ -14,7 +14,7 @@ import (
 const (
 	defaultMemory     = 512 << 20
 	defaultMaxWorkers = 64
-	maxVMs            = 64 // in one worker, which is how many a runaway can evict
+	maxVMs            = 64 // per worker; also the most VMs that one runaway script can evict
 	maxResting        = 16
 )
 
@@ -41,7 +41,7 @@ type Pool struct {
 	queue   queue
 	resting []*VM // the one that has rested longest is first: see [VM.Rest]
 	lastID  int
-	memory  int64 // the limit of the latest script, which spares are started with
+	memory  int64 // the latest script's memory limit, used to start spare workers
 	active  bool  // a step has begun since the monitor last looked
 	polling bool  // the monitor is checking every watchEvery
 	closed  bool
@@ -128,7 +128,7 @@ func (p *Pool) warmLocked() {
 	})
 }
 
-// fill gives s a process, or else removes it.
+// fill starts a process for s. If that fails, it removes s from the pool.
 func (p *Pool) fill(s *slot, memory int64) error {
 	process, err := startProcess(p.ctx, memory)
 	p.first.note(process, err)

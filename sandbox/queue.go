@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// briefStep is how long a step may have had a core, and still be expected to end soon.
+// briefStep is the running time under which a step is expected to end soon.
 const briefStep = 50 * time.Millisecond
 
 // A queue holds the new VMs that wait for a worker, by owner and in order of arrival.
@@ -86,7 +86,7 @@ type ownerLoad struct {
 	fillsCores bool
 }
 
-// briefLocked is how long a step is brief. Steps take longer when they share cores, and overload must not start yet more workers.
+// briefLocked scales briefStep by the running steps per core, so that overload does not start yet more workers.
 func (p *Pool) briefLocked() time.Duration {
 	return briefStep * time.Duration(max(p.countLocked(running)/p.cores, 1))
 }
@@ -129,7 +129,7 @@ func (p *Pool) dispatchLocked() {
 			return
 		}
 		vm := p.queue.take(l)
-		// What an earlier script left behind must not take this one past its limit.
+		// Replace the process if its limit differs, or if an earlier script's garbage could push this one over the limit.
 		if old := s.process; old != nil && len(s.vms) == 0 && (old.memory != vm.memory || s.used > vm.memory/2) {
 			s.process, s.used = nil, 0
 			p.tasks.Go(func() { old.end() })
@@ -139,9 +139,9 @@ func (p *Pool) dispatchLocked() {
 	}
 }
 
-// findLocked spreads an owner's scripts over a worker for each core, and then has them share. Otherwise it
-// prefers the idle worker with the warmest caches, then a new one, and then the one that has waited longest.
-// An owner that has its share can take only its own.
+// findLocked picks a slot for vm, or returns nil if vm must wait. An owner's scripts get one worker per core, and then
+// share those. Otherwise it prefers the most recently used idle worker, then a new one, then the one that has waited
+// longest. An owner at its limit of workers can only reuse its own.
 func (p *Pool) findLocked(vm *VM, load ownerLoad) *slot {
 	if p.overBudgetLocked() && p.countLocked(running)+p.countLocked(claimed) > 0 {
 		return nil

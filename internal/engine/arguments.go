@@ -12,7 +12,7 @@ import (
 // adoptArguments gives c the arguments that policy judged, so that those are what is shown, granted
 // and sent. It reports false if it had to fail the call.
 func (x *execution) adoptArguments(c *state.Call, accepted schema.Accepted) bool {
-	if decided := c.Decision.Action != ""; decided && accepted.Normalized != nil { // it may have been approved as it is
+	if decided := c.Decision.Action != ""; decided && accepted.Normalized != nil { // a person may have approved the old arguments
 		x.giveUp(c, protocol.Errorf(protocol.CodeInvalidArguments, "%s has changed, and the arguments no longer fit it", c.Tool))
 		return false
 	} else if decided {

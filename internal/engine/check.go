@@ -19,17 +19,17 @@ import (
 // maxRouting is how long one batch of calls may be routed before the execution looks at other events.
 const maxRouting = 20 * time.Millisecond
 
-// A check is that of a call's arguments.
+// A check validates one call against its tool's schema and the policy.
 //
 // A slow one runs on another goroutine, at the cost of the script's time. Later calls wait for
 // it, so that they are still asked about and sent in the script's order.
 type check struct {
 	*judge.Check
 	call   *state.Call
-	cancel context.CancelFunc // of a slow one
+	cancel context.CancelFunc // set only for a slow check
 }
 
-// check returns nil if that takes long. Then c is routed again once it is done.
+// check returns c's finished check. If the check is slow, it returns nil, and c is routed again when the check ends.
 func (x *execution) check(c *state.Call, tool *catalog.Entry) *check {
 	if k := x.checked; k != nil && k.call == c && k.Tool == tool && k.Rules == x.viewer.Policy.Load() {
 		x.checked = nil
@@ -59,7 +59,7 @@ func (x *execution) targetOf(tool *catalog.Entry) state.Target {
 	return x.Target(tool.Destination, judge.Effect(tool))
 }
 
-// decide joins policy's verdict with the execution's approvals and grants. It returns a gate if a person has yet to approve.
+// decide combines policy's verdict with approvals and grants. It returns a gate (an approval request) if a person must approve.
 func (x *execution) decide(k *check) (journal.Decision, *protocol.Gate) {
 	c, tool, target, decision := k.call, k.Tool, x.targetOf(k.Tool), k.Decision()
 	if k.Verdict.Action == policy.Block {

@@ -12,8 +12,8 @@ func (x *execution) remaining(r *state.Run) time.Duration {
 	return x.Timeout() - time.Duration(x.program(r).progress.Spent)*time.Microsecond
 }
 
-// startMeters begins to charge the programs that wait for a tool or a check, or only for setTimeout.
-// A step's own time is charged when it ends, and a model's never.
+// startMeters starts charging the time budget of each program that waits for a tool, a check, or only setTimeout. A
+// step's compute time is charged when the step ends. Waiting for a model is free.
 func (x *execution) startMeters() {
 	now := time.Now()
 	meter := func(r *state.Run) {
@@ -69,8 +69,8 @@ func (x *execution) enforceDeadlines(now time.Time) {
 	}
 }
 
-// nextTimer returns the timer that fires next, if its program is ready for it. They fire
-// one to a step, since one's callback may set or clear another.
+// nextTimer returns the earliest timer whose program has taken all its results. Only one timer fires per step, because
+// its callback may set or clear another.
 func (x *execution) nextTimer() *state.Call {
 	if len(x.reusable) > 0 {
 		return nil
@@ -83,7 +83,7 @@ func (x *execution) nextTimer() *state.Call {
 	return nil
 }
 
-// nextAlarm is when something falls due if nothing else happens.
+// nextAlarm returns when the execution must next wake up, if no event comes first.
 func (x *execution) nextAlarm() time.Time {
 	alarm := time.Now().Add(time.Hour)
 	consider := func(t time.Time) {

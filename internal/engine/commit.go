@@ -13,36 +13,36 @@ import (
 
 const (
 	retryInterval = 250 * time.Millisecond
-	// maxEarlyWake is how much too soon a stored wake-up time may be, to spare its index a write.
+	// maxEarlyWake is how early the stored WakeAt may be. Tolerating a small difference saves an index update.
 	maxEarlyWake = time.Second
 )
 
-// commits is the part of an execution that keeps the store ahead of the world.
+// commits is the state with which an execution stores each entry before its effects become visible.
 type commits struct {
-	record       journal.Record // as stored; Length is 0 until it is
-	committed    bool           // by this owner, so that record also has what a store does not read back
+	record       journal.Record // as last stored; Length is 0 before the first commit
+	committed    bool           // this owner has committed, so record also has the fields that a load omits
 	unsaved      []journal.Entry
 	unsavedBytes int
-	takenSignals []string // the stored signals that unsaved accounts for
+	takenSignals []string // ids of the stored signals that the next commit consumes
 
-	// outbox is what the world may see only after the next commit.
+	// outbox holds the visible effects that must wait for the next commit.
 	outbox []func()
 	// dirty says that unsaved holds an answer or a write's result, which a crash should not lose.
 	// Its commit waits until the script has reacted, so that one commit serves both.
 	dirty bool
 
-	listings []chan struct{} // closed once the store has the status
+	listings []chan struct{} // List requests, each closed once the current status is stored
 
-	// unconfirmed may be stored or not. It is repeated as it was, before any other.
+	// unconfirmed is a commit that may or may not have succeeded. It is retried unchanged before any other.
 	unconfirmed *journal.Commit
 
 	retryAt time.Time
-	lost    bool // another process owns it now, or it could never be stored
+	lost    bool // another process owns the execution now, or its first commit failed
 }
 
 func (x *execution) stored() bool { return x.record.Length > 0 }
 
-// commitIfNeeded commits, and then empties the outbox. It reports false if that is still to do.
+// commitIfNeeded commits if needed, and then empties the outbox. It returns false if a needed commit has yet to succeed.
 func (x *execution) commitIfNeeded(status protocol.Status, leaving bool, now time.Time) bool {
 	// A success that was never stored has only read, so a crash could undo nothing that anyone saw.
 	if status == protocol.StatusSuccess && !x.stored() && x.unconfirmed == nil && len(x.outbox) == 0 {
@@ -50,7 +50,7 @@ func (x *execution) commitIfNeeded(status protocol.Status, leaving bool, now tim
 		x.saveHistory()
 		return true
 	}
-	// A node that was frozen may have a successor, and must not even answer from memory.
+	// If this node stalled past its lease, another may own the execution, so even a reply from memory could be wrong.
 	if err := x.leased(); errors.Is(err, journal.ErrFenced) || err != nil && x.owesReply() {
 		x.commitFailed(err, now)
 		return false
@@ -71,7 +71,7 @@ func (x *execution) commitIfNeeded(status protocol.Status, leaving bool, now tim
 		}
 		x.evictResults(status)
 	}
-	if err := x.leased(); err != nil && !leaving { // it may have been frozen since the commit
+	if err := x.leased(); err != nil && !leaving { // the lease may have lapsed since the commit
 		x.commitFailed(err, now)
 		return false
 	}
@@ -94,7 +94,7 @@ func (x *execution) leased() error {
 	return x.engine.options.Store.Leased(x.record.Owner)
 }
 
-// serveListings stores the status for those who wait to list it.
+// serveListings stores the current status if a List request is waiting for it, and then releases those requests.
 func (x *execution) serveListings(status protocol.Status) {
 	if len(x.listings) > 0 && x.record.Status != status {
 		_ = x.save(false) // the listing is then out of date, which is no reason to stop a script
@@ -106,11 +106,11 @@ func (x *execution) serveListings(status protocol.Status) {
 	x.listings = nil
 }
 
-// saveHistory stores a finished read, which nobody waits for, without its results' values.
+// saveHistory stores a finished read-only execution, without its calls' result values. The reply has already been sent.
 func (x *execution) saveHistory() {
 	for i := range x.unsaved {
 		if e := &x.unsaved[i]; e.Result != nil && e.Result.Value != nil && e.Call != "" {
-			omitted := *e.Result // a trace may share the entry's
+			omitted := *e.Result // copy, since a trace may share the original
 			omitted.Value, omitted.Omitted, e.Result = nil, true, &omitted
 		}
 	}
@@ -135,11 +135,11 @@ func (x *execution) save(release bool) error {
 		return err
 	}
 	commit := x.nextCommit(release)
-	commit.Unhurried = release && len(commit.Entries) == 0 && !x.owesReply() // an idle one leaving memory
+	commit.Unhurried = release && len(commit.Entries) == 0 && !x.owesReply() // an idle execution leaving memory
 	return x.commit(commit)
 }
 
-// commit stores the start of what is unsaved, or all of it.
+// commit stores commit.Entries, which are a prefix of x.unsaved, and removes them from x.unsaved.
 func (x *execution) commit(commit journal.Commit) error {
 	err := x.engine.options.Store.Commit(context.Background(), commit)
 	if errors.Is(err, journal.ErrUnconfirmed) {
@@ -173,7 +173,7 @@ func (x *execution) nextCommit(release bool) journal.Commit {
 	}
 	if status == protocol.StatusPaused {
 		record.PauseReason = x.Open[0].Type
-		if x.Start.Pausable { // or else it needs an owner at once, if this one dies
+		if x.Start.Pausable { // otherwise WakeAt stays 0, so that it is adopted at once if this process dies
 			record.WakeAt = x.NextDue()
 		}
 	} else if x.waits(status) {
@@ -186,7 +186,7 @@ func (x *execution) nextCommit(release bool) journal.Commit {
 	return journal.Commit{Record: record, Entries: x.unsaved, Read: x.takenSignals, Routine: routine, Release: release}
 }
 
-// sameInIndexes reports whether every listing and sweep would find next as it finds stored.
+// sameInIndexes reports whether next matches stored in the fields that listings and the sweep filter on.
 func sameInIndexes(stored, next journal.Record) bool {
 	early := next.WakeAt - stored.WakeAt
 	return !next.Status.Ended() && next.Status == stored.Status && next.PauseReason == stored.PauseReason &&
@@ -206,7 +206,7 @@ func (x *execution) commitFailed(err error, now time.Time) {
 	if x.stored() {
 		failure = failure.WithHint("Execution %s is held, and carries on when the store is back. Do not start it again: send resume, with the same answers if any.", x.ID)
 	} else {
-		// Only reads have left. Were it to go on later, the client's retry would run it twice.
+		// The execution was never stored, so it has sent only reads. Drop it, or the client's retry would run it twice.
 		x.lost = true
 		if x.unconfirmed != nil { // if it was stored, the sweep finds it
 			failure = failure.WithHint("Execution %s may have been stored, and then carries on. Send resume once the store is back, and start it again only after NOT_FOUND.", x.ID)

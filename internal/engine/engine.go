@@ -36,7 +36,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// The engine's API names these types itself, so that a front door imports one package.
+// These aliases let an API package import only the engine.
 
 type (
 	// Client is [request.Client].
@@ -64,18 +64,18 @@ type Store interface {
 	Pages(ctx context.Context, id string) (next func() ([]journal.Entry, error), err error)
 	// Claim takes ownership, unless record is out of date, and returns the new fence.
 	Claim(ctx context.Context, record journal.Record) (int64, error)
-	// Due returns the executions that have signals, or need an owner by now or soon after.
+	// Due returns the executions that have signals, or whose wake-up time has passed or is near.
 	Due(ctx context.Context, now time.Time) ([]journal.Record, error)
 	// CheckQuota refuses a user who has no room for another execution.
 	CheckQuota(ctx context.Context, user string) error
 	Prune(ctx context.Context, cutoff time.Time) error
-	// IndexOld makes searchable what earlier releases have stored.
+	// IndexOld adds the executions that earlier releases stored to the search index.
 	IndexOld(ctx context.Context) error
 	// Node is this process's name as an owner.
 	Node() string
-	// Leased is nil while a node surely keeps what it owns, and [journal.ErrFenced] once it has lost it all.
+	// Leased returns nil while node's lease is certainly valid, and [journal.ErrFenced] once the lease is lost.
 	Leased(node string) error
-	// Listen calls wake, which must not block, at each notice on a topic, and with "" now and then.
+	// Listen calls wake for each notification on topic, and periodically with "". wake must not block.
 	Listen(topic string, wake func(detail string)) (stop func())
 }
 
@@ -103,7 +103,7 @@ func (l Limits) withDefaults() Limits {
 
 // Limits that no option changes.
 const (
-	maxAtWork       = 64 // server-side calls of one execution; the rest queue
+	maxAtWork       = 64 // concurrent server-side calls per execution; the rest queue
 	maxNesting      = 16 // of child executions
 	maxJournalBytes = 256 << 20
 	maxIdle         = 256    // paused executions kept in memory for a quick resume
@@ -129,15 +129,15 @@ type Options struct {
 	Limits    Limits
 	Budget    *budget.Budget // nil for no limit on memory
 	Logger    *slog.Logger
-	// Demand is told that a source is waited for; "" stands for all. It does not block.
+	// Demand reports that someone is waiting for a source to load; "" means all sources. It must not block.
 	Demand func(source string)
-	// Retry has a source that is down tried again now. It does not block.
+	// Retry reconnects now to a source that is down. It must not block.
 	Retry func(source string)
 	// CatchUp brings into the catalogue what other processes have just registered.
 	CatchUp func(context.Context) error
 	// Personal returns nil for a source whose tools do not depend on the user's account.
 	Personal func(source string) catalog.Personal
-	// Standing refuses a caller whose key was revoked. Its executions then call no more tools.
+	// Standing returns an error if the caller's key was revoked. The caller's executions can then call no more tools.
 	Standing func(protocol.Caller) error
 	// Name identifies this configuration across restarts. See [journal.ConfigFingerprint].
 	Name string
@@ -155,12 +155,12 @@ type Engine struct {
 	remote     remote.Client
 	crashes    *crashloop.Guard
 	invoker    invoke.Invoker
-	steps      atomic.Int64 // under way, in all executions
+	steps      atomic.Int64 // steps running now, in all executions
 
 	mu         sync.Mutex
-	resident   map[string]*execution    // those in memory
-	residentOf map[string]int           // how many, by user
-	adopting   map[string]chan struct{} // closed when the attempt is over
+	resident   map[string]*execution    // the executions in memory, by id
+	residentOf map[string]int           // count of resident executions, by user
+	adopting   map[string]chan struct{} // by execution id; closed when the attempt to adopt ends
 	idle       *lru.Cache[*execution, struct{}]
 
 	// Draining refuses new work and unloads what is paused. Stopping unloads the rest.
@@ -168,7 +168,7 @@ type Engine struct {
 	stopAccepting      context.CancelFunc
 	executions         sync.WaitGroup
 	sweepNow           wait.Notifier
-	stopSweeping       func() // and waits
+	stopSweeping       func() // also waits for the sweep to stop
 }
 
 // New starts an engine. Unless it is passive, it carries on whatever a crash interrupted.
@@ -225,7 +225,7 @@ func (e *Engine) SetPolicy(rules *policy.Policy) {
 	e.directory.Policy.Store(cmp.Or(rules, &policy.Policy{}))
 }
 
-// SetSecrets names the credentials that no tool may hand over, whichever source they belong to.
+// SetSecrets sets the credentials that are redacted from the output of every tool, whichever source they belong to.
 func (e *Engine) SetSecrets(secrets []string) { e.invoker.Secrets.Store(redact.New(secrets)) }
 
 // Budget returns the server's memory budget, which may be nil.

@@ -28,7 +28,7 @@ var (
 			WithHint("Return what you need to keep.")
 )
 
-// timedOut adds to advice whether a longer timeout is to be had.
+// timedOut returns the timeout error. Its hint is advice, followed by whether a longer timeout is allowed.
 func (x *execution) timedOut(advice string) *protocol.Error {
 	failure, ceiling := protocol.Errorf(protocol.CodeTimeout, "the script used up its time limit of %v", x.Timeout()), x.limits().MaxTimeout
 	if x.Timeout() < ceiling.Truncate(time.Millisecond) {
@@ -42,7 +42,7 @@ func sleepsTooLong(limit time.Duration) *protocol.Error {
 		WithHint("It takes a number of milliseconds, not a date. Sleep several times, or raise limits.pause.")
 }
 
-// unapproved is the error of a gate whose handler failed, or was missing.
+// unapproved is the error for a call whose approval callback failed, or had no handler.
 func unapproved(tool string, cause *protocol.Error) *protocol.Error {
 	err := protocol.Errorf(protocol.CodeCallbackFailed, "%s was not approved: %s", tool, cause.Message)
 	if cause.Code == protocol.CodeServiceNotProvided {

@@ -31,13 +31,13 @@ type execution struct {
 	user   string
 	viewer discovery.Viewer
 
-	inbox    chan func()   // to be run by the owner
-	stepped  chan func()   // likewise, but unbuffered, so that a step knows that its machine was taken
-	woken    wait.Notifier // a flag has changed
+	inbox    chan func()   // functions for the goroutine in run to call
+	stepped  chan func()   // finished steps; unbuffered, so a step knows whether run took over its VM
+	woken    wait.Notifier // notified when an atomic flag changes
 	unloaded chan struct{} // closed when it has left memory
 
 	unwanted, hasSignals atomic.Bool
-	listed               atomic.Bool // the stored status is the true one
+	listed               atomic.Bool // the stored status is current
 
 	programs map[*state.Run]*program
 	lookups  lookups
@@ -49,8 +49,8 @@ type execution struct {
 	waiters     []*waiter
 	attachments []*attachment
 	offers      map[*state.Question]offer
-	reported    int // [execution.news] when a pause was last reported
-	announced   int // and when one was last published as an event
+	reported    int // the value of [execution.news] when a reply last reported a pause
+	announced   int // the value of [execution.news] when a pause event was last published
 	idleSince   time.Time
 
 	routing
@@ -89,7 +89,7 @@ func (x *execution) run() {
 		if event != nil {
 			event()
 		}
-		// Whatever else has come shares one commit. A step's logs and lookups precede its outcome.
+		// Drain the inbox, so that its events share one commit and a step's logs and lookups precede its outcome.
 		for range len(x.inbox) {
 			(<-x.inbox)()
 		}
@@ -99,7 +99,7 @@ func (x *execution) run() {
 	}
 }
 
-// send has the owner call f, unless the execution leaves memory first.
+// send runs f on the execution's goroutine, unless the execution leaves memory first.
 func (x *execution) send(f func()) {
 	select {
 	case x.inbox <- f:
@@ -117,7 +117,7 @@ func (x *execution) Unloaded() <-chan struct{} { return x.unloaded }
 func (x *execution) advance() bool {
 	now := time.Now()
 	if x.hasSignals.Swap(false) {
-		_ = x.readSignals() // the sweep tries again, and their senders are still waiting
+		_ = x.readSignals() // on failure the sweep retries, and the senders keep waiting
 	}
 	x.enforceDeadlines(now)
 	x.unrouted, x.parked = append(x.unrouted, x.parked...), nil
@@ -190,7 +190,7 @@ func (x *execution) shouldLeave(status protocol.Status, now time.Time) bool {
 	return e.draining.Load() || x.unwanted.Load() || x.worthUnloading() || sleepsLong || now.Sub(x.idleSince) >= idleTime
 }
 
-// unload lets go of workers, handlers and live callbacks. It records nothing.
+// unload releases workers, cancels handlers and withdraws live callbacks. It writes nothing to the journal.
 func (x *execution) unload() {
 	if x.checking != nil {
 		x.checking.cancel()
@@ -227,13 +227,13 @@ func (x *execution) write(e journal.Entry) {
 	x.report(&e)
 }
 
-// length is that of the journal, stored or not.
+// length counts the journal's entries, including the unsaved ones.
 func (x *execution) length() int { return x.record.Length + len(x.unsaved) }
 
-// news grows with whatever the script or its callers do.
+// news counts the journal's entries, except those from looking ahead. A change means that clients have something new to see.
 func (x *execution) news() int { return x.length() - x.Foresight }
 
-// limits are the server's, as the request lowered them.
+// limits returns the server's limits, lowered by any that the starting request set.
 func (x *execution) limits() Limits {
 	limits := x.engine.Limits()
 	if memory := x.Start.Memory; memory > 0 {
@@ -245,8 +245,8 @@ func (x *execution) limits() Limits {
 	return limits
 }
 
-// report tells the audit sink and the observer of an entry as it is made. That is ahead of its
-// commit, so a crash can make them hear of something twice, but never miss what the world saw.
+// report passes a new entry to the audit sink and the observer. It runs before the entry's commit, so after a crash they
+// may see an event twice, but they never miss one that had a visible effect.
 func (x *execution) report(e *journal.Entry) {
 	x.engine.audit(x.State, e, x.length()-1)
 	x.activity.Applied(e)

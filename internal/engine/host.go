@@ -24,8 +24,8 @@ type toolHost struct {
 	t *task
 }
 
-// A Streamer is the [protocol.Host] of a handler. If the execution's own program made the
-// call, Stream reaches its watchers.
+// A Streamer is a [protocol.Host] that can stream partial output. The output reaches the execution's watchers only if
+// the root program made the call.
 type Streamer interface{ Stream(data json.RawMessage) }
 
 func (h toolHost) Stream(data json.RawMessage) {
@@ -114,7 +114,8 @@ func (h toolHost) await(ctx context.Context, op sandbox.Op, request any) (json.R
 	}
 }
 
-// join makes a request for a task's handler, unless an earlier run of that handler made the same one.
+// join opens an inner call for t's handler, and sends the result on done. It reuses an equal call from an earlier run of
+// the handler.
 func (x *execution) join(t *task, request journal.Request, done chan journal.Result) {
 	var inner *state.Call
 	if c := t.call; x.taskOf[c] == t && t.giveUpAt.IsZero() {
@@ -141,13 +142,13 @@ func (x *execution) join(t *task, request journal.Request, done chan journal.Res
 // leave withdraws a request that its handler has stopped waiting for.
 func (x *execution) leave(t *task, done chan journal.Result) {
 	for inner, waiting := range t.joined {
-		if waiting == done && inner.Result == nil && x.taskOf[t.call] == t { // or else the handler will be run again
+		if waiting == done && inner.Result == nil && x.taskOf[t.call] == t { // if t has ended, its handler will run again and rejoin the call
 			x.abandon(inner, 0)
 		}
 	}
 }
 
-// returnToHandler passes a settled request to the handler that made it, running that again if need be.
+// returnToHandler passes an inner call's result to the handler that made the call. If the handler has stopped, it is run again.
 func (x *execution) returnToHandler(inner *state.Call) {
 	switch t := x.taskOf[inner.Parent]; {
 	case t == nil:
@@ -158,7 +159,7 @@ func (x *execution) returnToHandler(inner *state.Call) {
 	}
 }
 
-// Queue serves [protocol.Invocation.Queue]. Meanwhile the task counts as one that has yet to start.
+// Queue implements [protocol.Invocation.Queue]. While wait runs, the call counts as not yet sent.
 func (h toolHost) Queue(ctx context.Context, wait func() error) error {
 	h.x.send(func() { h.x.enterQueue(h.t) })
 	if err := wait(); err != nil {
@@ -185,7 +186,7 @@ func (x *execution) enterQueue(t *task) {
 	}
 }
 
-// leaveQueue closes cleared once the call may leave, which for a write is after the next commit.
+// leaveQueue closes cleared once the call may be sent, which for a write is after the next commit.
 func (x *execution) leaveQueue(t *task, cleared chan struct{}) {
 	leave := func() {
 		if t.call.Result == nil {

@@ -12,9 +12,8 @@ import (
 // maxLinks is how many times one call may ask for an account.
 const maxLinks = 10
 
-// Linked has the calls of an execution that wait for user's account at source made again.
-// It returns once that is on disk, whichever process has the execution. One that has
-// ended, or is unknown, is ignored.
+// Linked retries the execution's calls that wait for user's account at source. It returns once the signal is on disk,
+// whichever process owns the execution. An ended or unknown execution is ignored.
 func (e *Engine) Linked(ctx context.Context, user, executionID, source string) error {
 	return e.postLink(ctx, executionID, journal.Signal{By: user, Source: source})
 }
@@ -34,8 +33,8 @@ func (e *Engine) postLink(ctx context.Context, id string, signal journal.Signal)
 	return nil
 }
 
-// takeLink answers the open callbacks for the signal's source. A handler that is at work may
-// have looked for the account too early, so its task remembers the signal.
+// takeLink answers the open account-link callbacks for the signal's source. Each task also remembers the signal, because
+// its handler may have looked for the account just before it was linked.
 func (x *execution) takeLink(signal journal.Signal) {
 	if signal.By != x.user {
 		return
@@ -53,7 +52,7 @@ func (x *execution) takeLink(signal journal.Signal) {
 	}
 }
 
-// awaitLink deals with a task that did not run, for want of an account.
+// awaitLink handles a task that did not run because the user has no linked account.
 func (x *execution) awaitLink(t *task, link protocol.Link) {
 	c := t.call
 	switch news, heard := t.links[link.Source]; {
@@ -66,7 +65,7 @@ func (x *execution) awaitLink(t *task, link protocol.Link) {
 			WithHint("It was not run. Run `fermata link %s` first, or leave out pausable: false.", link.Source))
 	case c.Links >= maxLinks:
 		x.giveUp(c, notLinked(c.Tool, link.Source, "it was asked for too many times"))
-	case !t.reachable: // it may have missed a signal, so try again once the execution is stored
+	case !t.reachable: // t may have missed a link signal, so retry once the execution is stored
 		x.enqueue(&task{call: c, serve: t.serve, commitFirst: true, resumable: t.resumable})
 	default:
 		x.ask(c, callbacks.ForLink(link))

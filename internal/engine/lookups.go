@@ -23,7 +23,7 @@ type scriptHost struct {
 	p *program
 }
 
-// Emit skips the events that the journal has, which a replay emits again.
+// Emit publishes an event, unless the journal already has it because this is a replay.
 func (h scriptHost) Emit(event protocol.Event) {
 	h.x.send(func() {
 		if h.p.emitted++; h.p.emitted > h.p.Events && h.p.Call.Result == nil {
@@ -32,7 +32,7 @@ func (h scriptHost) Emit(event protocol.Event) {
 	})
 }
 
-// Lookup gives the answer that the execution first got, however the catalogue has changed.
+// Lookup resolves a name in api. A repeated query gets its first answer, even if the catalogue has changed since.
 func (h scriptHost) Lookup(query sandbox.Query) sandbox.Names {
 	x, scope := h.x, h.p.Program.Scope
 	key := lookupKey(h.p.Call.ID, scope, query)
@@ -59,7 +59,7 @@ func lookupKey(run string, scope *journal.Scope, query sandbox.Query) state.Look
 	return state.LookupKey{Query: query, Scope: "#" + run}
 }
 
-// lookup returns the answer that the execution has had, or else today's.
+// lookup returns the execution's recorded answer to query, or else an answer from the current catalogue.
 func (x *execution) lookup(ctx context.Context, run string, scope *journal.Scope, query sandbox.Query) (names sandbox.Names, known bool) {
 	x.lookups.Lock()
 	names, known = x.lookups.answers[lookupKey(run, scope, query)]
@@ -70,7 +70,7 @@ func (x *execution) lookup(ctx context.Context, run string, scope *journal.Scope
 	x.viewer.In(scope).Prepare(ctx, query)
 	names = x.viewer.Lookup(query, scope)
 	if catchUp := x.engine.options.CatchUp; !names.Found && catchUp != nil {
-		_ = catchUp(ctx) // after a failure, the name is missing as far as anyone can tell
+		_ = catchUp(ctx) // on failure, the name is simply reported as missing
 		names = x.viewer.Lookup(query, scope)
 	}
 	return names, false

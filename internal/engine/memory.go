@@ -13,11 +13,11 @@ import (
 // fails only if it still grows.
 
 const (
-	// What the structures behind an execution and each of its calls take.
+	// The approximate bytes of bookkeeping for an execution, and for each of its calls.
 	executionOverhead, callOverhead = 8 << 10, 1 << 10
 	// Less than this is not worth a commit or a replay to save.
 	worthSpilling = 64 << 10
-	// maxHeldRunning is how many bytes of results it keeps for replay, however much room there is.
+	// maxHeldRunning is the most bytes of results that an execution keeps for replay, even if the budget has room.
 	maxHeldRunning = 48 << 20
 )
 
@@ -26,14 +26,14 @@ type memory struct {
 	account   *budget.Account
 	counted   int           // the journal's size when it was last counted
 	freed     int           // bytes of the journal that are only on disk
-	held      []*state.Call // whose results' values are in memory
+	held      []*state.Call // the calls whose result values are in memory
 	heldBytes int
-	// undelivered has the accounts of large results that their programs have yet to take. One that is
-	// overdrawn holds back other large results, so a slow script cannot pile them up.
+	// undelivered holds the budget accounts of large results that their programs have yet to take. While such an account is
+	// overdrawn, other large results wait, so a slow script cannot pile them up.
 	undelivered map[*state.Call]*budget.Account
 }
 
-// footprint counts what is not yet stored three times, since a commit copies it twice.
+// footprint estimates the bytes that the execution holds. Unsaved entries count three times, as a commit copies them twice.
 func (x *execution) footprint() int64 {
 	return int64(executionOverhead+callOverhead*len(x.Calls)+x.Size-x.freed+2*x.unsavedBytes) + x.viewer.Catalog.Footprint()
 }
@@ -84,7 +84,7 @@ func (x *execution) holdResult(c *state.Call, t *task) {
 		if x.undelivered == nil {
 			x.undelivered = map[*state.Call]*budget.Account{}
 		}
-		t.account.Set(0) // the footprint has it now
+		t.account.Set(0) // x.footprint counts these bytes now
 		x.undelivered[c], t.account = t.account, nil
 	}
 }

@@ -15,9 +15,9 @@ import (
 
 // A Model answers one type of question for the clients that do not.
 type Model struct {
-	// Destination says where questions go. An approval holds for that one alone.
+	// Destination identifies where questions are sent. An approval is valid only for that destination.
 	Destination string
-	// Answer has a deadline of its own. It is called again if a crash loses its result.
+	// Answer must set its own deadline. It is called again if a crash loses its result.
 	Answer func(ctx context.Context, q callbacks.Question) (json.RawMessage, error)
 }
 
@@ -38,13 +38,13 @@ func (x *execution) askModel(c *state.Call, q callbacks.Question) {
 		commitFirst: true, // so that a restart finds the execution, and the answers that were paid for
 		serve: func(ctx context.Context, _ *protocol.Invocation) (journal.Result, error) {
 			value, err := model.Answer(ctx, q)
-			outcome, _ := q.Judge(protocol.Answer{Result: value}) // which refuses no result of a model
+			outcome, _ := q.Judge(protocol.Answer{Result: value}) // Judge never rejects a model's result
 			return journal.Result{Value: outcome.Value, Err: outcome.Err}, err
 		},
 	})
 }
 
-// takeModelCalls keeps the prompts of the model calls that a loop's step made, or made again.
+// takeModelCalls keeps the prompts of a loop's open model calls, and reroutes the calls that were waiting for a replay.
 func (x *execution) takeModelCalls(p *program) {
 	made := runner.TakeModelCalls(p.machine)
 	if made == nil {
@@ -73,7 +73,7 @@ func (x *execution) routeModelCall(c *state.Call) {
 	}
 	x.enqueue(&task{
 		call: c, resumable: true,
-		// The very first call has no earlier answer to protect, so the vendor and the disk work at the same time.
+		// The first model call has no earlier answer that a crash could lose, so it need not wait for a commit.
 		commitFirst: c.Parent != x.Root || c.Seq > 1,
 		serve: func(ctx context.Context, call *protocol.Invocation) (journal.Result, error) {
 			value, err := model.Answer(ctx, call)
@@ -103,7 +103,7 @@ func (x *execution) admitModel(c *state.Call, kind protocol.CallbackType, operat
 	case grant != "":
 		decision.Reason, decision.Grant = "granted", grant
 	case c.Question != nil && c.Target.Covers(target):
-		return false // it is asking the right question already
+		return false // the open approval request is still valid
 	default:
 		decision.Action, decision.Reason = string(policy.Ask), leak
 	}

@@ -24,7 +24,7 @@ type location struct {
 	resident *execution
 	record   journal.Record
 	state    *state.State
-	deferred bool // the sweep will adopt it, as it may have crashed the server
+	deferred bool // suspected of crashing the server, so only the sweep may adopt it
 }
 
 // A purpose is why an execution is looked for.
@@ -32,7 +32,7 @@ type purpose int
 
 const (
 	toServe  purpose = iota
-	toCancel         // which takes none of its sources
+	toCancel         // cancelling needs none of the execution's sources
 	toSweep
 )
 
@@ -50,7 +50,7 @@ func (e *Engine) serve(ctx context.Context, id string, r *request.Request) (*pro
 		if err != nil {
 			return nil, err
 		}
-		if r.Terms.OwnSession && at.state.Start.Caller.Session != r.Caller.Session { // any goroutine may read a Start
+		if r.Terms.OwnSession && at.state.Start.Caller.Session != r.Caller.Session { // Start never changes, so this read is safe
 			return nil, errOtherSession
 		}
 		if r.Watch != nil && !r.Caller.CanSee(at.state.Start.Caller.User) {
@@ -60,7 +60,7 @@ func (e *Engine) serve(ctx context.Context, id string, r *request.Request) (*pro
 		if at.resident != nil {
 			view, err = at.resident.Submit(r)(ctx)
 		} else if view, err = poll.Try(ctx, at.record, at.state); view != nil && at.deferred && !r.Overdue(time.Now()) {
-			view = nil // it is about to go on
+			view = nil // the sweep is about to adopt it, so wait for that
 			time.Sleep(retryInterval)
 		}
 		if view != nil || err != nil && !errors.Is(err, request.ErrUnloaded) {
@@ -136,7 +136,7 @@ func (e *Engine) adopt(ctx context.Context, at location, verdict crashloop.Verdi
 	case verdict.Fail:
 		e.options.Logger.Error("an execution is failed, as the server died twice at the same point of it", "execution", x.ID, "user", x.user)
 		x.conclude(x.Root, journal.Result{Err: crashloop.Err})
-	case unusable != nil: // a new source has taken the name of the client's tools
+	case unusable != nil: // a new source has the same name as the client's tools
 		x.conclude(x.Root, journal.Result{Err: protocol.AsError(unusable, protocol.CodeConflict)})
 	default:
 		x.takeStored(signals)
@@ -145,8 +145,8 @@ func (e *Engine) adopt(ctx context.Context, at location, verdict crashloop.Verdi
 	return x, nil
 }
 
-// claim makes this process the owner, and commits the attempt, if there is one. It returns the signals
-// that were stored before: their senders may have been told that they count.
+// claim makes this process the owner, and commits attempt if it is not nil. It returns the stored signals, which must be
+// applied first, because their senders may have been told that they were accepted.
 func (e *Engine) claim(ctx context.Context, record *journal.Record, attempt *journal.Attempt, why purpose) (signals []journal.Signal, err error) {
 	store := e.options.Store
 	record.Owner = store.Node()
@@ -161,7 +161,7 @@ func (e *Engine) claim(ctx context.Context, record *journal.Record, attempt *jou
 	return signals, err
 }
 
-// reopen finds the work inside parent that the last owner left undone.
+// reopen restarts, or gives up, the calls inside parent that the previous owner left unfinished.
 func (x *execution) reopen(parent *state.Call) {
 	for _, c := range parent.Inner {
 		switch q := c.Question; {
@@ -170,7 +170,7 @@ func (x *execution) reopen(parent *state.Call) {
 		case parent.Result != nil:
 			x.giveUp(c, nil)
 		case q == nil,
-			q.IsGate && c.Target.Restores != x.Restores,                          // it must now warn of a repeat
+			q.IsGate && c.Target.Restores != x.Restores,                          // restored from a backup since: ask again, warning of a repeat
 			q.Type == protocol.CallbackTool && c.Op == sandbox.OpTool && !c.Sent: // policy may have changed
 			x.reroute(c)
 		}
@@ -178,12 +178,12 @@ func (x *execution) reopen(parent *state.Call) {
 	}
 }
 
-// followAttempt ends an attempt once the execution has made headway, and has that committed,
-// which mere reads would not be. x is nil if it was not adopted after all.
+// followAttempt calls verdict.Done once x has got past the point of the crash. It forces a commit first, since reads
+// alone would not cause one. x is nil if the adoption failed.
 func followAttempt(x *execution, verdict crashloop.Verdict) {
 	defer verdict.Done()
 	if x == nil {
-		time.Sleep(retryInterval) // or a failing store would be asked again at once
+		time.Sleep(retryInterval) // so that a failing store is not retried in a tight loop
 		return
 	}
 	over := make(chan struct{})

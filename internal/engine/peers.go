@@ -68,7 +68,7 @@ func (x *execution) offerQuestions() {
 	}
 }
 
-// offer calls the peer back after the next commit.
+// offer sends q to the peer as a callback, after the next commit.
 func (x *execution) offer(q *state.Question, to *attachment) {
 	callback, from := x.Callback(q, !x.mayHaveLeft(q.Call)), to.Request
 	if q.Type == protocol.CallbackTool {
@@ -89,7 +89,7 @@ func (x *execution) offer(q *state.Question, to *attachment) {
 				if err == nil {
 					x.takeReply(&from, q)
 				}
-				if q.IsOpen() { // it becomes an ordinary pause
+				if q.IsOpen() { // unanswered or refused: leave the question open for a resume
 					to.declined[q] = true
 					delete(x.offers, q)
 				}
@@ -98,7 +98,7 @@ func (x *execution) offer(q *state.Question, to *attachment) {
 	})
 }
 
-// takeReply tells the peer why, if its answer to q is refused.
+// takeReply applies a peer's answer to q. If the answer is refused, it sends the peer an event that says why.
 func (x *execution) takeReply(from *request.Request, q *state.Question) {
 	if err := x.deliverSignals(from); err != nil && q.IsOpen() {
 		from.Peer.Event(protocol.Event{ExecutionID: x.ID, Type: protocol.EventRefused, CallbackID: q.ID, Error: protocol.AsError(err, protocol.CodeInternal)})

@@ -33,7 +33,7 @@ func (e *Engine) Plan(ctx context.Context, caller protocol.Caller, params protoc
 	return view.Plan, nil
 }
 
-// lookAhead starts to make a plan, unless one is being made. That is the whole of a dry run.
+// lookAhead starts making a plan, unless one is being made. A dry run does nothing else, and ends with its plan.
 func (x *execution) lookAhead() {
 	if x.stopLooking != nil || x.Root.Result != nil {
 		return
@@ -60,7 +60,7 @@ func (x *execution) lookAhead() {
 	}()
 }
 
-// takePlanAnswer answers the gates that were shown as rows. The other rows count when their calls are routed.
+// takePlanAnswer answers the open approvals that the plan listed. The plan's other rows apply when their calls are routed.
 func (x *execution) takePlanAnswer(answer *journal.PlanAnswer) {
 	p := x.Answerable(answer.ID)
 	if p == nil {
@@ -81,8 +81,8 @@ func (x *execution) takePlanAnswer(answer *journal.PlanAnswer) {
 	}
 }
 
-// throwDenials fails the calls that a plan denies, once no other call is waiting to leave. A script
-// that ends at a denial would otherwise withdraw the approved calls beside it.
+// throwDenials fails the calls that a plan denies, once no other call is waiting to be sent. Otherwise a script that
+// ends at the denial would withdraw the approved calls that it made at the same time.
 func (x *execution) throwDenials() {
 	if len(x.queued)+len(x.parked) > 0 || x.checking != nil {
 		return
@@ -95,7 +95,7 @@ func (x *execution) throwDenials() {
 	x.denied = nil
 }
 
-// A lookahead is an execution as a [plan.Execution].
+// A lookahead adapts an execution to [plan.Execution].
 type lookahead struct{ x *execution }
 
 func (x *execution) lookOptions() plan.Options {
@@ -140,7 +140,7 @@ func (l lookahead) Read(ctx context.Context, tool *catalog.Entry, decision journ
 	})
 	select {
 	case <-audited:
-	case <-ctx.Done(): // as it is when the execution leaves memory
+	case <-ctx.Done(): // ctx also ends when the execution leaves memory
 		return journal.Result{}, ctx.Err()
 	}
 	return e.invoker.Call(ctx, e.invoker.Tool(tool, decision), call, tool.FullName(), false)

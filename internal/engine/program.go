@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxCrashes is how many workers in a row may die under a script that runs alone before it is blamed.
+	// maxCrashes is how many worker deaths in a row are retried before the script is blamed and fails.
 	maxCrashes = 8
 	// The delay before a replay of a script that lost its worker while others ran.
 	minReplayDelay, maxReplayDelay = 50 * time.Millisecond, 2 * time.Second
@@ -29,12 +29,12 @@ type program struct {
 
 	machine     runner.Machine  // nil while a step has it, or until a replay
 	interrupt   func()          // set during a step
-	stepContext context.Context // which interrupt ends; the step's goroutine may read it
+	stepContext context.Context // cancelled by interrupt; the step's goroutine may read this field
 	emitted     int             // events since the machine was started
-	meterOn     time.Time       // zero while its time is free
+	meterOn     time.Time       // when charging of its time budget began; zero while not charged
 
-	modelCalls  map[int]*runner.ModelCall // of a loop, by number
-	needsReplay bool                      // to make a model call again, which the journal does not hold
+	modelCalls  map[int]*runner.ModelCall // a loop's open model calls, by Seq
+	needsReplay bool                      // a replay must rebuild a model call's prompt, which is not journalled
 
 	alone     bool // it needs a worker of its own
 	crashes   int
@@ -58,7 +58,7 @@ func (x *execution) program(r *state.Run) *program {
 // behind reports whether the program has yet to start, or to take a result.
 func (p *program) behind() bool { return p.needsReplay || p.progress.Steps <= len(p.Results) }
 
-// replayCost is the time that it may take to compute again what has been charged.
+// replayCost is the extra time that a replay gets, to redo the computing that was already charged.
 func (p *program) replayCost() time.Duration {
 	return 2*time.Duration(p.progress.Computed)*time.Microsecond + 10*time.Millisecond
 }
@@ -122,8 +122,8 @@ func (x *execution) finishStep(s *step) {
 		fresh, failure = compareReplay(p.Call.Inner, outcome)
 	}
 	if failure != nil {
-		if failure.Code == protocol.CodeTimeout && failure.Name == "" { // a limit, not something thrown
-			whole := x.timedOut(failure.Hint) // the sandbox knew only what was left
+		if failure.Code == protocol.CodeTimeout && failure.Name == "" { // the time limit, not an error that the script threw
+			whole := x.timedOut(failure.Hint) // the sandbox knew only the remaining time, not the limit
 			failure.Message, failure.Hint = whole.Message, whole.Hint
 			p.progress.Spent = max(p.progress.Spent, x.Timeout().Microseconds())
 		}

@@ -40,14 +40,14 @@ func (x *execution) deliverSignals(r *request.Request) error {
 	if len(r.Signals) == 0 {
 		return nil
 	}
-	// Only a person's answer or a cancellation is worth a read of the store each time. Any other stored
-	// answer may lose the race, as its sender is not told that it counts until a live owner has taken it.
+	// Read the store only for a person's answer or a cancellation. Any other stored answer may safely lose the race, because
+	// its sender is not told that it counts until a live owner has taken it.
 	fromPerson := slices.ContainsFunc(r.Signals, func(signal journal.Signal) bool {
 		q := x.Questions[signal.ID]
 		return q == nil || q.Type.NeedsPerson()
 	})
 	if notified := x.hasSignals.Swap(false); notified || fromPerson {
-		if err := x.readSignals(); err != nil && !r.Cancels() { // one of them may be a denial
+		if err := x.readSignals(); err != nil && !r.Cancels() { // a stored signal may be a denial
 			return journal.Unavailable(err)
 		}
 	}
@@ -99,11 +99,11 @@ func (x *execution) take(signal journal.Signal) {
 }
 
 func (x *execution) answer(q *state.Question, answer *journal.Answer, outcome callbacks.Outcome) {
-	c, asked := q.Call, q.Question // before the answer drops the payload
+	c, asked := q.Call, q.Question // copy now, since applying the answer drops the payload
 	if approval := outcome.Approval; approval != nil {
 		answer.Approved, answer.Reason, answer.Grant = &approval.Approved, approval.Reason, approval.Grant
 	}
-	if q.Type == protocol.CallbackTool { // the client may have seen it in a reply that was not meant for it
+	if q.Type == protocol.CallbackTool { // the client may have run the call without being handed it
 		x.markSent(c)
 	}
 	x.write(journal.Entry{Call: c.ID, Answer: answer})

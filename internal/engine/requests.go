@@ -32,12 +32,12 @@ func (e *Engine) Resume(ctx context.Context, from Client, params *protocol.Resum
 	return e.serve(ctx, params.ExecutionID, r)
 }
 
-// Get returns an execution as it stands, or once there is news.
+// Get returns an execution's current state. With params.Wait, it first waits that long for a new pause or the end.
 func (e *Engine) Get(ctx context.Context, from Client, params *protocol.GetParams) (*protocol.Execution, error) {
 	if err := params.Validate(); err != nil {
 		return nil, err
 	}
-	from.Peer = nil // a look attaches no connection
+	from.Peer = nil // Get must not attach the connection for callbacks
 	view, err := e.serve(ctx, params.ExecutionID, &request.Request{Client: from, Takes: params.Services, Deadline: request.DeadlineIn(&params.Wait), WantsNews: true})
 	if err != nil || !params.Timeline && !params.Results {
 		return view, err
@@ -81,7 +81,7 @@ func (e *Engine) Check(ctx context.Context, caller protocol.Caller, params *prot
 	return stored.State.View(stored.Status, nil, caller), nil
 }
 
-// RetrySource has a source that is down tried again now.
+// RetrySource reconnects now to a source that is down.
 func (e *Engine) RetrySource(caller protocol.Caller, source string) error {
 	err := caller.Require(protocol.PermissionExecute)
 	if err == nil && caller.CanUse(source) {
@@ -101,8 +101,7 @@ func (e *Engine) Cancel(ctx context.Context, from Client, params *protocol.Cance
 	})
 }
 
-// Watch follows an execution, wherever it runs, until it ends or this process lets it go.
-// When ctx ends only the watching stops.
+// Watch follows an execution, wherever it runs, until it ends or this process shuts down. When ctx ends, only the watching stops.
 func (e *Engine) Watch(ctx context.Context, caller protocol.Caller, id string, watcher Watcher) (*protocol.Execution, error) {
 	return e.serve(ctx, id, request.Watching(caller, watcher))
 }
@@ -130,7 +129,7 @@ func (e *Engine) Outstanding(ctx context.Context, id string, callbackIDs []strin
 
 // loadWhole returns an execution's journal so far, if the caller may see all of it.
 func (e *Engine) loadWhole(ctx context.Context, caller protocol.Caller, id string) (history.Stored, error) {
-	// This commits what is only in memory, and waits for a history row that is on its way.
+	// Get commits any unsaved entries, and waits for a saveHistory in progress.
 	if _, err := e.Get(ctx, Client{Caller: caller}, &protocol.GetParams{ExecutionID: id, Services: &protocol.ClientServices{}}); err != nil {
 		return history.Stored{}, err
 	}
@@ -141,8 +140,8 @@ func (e *Engine) loadWhole(ctx context.Context, caller protocol.Caller, id strin
 	return stored, err
 }
 
-// Trace only looks: it adopts nothing, commits nothing and hands out no callback. Of an
-// execution that another process runs, it shows what that one has committed.
+// Trace describes an execution without side effects: it adopts nothing, commits nothing and hands out no callback. If
+// another process runs the execution, the trace has only what that process has committed.
 func (e *Engine) Trace(ctx context.Context, caller protocol.Caller, id string) (*history.Trace, error) {
 	if err := mayFollow(caller); err != nil {
 		return nil, err
@@ -167,8 +166,8 @@ func (e *Engine) Result(ctx context.Context, caller protocol.Caller, id, call st
 	return e.history.Result(ctx, caller, id, call)
 }
 
-// List returns a page of the executions that the caller may see. Of those that it only reviews,
-// it has the ones that wait for approval, in a listing of what waits.
+// List returns a page of the executions that the caller may see. When a caller who approves for others lists waiting
+// executions, the page includes other users' executions that wait for approval.
 func (e *Engine) List(ctx context.Context, from Client, params *protocol.ListParams) (*protocol.ExecutionPage, error) {
 	if err := cmp.Or(params.Validate(), mayFollow(from.Caller)); err != nil {
 		return nil, err
@@ -229,7 +228,7 @@ func (e *Engine) Tools(caller protocol.Caller, own []protocol.ToolDefinition, ru
 	return discovery.Viewer{Directory: &e.directory, Catalog: all, Caller: caller, Rules: state.RuleList(rules)}.Tools(nil), nil
 }
 
-// mayFollow refuses a caller that has no business with executions, even its own user's.
+// mayFollow requires the execute or the approve permission, even for the caller's own executions.
 func mayFollow(caller protocol.Caller) error {
 	if caller.Can(protocol.PermissionApprove) {
 		return nil

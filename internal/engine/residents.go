@@ -20,7 +20,7 @@ func (e *Engine) overloaded(user string) bool {
 	if all >= maxResident || budget.HasShare(own, all, maxResident) || !e.options.Budget.Fits(user, 0) {
 		return true
 	}
-	// Replays join the queue unasked, so it can pass its limit. A user with nothing in it still gets in.
+	// Replays bypass this check, so the queue can exceed its limit. A user with nothing queued is still admitted.
 	own, all = e.options.Scripts.Queued(user)
 	return budget.HasShare(own, all, maxQueued)
 }
@@ -91,7 +91,7 @@ func (e *Engine) wakeAll() {
 	}
 }
 
-// notifyOfSignals has an execution read its stored signals. It reports false if that is not in memory.
+// notifyOfSignals makes an execution read its stored signals. It reports false if the execution is not in memory.
 func (e *Engine) notifyOfSignals(id string) bool {
 	x := e.findResident(id)
 	if x != nil {

@@ -20,24 +20,24 @@ import (
 	"github.com/fermata/fermata/sandbox"
 )
 
-// parkInterval is how often a call looks whether its source has loaded.
+// parkInterval is how often a parked call checks whether its source has loaded.
 const parkInterval = 20 * time.Millisecond
 
-// routing is the part of an execution that knows where each call without a result is.
+// routing tracks the calls that have no result yet.
 type routing struct {
 	unrouted []*state.Call // new, or changed since they were last routed
-	parked   []*state.Call // until their source has loaded
-	reusable []*state.Call // they take an inherited result
-	denied   []*state.Call // by a plan, until the calls beside them have left
-	queued   []*task       // for a place among the tasks at work
+	parked   []*state.Call // waiting for their source to load
+	reusable []*state.Call // waiting to take a result from the execution that this one continues
+	denied   []*state.Call // denied by a plan; see throwDenials
+	queued   []*task       // waiting for a free slot among the running tasks
 	tasks    []*task       // whose handlers are running
 
 	taskOf      map[*state.Call]*task
 	withheld    map[*state.Call]bool // marked as sent, but still waiting for the commit
 	parkedUntil map[*state.Call]time.Time
 
-	checking     *check // a slow one, which later calls wait for
-	checked      *check // the last slow one to finish
+	checking     *check // the slow check in progress, which later calls wait for
+	checked      *check // the last slow check to finish
 	routingSince time.Time
 }
 
@@ -59,7 +59,7 @@ func (x *execution) open(parent *state.Call, request journal.Request) *state.Cal
 
 func (x *execution) reroute(c *state.Call) { x.unrouted = append(x.unrouted, c) }
 
-// routeAll charges the script for the time that it takes.
+// routeAll routes the unrouted calls, and charges the time taken to the script's time budget.
 func (x *execution) routeAll() {
 	if len(x.unrouted) == 0 {
 		return
@@ -93,14 +93,14 @@ func (x *execution) route(c *state.Call) {
 		x.routeTool(c)
 	case c.Sleeps && c.Due > time.Now().Add(x.limits().Pause).UnixMilli():
 		x.fail(c, sleepsTooLong(x.limits().Pause))
-	case c.Op == sandbox.OpTimer, c.Op == journal.OpRun: // the state lists these among its timers and runs
+	case c.Op == sandbox.OpTimer, c.Op == journal.OpRun: // State.Timers and State.Runs already track these
 	case isBuiltin:
 		x.routeBuiltin(c, function)
 	case c.Op == journal.OpModel:
 		x.routeModelCall(c)
 	case c.Op == journal.OpAsk:
 		var q callbacks.Question
-		_ = codec.UnmarshalStored(c.Args, &q) // we wrote it
+		_ = codec.UnmarshalStored(c.Args, &q) // the engine encoded these arguments itself
 		x.ask(c, q)
 	default:
 		if q, err := callbacks.FromScript(string(c.Op), c.Args); err != nil {
@@ -119,7 +119,8 @@ func (x *execution) routeBuiltin(c *state.Call, function builtin.Func) {
 	call := builtin.Call{Op: c.Op, Args: c.Args, Taint: c.Taint, Viewer: x.viewer, Scope: c.Scope(), Services: &x.engine.builtins}
 	x.enqueue(&task{
 		call: c, resumable: true,
-		// A replay must not read what the script itself went on to write. What was never stored is never replayed.
+		// Commit before changing the cache, or a replay could read the script's own later write. An execution that is not stored
+		// is never replayed.
 		commitFirst: function.Changes && x.stored(),
 		serve: func(ctx context.Context, _ *protocol.Invocation) (journal.Result, error) {
 			result, err := function.Serve(ctx, call)
@@ -162,7 +163,7 @@ func (x *execution) routeTool(c *state.Call) {
 	decision, gate := x.decide(checked)
 	blocked := decision.Action == string(policy.Block)
 	if q := c.Question; q != nil && q.IsGate == (gate != nil) && !blocked && c.Target.Restores == x.Restores {
-		return // it is asking the right question already
+		return // the open question is still valid
 	}
 	x.write(journal.Entry{Call: c.ID, Decision: &decision})
 	switch {
@@ -178,7 +179,7 @@ func (x *execution) routeTool(c *state.Call) {
 	}
 }
 
-// waitsForInner reports whether c's handler would only wait for its own requests. It is run again when one of them settles.
+// waitsForInner reports whether all of c's inner calls are open. c's handler is run again only when one of them settles.
 func waitsForInner(c *state.Call) bool { return c.Waiting > 0 && c.Waiting == len(c.Inner) }
 
 // routeMissing deals with a call whose tool was there when the script looked it up.
@@ -209,10 +210,10 @@ func (x *execution) routePersonal(c *state.Call, personal catalog.Personal) {
 	switch tool, isAlias := x.viewer.In(c.Scope()).All().Resolve(source, name); {
 	case c.Sent:
 		x.giveUp(c, nil)
-	case isAlias && c.Alias == "" && c.Decision.Action == "": // after a decision, the alias may be another tool's
+	case isAlias && c.Alias == "" && c.Decision.Action == "": // once policy has judged the call, it must not switch tools
 		x.write(journal.Entry{Call: c.ID, Renamed: tool.FullName()})
 		x.reroute(c)
-	case c.Question != nil, waitsForInner(c): // an answer routes it again
+	case c.Question != nil, waitsForInner(c): // c is routed again when the answer comes
 	case personal.Pending(x.user):
 		x.enqueue(&task{call: c, resumable: true, serve: func(ctx context.Context, call *protocol.Invocation) (journal.Result, error) {
 			return journal.Result{}, cmp.Or(personal.Fetch(ctx, call), invoke.ErrRouteAgain)
@@ -227,7 +228,7 @@ func (x *execution) routePersonal(c *state.Call, personal catalog.Personal) {
 	}
 }
 
-// reuseOne settles the reusable call whose result came first, so that races end as they did.
+// reuseOne settles the reusable call that finished first in the earlier execution, so that races have the same winner.
 func (x *execution) reuseOne() {
 	x.reusable = slices.DeleteFunc(x.reusable, func(c *state.Call) bool { return c.Result != nil })
 	if len(x.reusable) == 0 {

@@ -10,7 +10,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// abortGrace is how long a cancelled write has to say how it went.
+// abortGrace is how long a cancelled write's handler has to report its outcome.
 const abortGrace = 100 * time.Millisecond
 
 // settle gives a call its result, which its program gets at its next step.
@@ -51,8 +51,8 @@ func (x *execution) fail(c *state.Call, err error) {
 	x.settle(c, journal.Result{Err: protocol.AsError(err, protocol.CodeInternal)})
 }
 
-// giveUp settles a call without its reply: with err, or else by withdrawing it.
-// A write that may have left gets neither, as its outcome is unknown.
+// giveUp settles a call without waiting for its reply: it fails the call with err, or withdraws it if err is nil. A
+// write that may have been sent fails with OUTCOME_UNKNOWN instead.
 func (x *execution) giveUp(c *state.Call, err *protocol.Error) {
 	switch {
 	case c.Decision.Write && x.mayHaveLeft(c):
@@ -64,7 +64,7 @@ func (x *execution) giveUp(c *state.Call, err *protocol.Error) {
 	}
 }
 
-// conclude ends a program. The execution has ended once its writes in flight have too.
+// conclude gives a program its result. The execution ends only when its writes in flight have finished too.
 func (x *execution) conclude(c *state.Call, result journal.Result) {
 	if c.Result != nil {
 		return
@@ -73,7 +73,7 @@ func (x *execution) conclude(c *state.Call, result journal.Result) {
 		switch {
 		case result.Err == nil:
 			result.Status = protocol.StatusSuccess
-		case result.Err.Code == protocol.CodeTimeout && x.remaining(c.Run) <= 0: // not one that a tool threw
+		case result.Err.Code == protocol.CodeTimeout && x.remaining(c.Run) <= 0: // not a timeout that a tool threw
 			result.Status = protocol.StatusTimeout
 		default:
 			result.Status = protocol.StatusError
@@ -92,7 +92,7 @@ func (x *execution) cancel(by, actor string) {
 // graceAfter is how long the writes in flight inside a settled call may go on. A script
 // that merely failed lets them finish, since cutting them off would lose their outcome.
 func (x *execution) graceAfter(c *state.Call) time.Duration {
-	for c.Run == nil || c.Result == nil || c.Result.Withdrawn { // look for the program whose end this is
+	for c.Run == nil || c.Result == nil || c.Result.Withdrawn { // find the enclosing program that ended
 		if c = c.Parent; c == nil {
 			return 0
 		}

@@ -28,12 +28,12 @@ func (e *Engine) Execute(ctx context.Context, from Client, config *protocol.Exec
 	if err != nil {
 		return nil, err
 	}
-	from.Services = nil // the execution's own count
+	from.Services = nil // use the services that the execution declares, not the session's
 	return e.begin(ctx, x, &request.Request{Client: from, Deadline: request.DeadlineIn(config.Wait), Tag: config.Tag, Starts: true})
 }
 
-// Launch starts a program under an id of the caller's making, and goes on as [Engine.Watch].
-// It has the taint of the executions in quoted, whose results its context holds.
+// Launch starts a program under an id that the caller chose, and then acts as [Engine.Watch]. quoted lists the
+// executions whose results are in the program's context. The new execution inherits their taint.
 func (e *Engine) Launch(ctx context.Context, caller protocol.Caller, id string, program journal.Program, timeout time.Duration, watcher Watcher, quoted ...string) (*protocol.Execution, error) {
 	var taint []string
 	for _, earlier := range quoted {
@@ -48,7 +48,7 @@ func (e *Engine) Launch(ctx context.Context, caller protocol.Caller, id string, 
 	if err != nil {
 		return nil, err
 	}
-	x.dirty = true // its watcher waits for the first commit
+	x.dirty = true // force a commit, since a watcher is told nothing before the first one
 	return e.begin(ctx, x, request.Watching(caller, watcher))
 }
 
@@ -100,7 +100,7 @@ func (e *Engine) prepare(ctx context.Context, from Client, id string, program jo
 			return nil, err
 		}
 	}
-	if config.DryRun { // the real run is still to come
+	if config.DryRun { // leave the key and the continuation free for the real run
 		record.Key, record.Continues = "", ""
 	}
 	start.Timeout = min(cmp.Or(start.Timeout, limits.Timeout.Milliseconds()), limits.MaxTimeout.Milliseconds())
@@ -149,7 +149,7 @@ func (e *Engine) begin(ctx context.Context, x *execution, r *request.Request) (*
 	if err := e.register(x); err != nil {
 		return nil, err
 	}
-	// A key is claimed before anything runs, so that two processes cannot both win it.
+	// Store the idempotency key or the continuation before anything runs, so that only one process can win it.
 	if x.record.Key != "" || x.record.Continues != "" {
 		if err := x.save(false); err != nil {
 			e.unregister(x)
@@ -170,13 +170,13 @@ func (e *Engine) begin(ctx context.Context, x *execution, r *request.Request) (*
 	return view, err
 }
 
-// resolveConflict answers a request whose idempotency key, or whose earlier execution, another execution has.
+// resolveConflict handles a start that lost to another execution with the same idempotency key, or the same predecessor.
 func (e *Engine) resolveConflict(ctx context.Context, x *execution, r *request.Request) (*protocol.Execution, error) {
 	conflicts, err := e.options.Store.Conflicts(ctx, x.record)
 	if err != nil {
 		return nil, journal.Unavailable(err)
 	} else if len(conflicts) == 0 {
-		return nil, errBusy // it was pruned in between
+		return nil, errBusy // the other execution has just been pruned
 	}
 	other := conflicts[0]
 	if x.record.Key == "" || other.Key != x.record.Key {

@@ -23,13 +23,13 @@ type step struct {
 	evicted *history.Evicted // nil if all the results are in memory
 	taken   int              // how many results the program will have had
 	budget  time.Duration
-	free    time.Duration // added to the budget, to compute again what was charged before
+	free    time.Duration // extra budget for a replay: see [program.replayCost]
 
 	outcome sandbox.Step
 	err     error
 }
 
-// startSteps starts one for each program that has something to take.
+// startSteps starts a step for each program that has yet to start, or has new results.
 func (x *execution) startSteps(now time.Time) {
 	if x.Start.DryRun {
 		x.lookAhead()
@@ -74,7 +74,7 @@ func (x *execution) startStep(p *program) {
 		select {
 		case x.stepped <- func() {
 			x.finishStep(s)
-			x.account.Set(x.footprint()) // which now has the step's calls
+			x.account.Set(x.footprint()) // the footprint now includes the step's calls
 			output.Close()
 		}:
 		case <-x.unloaded:
@@ -123,7 +123,7 @@ func (s *step) request(made sandbox.Call, inheritsClock bool) journal.Request {
 	const farFuture = 1 << 53
 	due, sleeps := made.Timer()
 	request.Due, request.Sleeps = min(max(due, 0), farFuture), sleeps
-	if inheritsClock { // the script's clock may be long past
+	if inheritsClock { // a continuation's clock may be far behind real time
 		clock := s.script.Clock
 		if len(s.results) > 0 {
 			clock = s.results[len(s.results)-1].Clock

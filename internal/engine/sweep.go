@@ -16,7 +16,7 @@ import (
 // adoptionsAtOnce lets the claims on a dead node's executions share their commits.
 const adoptionsAtOnce = 16
 
-// sweep adopts the executions that need an owner, tells others of stored signals, and prunes.
+// sweep adopts the executions that need an owner, notifies resident ones of stored signals, and prunes old ones.
 func (e *Engine) sweep(ctx context.Context) {
 	store := e.options.Store
 	defer store.Listen(journal.TopicDue, func(id string) {
@@ -51,12 +51,12 @@ func (e *Engine) sweep(ctx context.Context) {
 	}
 }
 
-// adoptDue returns when to call it again, even if the store says nothing.
+// adoptDue adopts the executions that need an owner now. It returns when to run again if no notification comes.
 func (e *Engine) adoptDue(ctx context.Context) (next time.Time, err error) {
 	now := time.Now()
 	next = now.Add(time.Hour)
 	due, err := e.options.Store.Due(ctx, now)
-	rand.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] }) // so that survivors share the work
+	rand.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] }) // so that surviving nodes share the work
 	e.crashes.Survey(ctx, due)
 	var adoptions errgroup.Group
 	adoptions.SetLimit(adoptionsAtOnce)

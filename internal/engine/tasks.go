@@ -16,19 +16,19 @@ import (
 type task struct {
 	call        *state.Call
 	serve       invoke.Func
-	commitFirst bool // it changes something
+	commitFirst bool // it must not start before the next commit
 	resumable   bool // running it again repeats no effect
 
 	started, cancelled bool
 	stop               context.CancelFunc
-	account            *budget.Account // for the result that it reads
+	account            *budget.Account // charged for the handler's result
 	giveUpAt           time.Time       // set once nothing waits for it
 
 	joined  map[*state.Call]chan journal.Result // the inner calls that it has made or rejoined
 	awaited int                                 // how many of those have no result
 
 	firstAttempt bool                       // no earlier task of its write can have taken effect
-	reachable    bool                       // the execution was stored when it started, so signals could find it
+	reachable    bool                       // the execution was stored when the task started, so signals could reach it
 	links        map[string]protocol.Answer // the accounts linked or refused meanwhile, by source
 }
 
@@ -38,7 +38,7 @@ func (t *task) cancel() {
 	}
 }
 
-// abortIn has the task cancelled once grace has passed. It then has [abortGrace] to report.
+// abortIn schedules the task's cancellation for after grace. The handler then has [abortGrace] to report its outcome.
 func (t *task) abortIn(grace time.Duration) {
 	if at := time.Now().Add(max(grace, 0) + abortGrace); t.giveUpAt.IsZero() || at.Before(t.giveUpAt) {
 		t.giveUpAt = at
@@ -95,7 +95,7 @@ func (x *execution) startQueued() {
 	}
 }
 
-// markSent records that c is about to leave. It must not before the next commit.
+// markSent records that c is about to be sent. The caller must not send c before the next commit.
 func (x *execution) markSent(c *state.Call) {
 	if !c.Sent {
 		x.write(journal.Entry{Call: c.ID, Sent: true})
@@ -111,7 +111,7 @@ func (x *execution) markUnsent(t *task) {
 	}
 }
 
-// mayHaveLeft reports whether c may have reached whoever runs it.
+// mayHaveLeft reports whether c may have been sent to its tool or client.
 func (x *execution) mayHaveLeft(c *state.Call) bool { return c.Sent && !x.withheld[c] }
 
 func (x *execution) startTask(t *task) {
@@ -134,7 +134,7 @@ func (x *execution) startTask(t *task) {
 	}()
 }
 
-// finishTask takes what [Engine.invoke] returned.
+// finishTask takes the outcome of [invoke.Invoker.Call]. An error means that the call did not run.
 func (x *execution) finishTask(t *task, result journal.Result, err error) {
 	if t.call.Result != nil {
 		return

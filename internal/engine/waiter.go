@@ -17,7 +17,7 @@ type waiter struct {
 	*request.Request
 	view  *protocol.Execution      // set once the wait is over, and sent after the commit
 	fresh map[*state.Question]bool // the tool calls that view hands out
-	plans int                      // that had been made when it came
+	plans int                      // the execution's PlansMade when the request arrived
 	reply chan error
 }
 
@@ -27,10 +27,10 @@ func newWaiter(r *request.Request) *waiter { return &waiter{Request: r, reply: m
 func (x *execution) Submit(r *request.Request) func(context.Context) (*protocol.Execution, error) {
 	w := newWaiter(r)
 	x.send(func() {
-		// No request is judged by a journal that a successor may have added to.
+		// Check the lease first: a new owner may have added to the journal.
 		switch err := x.leased(); {
 		case errors.Is(err, journal.ErrFenced):
-			x.lost = true // and the request looks for it again
+			x.lost = true // await then returns ErrUnloaded, and the request is retried
 		case err != nil:
 			w.reply <- journal.Unavailable(err)
 		case x.unconfirmed != nil && x.unconfirmed.Release:
@@ -61,7 +61,7 @@ func (x *execution) await(ctx context.Context, w *waiter) (*protocol.Execution, 
 	return w.view, nil
 }
 
-// receive takes a request's answers, and its peer.
+// receive applies a request's answers, attaches its peer, and adds it to the waiters.
 func (x *execution) receive(w *waiter) {
 	if err := x.deliverSignals(w.Request); err != nil {
 		w.reply <- err
@@ -96,7 +96,7 @@ func (x *execution) prepareReplies(status protocol.Status, now time.Time) {
 	}
 }
 
-// handOutTools marks as sent, and returns, the client's tool calls that r runs and that nobody has had.
+// handOutTools returns the open calls to client tools that r can run and that no client has had. It marks them as sent.
 func (x *execution) handOutTools(r *request.Request) map[*state.Question]bool {
 	fresh := map[*state.Question]bool{}
 	for _, q := range x.Open {
@@ -134,7 +134,7 @@ func (x *execution) sendReplies(failure *protocol.Error) {
 	})
 }
 
-// tellWatchers is given paused only once the pause is on disk.
+// tellWatchers brings the watchers up to date. Pass paused only once the pause is on disk.
 func (x *execution) tellWatchers(paused bool) {
 	for _, w := range x.waiters {
 		if x.stored() {

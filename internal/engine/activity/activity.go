@@ -13,21 +13,21 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// An Observer is told what executions do, on each one's own goroutine. A replay tells it
-// nothing twice, but a crash may. Only Asking and Failing may block.
+// An Observer is told what executions do, on each execution's own goroutine. A replay repeats no event, but a crash may.
+// Only Asking and Failing may block.
 type Observer interface {
 	Started(execution Activity)
 	// Calling returns the context in which a call's handler runs.
 	Calling(ctx context.Context, call Activity) context.Context
-	// Finished has an execution, a call or a wait.
+	// Finished reports the end of an execution, a call, or a wait for an answer.
 	Finished(Activity)
-	// Paused follows the pause's commit.
+	// Paused is called after the pause is committed.
 	Paused(executionID string, reason protocol.CallbackType)
 	Replaying(executionID string)
-	// Asking has the new callbacks that need a person, ahead of their commit. An error puts the
-	// commit off, and it is then told of them again. See [history.Reader.Outstanding].
+	// Asking reports the new callbacks that need a person, before they are committed. An error delays the commit, and Asking
+	// is called again. See [history.Reader.Outstanding].
 	Asking(executionID string, callbackIDs []string) error
-	// Failing is the same for the failure of a run that a schedule or a hook has started.
+	// Failing is like Asking, but reports the failure of a run that a schedule or a hook started.
 	Failing(executionID string, by journal.Trigger, script string) error
 }
 
@@ -113,7 +113,7 @@ func (r Reporter) Paused() {
 	}
 }
 
-// Committing reports what a person must hear of, among the entries that are about to be committed.
+// Committing calls the observer's Asking or Failing for the entries that are about to be committed.
 func (r Reporter) Committing(entries []journal.Entry) error {
 	if by, script := r.state.Start.Trigger(); by != "" && r.observer != nil && r.state.Pending == 0 && r.state.Root.Result.Status.Failed() {
 		return r.observer.Failing(r.state.ID, by, script)
@@ -138,7 +138,7 @@ func (r Reporter) activity(c *state.Call) Activity {
 	if c.Parent != nil {
 		a.Within = c.Parent.ID
 	}
-	if c.Decision.Action != "" { // any other name is only what the script wrote
+	if c.Decision.Action != "" { // without a decision, c.Tool may name no real tool
 		a.Tool = c.Tool
 	}
 	return a

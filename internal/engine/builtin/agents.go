@@ -12,7 +12,7 @@ import (
 
 // Providers are the provider agents that have registered.
 type Providers interface {
-	// Find returns the best of those whose source is visible.
+	// Find returns the agents that best match query, among those for which visible is true.
 	Find(ctx context.Context, query *protocol.ProviderQuery, visible func(source, destination string) bool) ([]protocol.ProviderMatch, error)
 }
 
@@ -50,7 +50,7 @@ func foundAgents(tools discovery.Tools, matches []protocol.ProviderMatch) (found
 		a := match.Agent
 		alias, visible := tools.Registered(match.Source, a.Endpoint)
 		if !visible {
-			continue // it was removed this instant
+			continue // removed since Find
 		}
 		var tasks []string
 		schemas := map[string]json.RawMessage{}

@@ -21,9 +21,9 @@ import (
 type Func struct {
 	// Usage is the hint for wrong arguments.
 	Usage string
-	// Changes says that it has an effect, which a replay must not see too early.
+	// Changes says that the function has an effect, so the journal must be committed before it runs.
 	Changes bool
-	// SharesResults keeps it from an agent's script, which may not see what other tools returned.
+	// SharesResults says that the function can expose other tools' results, so an agent's script may not call it.
 	SharesResults bool
 
 	serve func(ctx context.Context, call Call) (journal.Result, error)
@@ -88,7 +88,7 @@ func encode[T any](value T, err error) (journal.Result, error) {
 	return journal.Result{Value: data}, cmp.Or(err, protocol.CheckValue("the result", data))
 }
 
-// params reads a script's arguments: the params as an object, perhaps after the main one alone.
+// params decodes a script's arguments, given as (options) or (value, options). A leading value sets the field named main.
 func params[Params any](args json.RawMessage, main string) (params Params, err error) {
 	var list []json.RawMessage
 	if err = codec.Unmarshal(args, &list); len(list) > 0 && list[0][0] != '{' {

@@ -21,11 +21,11 @@ const (
 
 var errNoCache = protocol.Errorf(protocol.CodeServiceNotProvided, "this server has no cache")
 
-// A cached is what the provider holds. Its taint passes to whoever reads it.
+// A cached is an entry as the cache provider stores it. Reading it passes its taint to the reader.
 type cached struct {
 	Value json.RawMessage `json:"value,omitzero"` // nil once deleted
 	Taint []string        `json:"marks,omitempty"`
-	// Sources are those of the key that wrote it, and empty for all. A key with fewer cannot read it.
+	// Sources are the sources of the API key that wrote the entry; empty means all. A key that lacks any cannot read it.
 	Sources []string `json:"sources,omitzero"`
 }
 
@@ -97,7 +97,7 @@ func cacheDelete(ctx context.Context, call Call) (none journal.Result, _ error) 
 	switch {
 	case err != nil:
 		return none, err
-	case len(call.Taint) > 0: // the taint stays behind, since an absence can carry a secret too
+	case len(call.Taint) > 0: // keep the taint, since a missing entry can leak a secret too
 		return none, call.Cache.Set(ctx, key, codec.MustMarshal(cached{Taint: call.Taint}), defaultTTL)
 	}
 	return none, call.Cache.Delete(ctx, key)

@@ -16,7 +16,7 @@ func earlierResult(ctx context.Context, call Call) (journal.Result, error) {
 	if err != nil || asked.ID == "" {
 		return journal.Result{}, invalid("it takes the id of an execution")
 	}
-	// It reads as the user alone, so that not even an admin's script sees another's.
+	// Drop the caller's other permissions, so that even an admin's script cannot read another user's execution.
 	caller := call.Viewer.Caller
 	earlier, err := call.Load(ctx, protocol.Caller{User: caller.User, Sources: caller.Sources, Permissions: []protocol.Permission{protocol.PermissionExecute}}, asked.ID)
 	if err != nil {

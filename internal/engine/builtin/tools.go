@@ -9,7 +9,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// These give a script what the methods of the same names give a client.
+// The functions below serve atp.tools.*, with the same results as a client's tools.* methods.
 
 func (c Call) tools() discovery.Tools {
 	c.Viewer.Demand("")
@@ -34,7 +34,7 @@ func listTools(ctx context.Context, call Call) (journal.Result, error) {
 
 func describeTools(ctx context.Context, call Call) (_ journal.Result, err error) {
 	var wanted protocol.DescribeParams
-	if codec.Unmarshal(call.Args, &wanted.Names) != nil { // or else each name is an argument of its own
+	if codec.Unmarshal(call.Args, &wanted.Names) != nil { // fails unless each name is a separate argument
 		if wanted, err = params[protocol.DescribeParams](call.Args, "names"); err != nil {
 			return journal.Result{}, err
 		}

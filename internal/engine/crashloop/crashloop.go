@@ -1,9 +1,8 @@
 // Package crashloop decides whether to resume an execution that may have taken its process down.
 //
-// An execution that was at work when its process died is a suspect. Each attempt to resume it
-// is committed first, and is forgotten once it makes headway. It is failed if it was the only
-// suspect of two deaths. Other repeat suspects are resumed one at a time, and one is failed
-// once the process has died in two such attempts of its own.
+// An execution that was at work when its process died is a suspect. Each attempt to resume a suspect is committed first,
+// and stops counting once the execution makes progress. An execution fails if it was the only suspect in two crashes.
+// Other repeat suspects are resumed one at a time, and fail after two crashes in such isolated attempts.
 package crashloop
 
 import (
@@ -19,7 +18,7 @@ import (
 	"github.com/fermata/fermata/sandbox"
 )
 
-// backoff comes before a last attempt, so that a process that dies at every start blames nobody.
+// backoff delays a suspect's last attempt, so that no execution is blamed if the process dies at every start anyway.
 const backoff = 2 * time.Second
 
 // Err ends an execution that is not resumed.
@@ -45,7 +44,8 @@ func atWork(x history.Stored) bool {
 	return x.State.Root.Result == nil && (x.HasSignals || behind || HasWork(x.State))
 }
 
-// Headway grows with each result, question, answer and new timer. For a timer to fire is none: it does so at every attempt.
+// Headway measures progress: it grows with each result, question, answer and new timer. A timer's firing does not count,
+// since that happens in every attempt.
 func Headway(s *state.State) int {
 	count := 2*len(s.Questions) - len(s.Open)
 	for _, c := range s.Calls {
@@ -68,14 +68,14 @@ type Verdict struct {
 type Guard struct {
 	History *history.Reader
 	Node    func() string // this process's name as an owner
-	Wake    func()        // has the store swept again
+	Wake    func()        // starts another sweep of the store
 	Passive bool          // the process runs only what it is asked about
 
-	// suspects counts, up to two, those of each dead node. Survey replaces it between sweeps.
+	// suspects counts each dead node's suspects, stopping at two. Survey replaces the map at each sweep.
 	suspects map[string]func() int
 
 	mu       sync.Mutex
-	isolated bool                 // such an attempt is under way
+	isolated bool                 // a repeat suspect is being tried now
 	waiting  map[string]time.Time // the repeat suspects, and when each may be tried
 }
 
@@ -84,7 +84,7 @@ func (g *Guard) orphaned(r journal.Record) bool {
 	return r.Owner != "" && !r.Owned && r.Owner != g.Node()
 }
 
-// Judge defers a repeat suspect unless the sweep asks, and no other is being tried.
+// Judge decides how to adopt x. A repeat suspect is deferred, unless the sweep is asking and no other is being tried.
 func (g *Guard) Judge(x history.Stored, sweeping bool) Verdict {
 	if !g.orphaned(x.Record) || !atWork(x) {
 		return Verdict{}
@@ -116,7 +116,7 @@ func (g *Guard) Judge(x history.Stored, sweeping bool) Verdict {
 	return Verdict{Attempt: next, Done: func() {}}
 }
 
-// Survey takes in the executions that are due, before any of them is adopted.
+// Survey groups the due executions by their dead owner. Call it before adopting any of them.
 func (g *Guard) Survey(ctx context.Context, due []journal.Record) {
 	orphans, waiting := map[string][]journal.Record{}, map[string]time.Time{}
 	g.mu.Lock()
@@ -135,7 +135,7 @@ func (g *Guard) Survey(ctx context.Context, due []journal.Record) {
 	}
 }
 
-// countSuspects also counts any that it cannot read, or that has moved on.
+// countSuspects counts the orphans that were at work, stopping at two. One that is unreadable or has changed counts too.
 func (g *Guard) countSuspects(ctx context.Context, orphans []journal.Record) (count int) {
 	if len(orphans) == 1 {
 		return 1

@@ -27,7 +27,7 @@ type Shapes interface {
 type Directory struct {
 	Policy atomic.Pointer[policy.Policy]
 	Shapes Shapes // may be nil
-	// Demand is told that a source is waited for; "" stands for all. It does not block.
+	// Demand reports that someone is waiting for a source to load; "" means all sources. It must not block.
 	Demand func(source string)
 	// Personal returns nil for a source whose tools do not depend on the user's account.
 	Personal func(source string) catalog.Personal
@@ -43,8 +43,8 @@ type Viewer struct {
 	rights policy.Rights // see [Viewer.In]
 }
 
-// In returns the viewer of a program with that scope. A saved script with rights also reaches the
-// tools that those name. It has none of the client's, which could stand in for a source that it trusts.
+// In returns the viewer for a program with that scope. A saved script with rights also reaches the tools that its rights
+// name. It gets none of the client's tools, which could impersonate a source that the script trusts.
 func (v Viewer) In(scope *journal.Scope) Viewer {
 	if scope.Reviewed() != "" {
 		v.Catalog, v.rights = v.Catalog.WithoutClient(), scope.Allow
@@ -52,7 +52,7 @@ func (v Viewer) In(scope *journal.Scope) Viewer {
 	return v
 }
 
-// All includes the tools that policy hides, and the whole of a source that the viewer reaches in part.
+// All returns every tool of each source that the viewer reaches even in part, including the tools that policy hides.
 func (v Viewer) All() catalog.View { return v.Catalog.View(v.withWholeSources(), nil) }
 
 func (v Viewer) withWholeSources() protocol.Caller {
@@ -74,9 +74,9 @@ func (v Viewer) reach() []string {
 	return names
 }
 
-// KeyHas reports whether the caller may call a tool of [Viewer.All] with no script's rights.
+// KeyHas reports whether the caller's API key alone, without a saved script's rights, may call tool.
 func (v Viewer) KeyHas(tool *catalog.Entry) bool {
-	return tool.Handler == nil || v.Caller.CanCall(tool.FullName()) // a client's own tools are not the key's to limit
+	return tool.Handler == nil || v.Caller.CanCall(tool.FullName()) // a key does not limit the client's own tools
 }
 
 // Use is the viewer's use of a tool, for policy to judge.

@@ -64,7 +64,7 @@ func (v Viewer) Lookup(query sandbox.Query, scope *journal.Scope) sandbox.Names 
 	return sandbox.Names{Names: tools.Nearest(query.Source, query.Name), Unavailable: v.beyondRights(query, scope)}
 }
 
-// beyondRights explains a name that a saved script would find if its caller's key had no limits.
+// beyondRights returns an error that explains why a saved script cannot see a name, if the caller's key is the reason.
 func (v Viewer) beyondRights(query sandbox.Query, scope *journal.Scope) *protocol.Error {
 	if scope.Reviewed() == "" {
 		return nil

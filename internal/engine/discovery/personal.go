@@ -32,7 +32,7 @@ func (v Viewer) unfetched(source string) catalog.Personal {
 	return nil
 }
 
-// fetch asks nobody to link an account.
+// fetch loads the user's tools from a source. It never prompts the user to link an account.
 func (v Viewer) fetch(ctx context.Context, from catalog.Personal) error {
 	ctx, cancel := context.WithTimeout(ctx, fetchWait)
 	defer cancel()

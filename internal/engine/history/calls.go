@@ -8,8 +8,8 @@ import (
 	"github.com/fermata/fermata/sandbox"
 )
 
-// Calls returns every tool call in the order they were made, with its arguments and result while room lasts.
-// The caller must be one that may see all of the execution.
+// Calls returns every tool call in order. Arguments and results are included up to a total of room bytes. Check first
+// that the requester may see the whole execution.
 func (s Stored) Calls(room int) (calls []protocol.CallSummary) {
 	fits := func(size int) bool {
 		if size > room {

@@ -106,8 +106,8 @@ func (r *Reader) List(ctx context.Context, to protocol.Caller, filter protocol.L
 	return page, nil
 }
 
-// Outstanding returns an execution's user, and, if the store has any of the callbacks as open, all that need a person.
-// It fails with NOT_FOUND until they are committed, which a crash may have prevented for good.
+// Outstanding returns an execution's user and, if any of callbackIDs is open, all open callbacks that need a person. It
+// fails with NOT_FOUND until those callbacks are committed, which after a crash may be never.
 func (r *Reader) Outstanding(ctx context.Context, id string, callbackIDs []string) (user string, open []protocol.Callback, err error) {
 	stored, err := r.Load(ctx, protocol.Caller{User: "admin", Permissions: []protocol.Permission{protocol.PermissionAdmin}}, id)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/fermata/fermata/sandbox"
 )
 
-// Results returns the calls' results for their program. If any has been evicted, the caller must set the reader's Open.
+// Results converts the calls' results for delivery to their program. If evicted is not nil, the caller must set its Open.
 func Results(calls []*state.Call) (results []sandbox.Result, evicted *Evicted) {
 	results = make([]sandbox.Result, len(calls))
 	for i, c := range calls {
@@ -37,7 +37,7 @@ type Evicted struct {
 	page  []journal.Entry
 }
 
-// read must be called in the journal's order, which is that of delivery.
+// read returns an evicted result. Results must be read in the journal's order, which is also the order of delivery.
 func (v *Evicted) read(call string) (_ json.RawMessage, err error) {
 	if call == v.first {
 		v.page = nil

@@ -37,7 +37,7 @@ type Span struct {
 	Reason             string // of policy's last decision
 	StartedAt, EndedAt int64
 	Pauses             []*Pause
-	// LongResult is the size of a result or an error that only [Reader.Result] has.
+	// LongResult is the size of a result or error that is too long to include. [Reader.Result] returns it.
 	LongResult int
 }
 
@@ -109,7 +109,7 @@ func (r *Reader) trace(ctx context.Context, caller protocol.Caller, id string, t
 	if err != nil {
 		return nil, err
 	}
-	if len(tail.Entries) > 0 && tail.After == len(entries) { // or else the store has got ahead
+	if len(tail.Entries) > 0 && tail.After == len(entries) { // otherwise the tail has been committed meanwhile
 		return newTrace(id, tail.Status, append(entries, tail.Entries...), caller), nil
 	}
 	trace := newTrace(id, record.Status, entries, caller)

@@ -24,11 +24,11 @@ type traceCache struct {
 
 type cachedTrace struct {
 	*Trace
-	length, weight int // entries of its journal, and bytes of its own
+	length, weight int // the journal's entry count, and the trace's size in bytes
 	expiry         *time.Timer
 }
 
-// describes relies on a stored journal only ever growing.
+// describes reports whether the trace is still current. Journals only grow, so length and status are enough to tell.
 func (t *cachedTrace) describes(record journal.Record) bool {
 	return record.Length == t.length && record.Status == t.Status
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// ErrRouteAgain ends a handler that only fetched its call's tool.
+// ErrRouteAgain is returned by a handler that only fetched the user's tools. The call must then be routed again.
 var ErrRouteAgain = errors.New("the tool was not known yet")
 
 // A Func does the work of a call, on a goroutine of its own.
@@ -56,13 +56,13 @@ func (v *Invoker) Call(ctx context.Context, serve Func, call *protocol.Invocatio
 	return v.Redacted(journal.Result{Err: &failure}), nil
 }
 
-// Tool returns the work of a call to tool.
+// Tool returns a Func that calls tool, and checks and redacts its result.
 func (v *Invoker) Tool(tool *catalog.Entry, decision journal.Decision) Func {
 	return func(ctx context.Context, call *protocol.Invocation) (journal.Result, error) {
 		value, err := tool.Handler(ctx, call)
 		if err != nil {
 			if tool.Rehearse != nil && protocol.CodeOf(err) == protocol.CodeInvalidArguments {
-				err = tool.Refusal(err) // as if it had been rehearsed
+				err = tool.Refusal(err) // word it as a check before the call would have
 			}
 			return journal.Result{}, err
 		}
@@ -74,7 +74,7 @@ func (v *Invoker) Tool(tool *catalog.Entry, decision journal.Decision) Func {
 			}
 		}
 		result := v.Redacted(journal.Result{Value: value})
-		// A reply whose shape an argument chose says nothing of the tool's.
+		// A full response has a different shape from the tool's usual result, so do not learn from it.
 		learn := tool.OutputSchema == nil && !decision.Sensitive && !bytes.Contains(call.Arguments, []byte(`"`+protocol.FullResponse+`"`))
 		if shapes := v.Shapes; learn && shapes != nil && value != nil {
 			shapes.Observe(call.Caller.User, tool.FullName(), result.Value)
@@ -98,7 +98,7 @@ func OutcomeUnknown(tool string) *protocol.Error {
 		WithHint("It may have taken effect. Check with a read before calling it again.")
 }
 
-// ThrownIn moves a child's line into the hint, since the caller's own line will take its place.
+// ThrownIn moves the line number of a child script's error into the hint, since the calling script's line will replace it.
 func ThrownIn(tool string, err *protocol.Error) *protocol.Error {
 	if err == nil || err.Line == 0 {
 		return err

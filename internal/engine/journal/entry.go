@@ -30,9 +30,9 @@ type Entry struct {
 	Decision *Decision       `json:"decision,omitzero"`
 	Question *Question       `json:"question,omitzero"`
 	Answer   *Answer         `json:"answer,omitzero"`
-	Sent     bool            `json:"sent,omitzero"`     // the call may have left; committed first
+	Sent     bool            `json:"sent,omitzero"`     // the call may have been sent; committed before sending
 	Unsent   bool            `json:"unsent,omitzero"`   // it did not run after all
-	Renamed  string          `json:"renamed,omitempty"` // the tool that the request named by its alias
+	Renamed  string          `json:"renamed,omitempty"` // the real name of a tool that the request named by an alias
 	Result   *Result         `json:"result,omitzero"`
 	Progress *Progress       `json:"progress,omitzero"`
 	Attempt  *Attempt        `json:"attempt,omitzero"`
@@ -40,9 +40,9 @@ type Entry struct {
 	EarlyRead  *Request    `json:"earlyRead,omitzero"`
 	Plan       *Plan       `json:"plan,omitzero"`
 	PlanAnswer *PlanAnswer `json:"planAnswer,omitzero"`
-	// Normalized takes the place of the request's arguments, for all but a replay.
+	// Normalized replaces the request's arguments. A replay still compares against the originals.
 	Normalized json.RawMessage   `json:"normalized,omitzero"`
-	Checked    *protocol.Checked `json:"checked,omitzero"` // follows the end
+	Checked    *protocol.Checked `json:"checked,omitzero"` // written after the execution has ended
 	// Restored says that the journal is a backup's copy: the original may have gone further.
 	Restored bool `json:"restored,omitzero"`
 }
@@ -60,7 +60,7 @@ type Start struct {
 	Memory   int64 `json:"memory,omitzero"`
 	LLMCalls *int  `json:"llmCalls,omitzero"`
 
-	// DryRun says that the program is only looked ahead in.
+	// DryRun says that the execution only makes a plan, and does not really run the program.
 	DryRun bool `json:"dryRun,omitzero"`
 
 	Pausable bool                    `json:"pausable"`
@@ -70,10 +70,10 @@ type Start struct {
 	Tools      []protocol.ToolDefinition `json:"tools,omitempty"`
 	ToolRules  *protocol.ToolRules       `json:"toolRules,omitzero"`
 
-	// Trace is where the request stood in its sender's trace.
+	// Trace is the W3C trace context of the starting request.
 	Trace traceparent.Place `json:"trace,omitzero"`
 
-	// Taint are those of the executions whose results the program was given.
+	// Taint is inherited from the executions whose results the program was given.
 	Taint []string `json:"marks,omitempty"`
 
 	Inheritance *Inheritance `json:"inheritance,omitzero"`
@@ -99,7 +99,7 @@ type Recorded struct {
 	Write bool            `json:"write,omitzero"`
 	// Normalized is what was sent, if that was not Args.
 	Normalized json.RawMessage `json:"normalized,omitzero"`
-	// ID names a call that ran children, and Within is that name on each of their calls.
+	// ID is set on a call that ran children. Each call of those children has the same value in Within.
 	ID     string `json:"id,omitempty"`
 	Within string `json:"within,omitempty"`
 	// Script is [Scope.Script] of the program that made the call.
@@ -134,7 +134,7 @@ type Request struct {
 	Due  int64           `json:"due,omitzero"` // of a timer
 	// Sleeps says that the timer is that of atp.sleep, whose time is free.
 	Sleeps bool `json:"sleeps,omitzero"`
-	// Matches is the place, from 1, of its counterpart in [Inheritance.Calls].
+	// Matches is the 1-based index of the matching call in [Inheritance.Calls], or 0.
 	Matches int `json:"matches,omitzero"`
 }
 
@@ -149,10 +149,10 @@ type Decision struct {
 	Destination string `json:"destination,omitempty"`
 	// Effect is the tool's operation type and fingerprint, if the call writes or asks.
 	Effect string `json:"effect,omitempty"`
-	// Script is the tool's name if it is [Inside], and Allow has the rights with which it begins.
+	// Script and Allow are set for an [Inside] tool: its name, and its rights when the call was decided.
 	Script string           `json:"script,omitempty"`
 	Allow  []protocol.Right `json:"allow,omitempty"`
-	// Model is set if the call is no tool's, but a question of this type for the server's model.
+	// Model is set, to the type of question, if the call goes to the server's model and not to a tool.
 	Model protocol.CallbackType `json:"model,omitempty"`
 }
 
@@ -194,7 +194,7 @@ type Result struct {
 
 // Progress is how far a program had come at a commit.
 type Progress struct {
-	// Steps counts the start, and each result, whose consequences are all in the journal.
+	// Steps is 1 for the program's start, plus 1 for each result that it has taken. All their effects are journalled.
 	Steps int    `json:"steps"`
 	Drawn uint64 `json:"drawn,omitzero"`
 	// Microseconds of the time budget: in all, and on compute alone.
@@ -202,7 +202,7 @@ type Progress struct {
 	Computed int64 `json:"computed"`
 }
 
-// An Attempt is committed before the work that a process died in is taken up again.
+// An Attempt is committed before resuming an execution whose process died while working on it. See package crashloop.
 type Attempt struct {
 	// Headway is how far the execution had come. Attempts with less headway no longer count as failures.
 	Headway int `json:"headway"`

@@ -10,7 +10,7 @@ import (
 // A Plan is what looking ahead foresaw. It covers no call until a [PlanAnswer] follows.
 type Plan struct {
 	ID string `json:"id,omitempty"`
-	// Calls and ClosedGates are how many of each the execution had when looking ahead began.
+	// Calls and ClosedGates are the state's counts of calls and of closed tool approvals when looking ahead began.
 	Calls       int `json:"calls"`
 	ClosedGates int `json:"closedGates,omitzero"`
 	// Stopped says why the script was not followed to its end.
@@ -18,23 +18,23 @@ type Plan struct {
 	Rows    []Row  `json:"rows"`
 }
 
-// A Row is a call that was answered with a placeholder, whose number is the row's place from 1.
+// A Row is a call that was answered with a placeholder. The placeholder's number is the row's 1-based index.
 type Row struct {
 	// N is the number that a person sees. It is 0 for a row that is there only to be referred to.
 	N    int        `json:"n,omitzero"`
 	Op   sandbox.Op `json:"op"`
 	Tool string     `json:"tool,omitempty"`
 	Line int        `json:"line,omitzero"`
-	// Call is set if the call had been made already. Otherwise Args are, with a marker for each reference.
+	// Call is set if the script had already made the call. Otherwise Args is set, with a marker for each reference.
 	Call string          `json:"call,omitempty"`
 	Args json.RawMessage `json:"args,omitzero"`
 	// Normalized is what will be sent, and is shown, if that is not Args.
 	Normalized json.RawMessage `json:"normalized,omitzero"`
-	// Now is the text in Args that was the script's time, and stands for the time of the real call.
+	// Now is the text in Args that came from the script's clock. It matches whatever time the real call has there.
 	Now string `json:"now,omitempty"`
 
 	Decision Decision `json:"decision,omitzero"`
-	// Taint is the most that a call may have, to be covered.
+	// Taint limits the row: it covers no call that is tainted by any other source.
 	Taint     []string        `json:"taint,omitempty"`
 	Earlier   json.RawMessage `json:"earlier,omitzero"`
 	AsksAgain bool            `json:"asksAgain,omitzero"`

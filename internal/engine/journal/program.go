@@ -35,8 +35,8 @@ type Scope struct {
 	// that may take. Zero is the server's limit.
 	Ask map[string]int64 `json:"ask,omitempty"`
 
-	// Script and Allow, in place of the rest, are the name and the rights of a saved script that has some.
-	// They come from the [Decision] on its call, so that no program can claim them.
+	// Script and Allow are set, instead of the fields above, for a saved script with rights: its name and those rights. They
+	// come from the [Decision] on its call, so that no program can claim them.
 	Script string           `json:"-"`
 	Allow  []protocol.Right `json:"-"`
 }
@@ -57,7 +57,7 @@ func (s *Scope) Reviewed() string {
 	return s.Script
 }
 
-// Narrows reports whether s is an agent's.
+// Narrows reports whether s is an agent's scope, which limits the program to s.Tools.
 func (s *Scope) Narrows() bool { return s != nil && s.Script == "" }
 
 // Has reports whether the tool with that full name is in the scope.

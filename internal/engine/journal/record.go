@@ -17,7 +17,7 @@ var (
 	ErrUnconfirmed = errors.New("the write was not confirmed")
 )
 
-// TopicDue is woken with the id of an execution that has new signals, or with "" if any may need attention.
+// TopicDue is the notification topic for an execution with new signals. The detail is its id, or "" to check them all.
 const TopicDue = "due"
 
 // A Record is what a store can tell about an execution without reading its entries.
@@ -33,11 +33,11 @@ type Record struct {
 	Length int
 	// NeedsPerson says that an approval or a link is open. It is stored for listings, and not read back.
 	NeedsPerson bool
-	// Owner is the node that has it, or that died with it.
+	// Owner is the node that owns the execution, or that owned it when it died.
 	Owner string
-	// Owned says that another process, still alive, has it.
+	// Owned says that the owner is another process, and is alive.
 	Owned bool
-	// HasSignals says that some are waiting for its owner.
+	// HasSignals says that stored signals are waiting for the owner.
 	HasSignals bool
 }
 
@@ -84,12 +84,13 @@ type Commit struct {
 
 // A Signal is left for an execution's owner by another process.
 type Signal struct {
-	// ID is the answered callback's or plan's, "" to cancel, or a ticket for Source. The first signal with an ID stays.
+	// ID names the callback or plan that is answered. It is "" to cancel, and random if Source is set. For each ID, only the
+	// first signal is kept.
 	ID     string          `json:"id"`
 	By     string          `json:"by"`
 	Actor  string          `json:"actor,omitempty"` // who acted for By
 	Answer protocol.Answer `json:"answer,omitzero"`
-	// Source makes Answer the answer to every call that needs By's account there.
+	// Source, if set, makes Answer apply to every call that waits for By's account at that source.
 	Source string      `json:"source,omitempty"`
 	Plan   *PlanAnswer `json:"plan,omitzero"` // in place of Answer
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// Unavailable words a store's failure for a client.
+// Unavailable converts a store's failure into an error for a client.
 func Unavailable(err error) *protocol.Error {
 	failure := protocol.Errorf(protocol.CodeStoreUnavailable, "the store failed: %v", err)
 	if errors.Is(err, ErrUnconfirmed) {
@@ -17,7 +17,7 @@ func Unavailable(err error) *protocol.Error {
 	return failure.WithHint("Nothing was changed. Check the server's disk or database, then send the request again.")
 }
 
-// CheckValue refuses a value that a journal could not hold. The error calls it what.
+// CheckValue refuses a value that a journal could not hold. what names the value in the error.
 func CheckValue(what string, value json.RawMessage, ifInvalid protocol.Code) *protocol.Error {
 	if err := protocol.CheckValue(what, value); err != nil {
 		return protocol.AsError(err, protocol.CodeTooLarge)

@@ -13,7 +13,7 @@ import (
 
 const explainTimeout = 10 * time.Second
 
-// Explain judges a call as a script's first, and does not make it. hiddenToo is as in [discovery.Viewer.Find].
+// Explain judges a call as if it were a script's first, without making it. hiddenToo is as in [discovery.Viewer.Find].
 func Explain(ctx context.Context, viewer discovery.Viewer, memory *budget.Budget, params protocol.ExplainParams, hiddenToo bool) (*protocol.Explanation, error) {
 	if params.Arguments == nil {
 		params.Arguments = json.RawMessage("{}")
@@ -28,7 +28,7 @@ func Explain(ctx context.Context, viewer discovery.Viewer, memory *budget.Budget
 	ctx, cancel := context.WithTimeoutCause(ctx, explainTimeout, protocol.Errorf(protocol.CodeTooLarge, "the arguments take over %v to judge", explainTimeout))
 	defer cancel()
 	k := New(viewer, Call{Tool: tool, Args: params.Arguments})
-	if k.Rules.Hides(k.use) { // no script gets as far as its schema
+	if k.Rules.Hides(k.use) { // a script cannot see a hidden tool, so skip the schema
 		k.PolicyAlone(ctx)
 	} else {
 		k.Slowly(ctx, memory)

@@ -34,7 +34,7 @@ type Call struct {
 	Requested bool
 }
 
-// A Check has its outcome once one of its methods has finished it.
+// A Check judges one call. Its outcome is set once Quickly, Slowly or PolicyAlone has finished it.
 type Check struct {
 	Call
 	Rules  *policy.Policy
@@ -43,7 +43,7 @@ type Check struct {
 
 	// Accepted says what the schema made of the arguments. If it normalized them, Args has the outcome.
 	Accepted schema.Accepted
-	Refusal  error // of the arguments
+	Refusal  error // why the arguments were refused
 	Verdict  policy.Decision
 }
 

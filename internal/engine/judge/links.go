@@ -9,7 +9,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// followLink tightens the verdict on a tool that reads a link, by the calls that the link amounts to.
+// followLink judges the calls that reading a link is equivalent to, and makes the verdict stricter if they require it.
 func (k *Check) followLink() (refusal error) {
 	reach, err := k.Tool.Reach(k.use.Caller.User, k.Args)
 	if err != nil {
@@ -35,8 +35,8 @@ func (k *Check) followLink() (refusal error) {
 	return nil
 }
 
-// objection is "" if a call would be judged no more strictly than the link is. One that would
-// ask is not asked about here, since a grant for links would then cover it.
+// objection returns why the link must be blocked, or "" if call is judged no more strictly than the link. A call that
+// needs its own approval is blocked and not asked about, since a grant for reading links would then cover it.
 func (k *Check) objection(call catalog.Call) (reason string, refusal error) {
 	const hidden = "the link leads to an operation that you may not call"
 	tool, found := k.viewer.Tools(k.Scope).Tool(k.Tool.Namespace + "." + call.Tool)

@@ -10,8 +10,8 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// rights reports whether the calling script has a right to the tool, and whether that covers the call.
-// The script must have had the right when it began, and have it now: one added since may be meant for newer code.
+// rights reports whether the calling script has a right to the tool, and whether that right covers the call. The script
+// must have had the right when it began, and still have it: a right added since may be meant for newer code.
 func (k *Check) rights() (named, covered bool) {
 	if k.Scope.Reviewed() == "" {
 		return false, false

@@ -26,7 +26,7 @@ type answer struct {
 	journal.Result
 	row         journal.Row // for the call, should it need a placeholder
 	placeholder int
-	read        *read // if it is really made
+	read        *read // set if the call is a read that is really made
 }
 
 // answerAll answers a step's calls, which were made at the time now.
@@ -105,7 +105,7 @@ func (l *Lookahead) answerNew(ctx context.Context, p *program, c sandbox.Call, a
 		a.Result = *outlook.Reused
 	case c.Op == sandbox.OpTool:
 		return l.answerTool(ctx, p, c, a, exact, outlook)
-	case exact && function.SharesResults && !function.Changes && !p.scope.Narrows(): // the others may call a model
+	case exact && function.SharesResults && !function.Changes && !p.scope.Narrows(): // other builtins write, or may call a model
 		var err error
 		if a.Result, err = function.Serve(ctx, builtin.Call{Op: c.Op, Args: c.Args, Taint: l.taint, Viewer: l.Viewer, Scope: p.scope, Services: l.Builtins}); err != nil {
 			a.Err = protocol.AsError(err, protocol.CodeToolFailed)
@@ -135,7 +135,7 @@ func (l *Lookahead) answerTool(ctx context.Context, p *program, c sandbox.Call, 
 	}
 	row, action := &a.row, k.Verdict.Action
 	row.Decision, row.Taint, row.Normalized = k.Decision(), l.taint, k.Accepted.Normalized
-	if !exact && action == policy.Block && k.Verdict.Rule > 0 { // the real call may be sent, so its row must not say otherwise
+	if !exact && action == policy.Block && k.Verdict.Rule > 0 { // the real arguments may pass the rule, so do not show "blocked"
 		row.Decision.Action = string(policy.Ask)
 		row.Decision.Reason = cmp.Or(k.Rules.Leak(k.Taint, source), fmt.Sprintf("policy rule %d may block it, once its arguments are known", k.Verdict.Rule))
 	}
@@ -143,7 +143,7 @@ func (l *Lookahead) answerTool(ctx context.Context, p *program, c sandbox.Call, 
 	if row.Decision.Write && row.Decision.Action != string(policy.Block) && outlook.Repeats != "" {
 		row.Decision.Action, row.Decision.Reason, row.Earlier, row.AsksAgain = string(policy.Ask), outlook.Repeats, outlook.Earlier, true
 	}
-	if !exact { // nobody can see what sensitive data a reference will carry
+	if !exact { // an approver cannot see what sensitive data a reference will carry
 		row.Taint, row.AsksAgain = l.known, row.AsksAgain || asks && len(l.taint) > len(l.known)
 	}
 	switch {
@@ -171,13 +171,13 @@ func (l *Lookahead) answerTool(ctx context.Context, p *program, c sandbox.Call, 
 // answerSaved follows the script that a tool would start.
 func (l *Lookahead) answerSaved(ctx context.Context, p *program, c sandbox.Call, k *judge.Check, a *answer) (err error) {
 	host := &toolHost{}
-	if _, _ = k.Tool.Handler(ctx, l.invocation(k.Args, host)); host.child == nil { // it has only asked the host
+	if _, _ = k.Tool.Handler(ctx, l.invocation(k.Args, host)); host.child == nil { // the handler only calls host.Run, so this has no effect
 		return stopAt(c.Line, "calls "+c.Tool+", whose model decides what follows")
 	}
 	if p.depth == maxNesting {
 		return stop(fmt.Sprintf("looking ahead stops %d saved scripts deep", maxNesting))
 	}
-	if a.row.Decision.Sensitive { // as is what it passes to its script
+	if a.row.Decision.Sensitive { // what a sensitive tool passes to its script is sensitive too
 		l.addTaint(sourceOf(c.Tool))
 	}
 	id := strings.TrimPrefix(p.id+"."+strconv.Itoa(c.Seq)+".1", ".")

@@ -108,7 +108,7 @@ func due(timer sandbox.Call) int64 {
 	return at
 }
 
-// count takes one more call from the bounds.
+// count counts one more call, and returns an error if looking ahead has passed a limit.
 func (l *Lookahead) count(ctx context.Context) error {
 	if l.calls++; l.calls > maxCalls {
 		return stop(fmt.Sprintf("looking ahead stops after %d calls", maxCalls))

@@ -34,7 +34,7 @@ const (
 	maxNesting   = 4  // of saved scripts that have yet to start
 )
 
-// An Execution is what looking ahead needs of the engine. Only the first two are called on the execution's goroutine.
+// An Execution is what looking ahead needs of the engine. Only Replay and Computed run on the execution's goroutine.
 type Execution interface {
 	// Replay returns what would rebuild a program that has started. The results load under ctx.
 	Replay(ctx context.Context, r *state.Run) (script sandbox.Script, results []sandbox.Result, cost time.Duration)
@@ -94,7 +94,7 @@ type program struct {
 // An openCall is one that the real execution is working on.
 type openCall struct {
 	id        string
-	row       int        // if it is asking, its placeholder
+	row       int        // its placeholder's number, if it is waiting for approval
 	underWay  bool       // it is a write that was let through, or waits for something of its own
 	sensitive bool       // its result will taint
 	delegated bool       // its result is that of its child
@@ -156,7 +156,7 @@ type stop string
 
 func (s stop) Error() string { return string(s) }
 
-// Run returns a plan that has no id yet, and the script's failure if no guess can have caused that.
+// Run returns a plan that has no id yet. It also returns the script's failure, unless a guessed result may have caused it.
 func (l *Lookahead) Run(ctx context.Context) (*journal.Plan, *protocol.Error) {
 	limit := patience
 	if l.start.DryRun {
@@ -180,7 +180,7 @@ func (l *Lookahead) Run(ctx context.Context) (*journal.Plan, *protocol.Error) {
 	for len(l.plan.Rows) > 0 && l.plan.Rows[len(l.plan.Rows)-1].N == 0 { // nothing refers to it
 		l.plan.Rows = l.plan.Rows[:len(l.plan.Rows)-1]
 	}
-	plan := l.plan // the journal keeps it, and need not keep the rest
+	plan := l.plan // copy, so that the journal does not keep the whole Lookahead alive
 	if l.guessed {
 		return &plan, nil
 	}

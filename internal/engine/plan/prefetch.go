@@ -71,7 +71,8 @@ func startPrefetch(s *state.State, l loop, options Options) *prefetch {
 		defer close(p.foreseen)
 		m := &machine{host: scriptHost{ctx, p.Lookahead, p.root}, results: p.root.results[:len(p.root.results)-1], compute: maxIteration}
 		defer m.close()
-		// The last result is withheld. Unless the read that really followed it is foreseen all the same, reads depend on results.
+		// Withhold the last result, as a test: if the VM still predicts the read that really followed, then the loop's reads do
+		// not depend on earlier results.
 		var next *earlyRead
 		if _, err := m.step(ctx, nil); err == nil {
 			if known := p.foresee(ctx, m); known != nil && bytes.Equal(known.check.Args, args) {
@@ -86,7 +87,8 @@ func startPrefetch(s *state.State, l loop, options Options) *prefetch {
 	return p
 }
 
-// foresee answers the last read with a placeholder. It returns nil unless all that follows is another read that policy allows.
+// foresee answers the last read with a placeholder, and returns the next read. It returns nil unless the script's only
+// new call is an allowed read from the same line, with known arguments.
 func (p *prefetch) foresee(ctx context.Context, m *machine) *earlyRead {
 	step, err := m.step(ctx, []sandbox.Result{{Seq: m.calls, Placeholder: sandbox.Lenient, Clock: lastClock(p.root)}})
 	if err != nil || step.Failure != nil || len(step.Calls) != 1 {
@@ -104,11 +106,11 @@ func (p *prefetch) foresee(ctx context.Context, m *machine) *earlyRead {
 	return &earlyRead{read: read{check: k}, done: make(chan struct{}), free: func() {}}
 }
 
-// window is how far ahead to be once the loop has asked for so many reads: 2, 4 or 8, and never more than those.
+// window is how many reads to prefetch after the loop has made that many: a power of two, at most reads and maxWindow.
 func window(reads int) int { return min(1<<(bits.Len(uint(reads))-1), maxWindow) }
 
-// send waits until the nth read is within the window, and reports whether it was sent.
-// A repeat may be a poll, so it is left to the script, and nothing is sent past it until then.
+// send waits until the nth read is within the window, starts it, and reports whether to go on prefetching. A read with
+// repeated arguments may be a poll, so send does not make it, and waits until the real script does.
 func (p *prefetch) send(r *earlyRead, n int) bool {
 	args := string(r.check.Args)
 	repeat := p.loop.seen[args]
@@ -153,7 +155,7 @@ func (p *prefetch) fetch(r *earlyRead) {
 	}
 }
 
-// serve returns the work of the loop's next real read. If that was not the one foreseen, the prefetch ends.
+// serve returns the handler for the loop's next real read. If that read was not the predicted one, prefetching ends.
 func (p *prefetch) serve(tool *catalog.Entry, usual invoke.Func) invoke.Func {
 	return func(ctx context.Context, call *protocol.Invocation) (journal.Result, error) {
 		defer context.AfterFunc(ctx, p.cancel)()

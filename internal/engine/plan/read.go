@@ -16,7 +16,7 @@ import (
 type read struct {
 	check   *judge.Check
 	started bool
-	made    bool // or else it needs an account, a callback or a child
+	made    bool // false if the read needed an account, a callback or a child
 	result  journal.Result
 }
 
@@ -32,7 +32,7 @@ func (l *Lookahead) readOf(k *judge.Check) *read {
 func (l *Lookahead) make(ctx context.Context, r *read) {
 	host := &toolHost{}
 	call := l.invocation(r.check.Args, host)
-	call.IdempotencyKey = l.id + "-" + rand.Text() // no real call may get this one's reply
+	call.IdempotencyKey = l.id + "-" + rand.Text() // a unique key, so that no real call is deduplicated against this one
 	if result, err := l.Read(ctx, r.check.Tool, r.check.Decision(), call); err == nil && !host.refused.Load() {
 		r.result, r.made = result, true
 	}

@@ -61,7 +61,7 @@ func (a *ReadAhead) Stop() {
 	a.loop, a.prefetch = loop{}, nil
 }
 
-// Serve returns the work of a call that policy allows: usual, or the taking of its prefetched result.
+// Serve returns the handler for a call that policy allows: either usual, or one that takes the prefetched result.
 func (a *ReadAhead) Serve(s *state.State, c *state.Call, tool *catalog.Entry, usual invoke.Func, options func() Options) invoke.Func {
 	if !tool.ReadAhead || c.Decision.Write || c.LastAsked != nil || c == a.loop.last || !onlyOpenCall(c) {
 		a.Stop()
@@ -109,11 +109,11 @@ type Attempts struct {
 
 const (
 	maxAttempts = 2 // of one user at a time
-	// An attempt that foresees nothing keeps its place this many times as long as it took, up to a limit.
+	// An attempt that predicts nothing still counts for missPenalty times its duration, up to maxMissPenalty.
 	missPenalty, maxMissPenalty = 50, time.Second
 )
 
-// begin returns nil if the user has too many under way. Otherwise the attempt ends with one call of the function.
+// begin starts an attempt, or returns nil if the user has too many under way. The caller must call end once.
 func (a *Attempts) begin(user string) (end func(foresaw bool)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -9,8 +9,8 @@ import (
 	"github.com/fermata/fermata/internal/codec/placeholder"
 )
 
-// dropRepeats removes the last rows, if they only repeat earlier ones. A loop that waits for its own writes to
-// take effect never ends here, and nobody should be asked to approve thousands of copies of one call.
+// dropRepeats removes the last rows if they only repeat earlier ones. A loop that waits for its own writes to take
+// effect never ends while looking ahead, and nobody should be asked to approve thousands of copies of one call.
 func (l *Lookahead) dropRepeats() {
 	seen, rows, listed := maps.Clone(l.asking), 0, 0
 	for i, row := range l.plan.Rows {

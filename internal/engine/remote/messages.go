@@ -25,30 +25,30 @@ type opening struct {
 	Live      bool // a peer is behind the stream
 }
 
-// A toOwner is any later message to the owner. It has one of these.
+// A toOwner is any later message to the owner. Exactly one field is set.
 type toOwner struct {
 	Request  *forwardedRequest `json:"Errand,omitzero"`
 	Forget   int               `json:",omitzero"` // a request that nobody waits for any more
 	Answer   *protocol.Answer  `json:",omitzero"`
-	Declined string            `json:",omitzero"` // a callback
+	Declined string            `json:",omitzero"` // the id of a callback that the peer did not answer
 }
 
-// A fromOwner is about a request, for the peer, or for the watcher.
+// A fromOwner is a message from the owner: a reply to a request, or a message for the peer or the watcher.
 type fromOwner struct {
-	// Request alone says that it has arrived, and its reply will take a while.
+	// Request is the request's number. With no View or Error, the message only acknowledges a slow request.
 	Request int                 `json:"Errand,omitzero"`
 	View    *protocol.Execution `json:",omitzero"`
 	Error   *protocol.Error     `json:",omitzero"`
 
 	Event     *protocol.Event    `json:",omitzero"`
 	Callback  *protocol.Callback `json:",omitzero"`
-	Withdrawn string             `json:",omitzero"` // a callback
+	Withdrawn string             `json:",omitzero"` // a callback's id
 
 	Started  *journal.Program   `json:",omitzero"`
 	Noted    *state.Note        `json:",omitzero"`
 	Streamed json.RawMessage    `json:",omitzero"`
 	Asked    *protocol.Callback `json:",omitzero"`
-	Settled  string             `json:",omitzero"` // a callback
+	Settled  string             `json:",omitzero"` // a callback's id
 	Verdict  state.Verdict      `json:",omitzero"`
 	At       int64              `json:",omitzero"`
 }
@@ -61,7 +61,7 @@ type forwardedRequest struct {
 	Services   *protocol.ClientServices `json:",omitzero"`
 	OneAtATime bool                     `json:"InTurn,omitzero"`
 	Signals    []journal.Signal         `json:"Letters,omitzero"`
-	Wait       *int64                   `json:",omitzero"` // and no deadline, as clocks differ
+	Wait       *int64                   `json:",omitzero"` // a duration in ms, not a deadline, as clocks differ
 	Starts     bool                     `json:",omitzero"`
 	Tag        string                   `json:",omitzero"`
 	WantsNews  bool                     `json:",omitzero"`

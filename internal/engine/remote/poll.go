@@ -19,7 +19,7 @@ import (
 const (
 	// pollInterval is how often a request looks at an execution that no process will tell it about.
 	pollInterval = 100 * time.Millisecond
-	// answerPatience is how long past its own wait an answer waits for a silent owner. It outlasts a lease.
+	// answerPatience is how long past its deadline a request with answers waits for a silent owner. It is longer than a lease.
 	answerPatience = 20 * time.Second
 )
 
@@ -50,7 +50,7 @@ type Poll struct {
 
 	begun, posted bool
 	length        int  // of the journal, when first seen
-	wasSilent     bool // the owner, at the last attempt
+	wasSilent     bool // the owner did not respond to the last attempt
 	// hungUpAt is the fence of the last owner whose stream ended with no reply.
 	hungUpAt *int64
 }
@@ -58,7 +58,7 @@ type Poll struct {
 // Poll prepares to serve r.
 func (c *Client) Poll(r *request.Request) Poll { return Poll{client: c, request: r} }
 
-// Try returns nothing, or [request.ErrUnloaded], if the caller should load the execution and try again.
+// Try makes one attempt. It returns (nil, nil) or [request.ErrUnloaded] if the caller should reload the execution and retry.
 func (p *Poll) Try(ctx context.Context, record journal.Record, s *state.State) (*protocol.Execution, error) {
 	for _, c := range s.Calls { // a long wait would keep the results in memory
 		if c.Result != nil && c != s.Root {
@@ -78,7 +78,7 @@ func (p *Poll) Try(ctx context.Context, record journal.Record, s *state.State) (
 	posted := p.posted
 	view, err := p.readStore(ctx, record, s)
 	if err == nil && p.posted != posted {
-		return nil, nil // a process may have adopted it meanwhile, and looked for signals too early
+		return nil, nil // reload: a new owner may have read the signals before these were stored
 	}
 	if view == nil && err == nil {
 		select {
@@ -98,7 +98,7 @@ func (p *Poll) onlyLooks(s *state.State) bool {
 
 func (p *Poll) askOwner(ctx context.Context, record journal.Record, s *state.State) (*protocol.Execution, error) {
 	if len(s.Open) > 0 && time.Until(time.UnixMilli(s.Open[0].ExpiresAt)) < silenceLimit {
-		if err := p.post(ctx, record, s); err != nil { // an answer that came in time must not expire on its way
+		if err := p.post(ctx, record, s); err != nil { // store it first, so that it cannot expire in transit
 			return nil, err
 		}
 	}
@@ -129,7 +129,7 @@ func (p *Poll) post(ctx context.Context, record journal.Record, s *state.State) 
 	return nil
 }
 
-// readStore hands out the client's tool calls as redelivered, which is always safe.
+// readStore serves the request from the stored state. Calls to client tools are marked redelivered, which is always safe.
 func (p *Poll) readStore(ctx context.Context, record journal.Record, s *state.State) (*protocol.Execution, error) {
 	r, now, untaken, draining := p.request, time.Now(), p.untaken(record, s), p.client.Accepting.Err() != nil
 	if untaken && draining {
@@ -164,7 +164,7 @@ func (p *Poll) readStore(ctx context.Context, record journal.Record, s *state.St
 	return view, nil
 }
 
-// checkPosted refuses signals that lost to others which no owner has taken yet, since no view shows those.
+// checkPosted returns a conflict if a different answer, or a cancellation, was stored first and no owner has applied it yet.
 func (p *Poll) checkPosted(ctx context.Context, id string) error {
 	stored, err := p.client.Store.Signals(ctx, id)
 	if err != nil {

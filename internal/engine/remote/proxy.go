@@ -55,10 +55,10 @@ func Serve(stream *relay.Stream, locate func(ctx context.Context, id string, cal
 		select {
 		case <-x.Unloaded():
 		case <-stream.Context().Done():
-			x.Wake() // one that cannot pause may have lost its only peer
+			x.Wake() // an execution that cannot pause may have lost its only peer
 		}
 	})
-	var requests sync.Map // a number, to what ends its wait
+	var requests sync.Map // request number to its context.CancelFunc
 	for m := new(toOwner); stream.Receive(resident, m) == nil; m = new(toOwner) {
 		switch {
 		case m.Request != nil:
@@ -80,7 +80,7 @@ func Serve(stream *relay.Stream, locate func(ctx context.Context, id string, cal
 			p.settle(m.Declined, nil)
 		}
 	}
-	if resident.Err() == nil && stream.Context().Err() == nil { // a message made no sense
+	if resident.Err() == nil && stream.Context().Err() == nil { // Receive failed on a malformed message
 		stream.Close()
 	}
 	serving.Wait()
@@ -89,7 +89,7 @@ func Serve(stream *relay.Stream, locate func(ctx context.Context, id string, cal
 	stream.Close()
 }
 
-// reply sends nothing if the execution has left memory. The end of the stream says that.
+// reply sends the reply to a request. If the execution has left memory it sends none: closing the stream tells the stub.
 func (p *proxy) reply(ctx context.Context, await func(context.Context) (*protocol.Execution, error), number int) {
 	defer time.AfterFunc(silenceLimit/4, func() { p.stream.Send(fromOwner{Request: number}) }).Stop()
 	view, err := await(ctx)

@@ -19,8 +19,8 @@ const silenceLimit = 2 * time.Second
 // errSilent says that an owner is frozen, or dead and not yet known to be.
 var errSilent = errors.New("the owner does not respond")
 
-// A stub is this process's end of a stream to the owner of one execution. A peer has one for all
-// its requests, which lasts while it follows the execution. Any other request has its own.
+// A stub is this process's end of a stream to the owner of one execution. All requests from a peer share a stub, which
+// lasts while the peer follows the execution. A request with no peer gets its own.
 type stub struct {
 	stream *relay.Stream
 	peer   request.Peer
@@ -48,7 +48,7 @@ func (c *Client) forward(ctx context.Context, record journal.Record, r *request.
 	defer context.AfterFunc(c.Accepting, func() { cancel(request.ErrUnloaded) })()
 	view, err := s.send(ctx, r)
 	if err == nil && view.Plan == nil && !view.Status.Ended() && !r.Overdue(time.Now()) && (r.Watch != nil || view.Status == protocol.StatusRunning) {
-		return nil, errSilent // it replied early as it is shutting down, and another will carry on
+		return nil, errSilent // the owner replied early because it is shutting down
 	}
 	return view, err
 }
@@ -135,7 +135,7 @@ func (s *stub) listen() {
 	defer s.stream.Close()
 	live, leaveOpen := context.WithCancelCause(context.Background())
 	defer leaveOpen(request.ErrLeftOpen)
-	var offers sync.Map // a callback's id, to what withdraws it
+	var offers sync.Map // callback id to its context.CancelFunc
 	for {
 		m := new(fromOwner)
 		if s.stream.Receive(context.Background(), m) != nil {
@@ -157,7 +157,7 @@ func (s *stub) listen() {
 			go func() {
 				defer withdraw()
 				reply := s.ask(ctx, *m.Callback)
-				offers.Delete(m.Callback.ID) // first, as the reply may have it offered again
+				offers.Delete(m.Callback.ID) // before sending, since the owner may then offer it again
 				s.stream.Send(reply)
 			}()
 		case m.Withdrawn != "":

@@ -1,4 +1,4 @@
-// Package request describes what a front door asks of one execution, and how to reach the client behind it.
+// Package request describes what an API asks of one execution, and how to reach the client behind it.
 //
 // The engine serves a [Request] itself, or forwards it to the process that owns the execution.
 package request
@@ -27,7 +27,7 @@ type Terms struct {
 	// OneAtATime is for a client that answers only the first callback of each reply. It is
 	// handed a tool call only when that is the first. Its Peer gets only events.
 	OneAtATime bool
-	// OwnSession refuses it an execution that was not started in its session.
+	// OwnSession limits the request to executions that were started in the caller's session.
 	OwnSession bool
 	// Memory and LLMCalls, if set, lower the limits of an execution that it starts.
 	Memory   int64
@@ -36,7 +36,7 @@ type Terms struct {
 
 // A Peer is a connection on which the server can call the client. It must be comparable.
 type Peer interface {
-	// Callback blocks until the client answers. An error leaves an ordinary pause.
+	// Callback blocks until the client answers. After an error the question stays open, to be answered by a resume.
 	Callback(ctx context.Context, callback protocol.Callback) (protocol.Answer, error)
 	// Event never blocks.
 	Event(event protocol.Event)
@@ -57,14 +57,14 @@ var (
 type Request struct {
 	Client
 	Signals  []journal.Signal         // answers, or a cancellation
-	Takes    *protocol.ClientServices // nil for its session's callbacks, or else the execution's
+	Takes    *protocol.ClientServices // the callbacks it answers; nil for the session's, or else the execution's
 	Deadline time.Time                // zero for none
 
-	Starts    bool   // it is an execute, and its peer is told the id
-	Tag       string // for that event
+	Starts    bool   // it starts the execution, so its peer gets a started event
+	Tag       string // echoed in the started event
 	WantsNews bool   // a pause that has been reported before does not end its wait
 	WantsPlan bool   // it waits only for a plan
-	Watch     *Watch // if set, no pause does
+	Watch     *Watch // if set, a pause does not end the wait
 }
 
 // DeadlineIn returns the deadline for a wait in milliseconds, which may be nil.
@@ -92,7 +92,7 @@ func (r *Request) Answers(s *state.State, q *state.Question) bool {
 	return q.Type == protocol.CallbackApproval || r.Caller.User == s.Start.Caller.User && r.Caller.Can(protocol.PermissionExecute)
 }
 
-// declares also counts what the request's own session declared when it started the execution.
+// declares reports whether the client handles this kind of callback. The starting session also handles those declared at the start.
 func (r *Request) declares(start *journal.Start, kind protocol.CallbackType) bool {
 	if r.Takes != nil {
 		return r.Takes.Has(kind)

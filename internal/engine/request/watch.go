@@ -14,11 +14,11 @@ import (
 type Watcher interface {
 	Started(program journal.Program, at int64)
 	Noted(state.Note)
-	// Streamed has what a handler streamed. That is not stored, so some may be missed.
+	// Streamed receives a handler's streamed output. That is not stored, so some may be missed.
 	Streamed(data json.RawMessage)
-	// Asked has a callback at which the execution has paused.
+	// Asked receives a callback at which the execution has paused.
 	Asked(callback protocol.Callback, at int64)
-	// Settled says what became of a callback that Asked had.
+	// Settled reports the outcome of a callback that Asked received.
 	Settled(callbackID string, verdict state.Verdict)
 }
 

@@ -33,13 +33,13 @@ type LoopContext struct {
 // A ModelCall is a [Loop]'s call of a model. It is not journalled, since its prompt repeats
 // all that came before: after a restart, a replay of the loop makes it again.
 type ModelCall struct {
-	// Destination says where it goes. An approval holds for that one alone.
+	// Destination identifies where the prompt is sent. An approval is valid only for that destination.
 	Destination string
-	// Source is what policy's trust calls the model.
+	// Source is the model's name in the policy's trust settings.
 	Source string
 	// Shown returns an object for the person who must let sensitive data go there.
 	Shown func() json.RawMessage
-	// Answer has a deadline of its own. It is called again if a crash loses its result.
+	// Answer must set its own deadline. It is called again if a crash loses its result.
 	Answer protocol.Handler
 }
 

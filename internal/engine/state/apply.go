@@ -13,7 +13,7 @@ import (
 	"github.com/fermata/fermata/sandbox"
 )
 
-// A sandbox bounds each script's logs. This bounds those of its tools and children too.
+// maxLogBytes bounds an execution's whole log, including its tools and children. The sandbox bounds only each script's.
 const maxLogBytes = 1 << 20
 
 // Apply adds an entry to the state.
@@ -126,7 +126,7 @@ func (s *State) applyRequest(e *journal.Entry) {
 		parent.Run.Approvals++
 	case journal.OpRun:
 		var program journal.Program
-		_ = codec.UnmarshalStored(c.Args, &program) // we wrote it
+		_ = codec.UnmarshalStored(c.Args, &program) // the engine encoded these arguments itself
 		program.Scope = cmp.Or(c.Scope(), program.Scope, parent.Decision.ScopeInside())
 		s.startRun(c, program, e.At)
 	}
@@ -148,7 +148,7 @@ func (s *State) applyEvent(c *Call, event *protocol.Event, at int64) {
 func (s *State) HasLogged(line protocol.LogEntry) bool { return slices.Contains(s.logs, line) }
 
 func (s *State) applyDecision(c *Call, decision *journal.Decision) {
-	wrote := c.Sent && c.Decision.Write // a new configuration cannot undo that
+	wrote := c.Sent && c.Decision.Write // a sent write stays a write, even if the tool is now a read
 	c.Decision, c.Target = *decision, s.Target(decision.Destination, decision.Effect)
 	c.Decision.Write = decision.Write || wrote
 	if decision.Model == protocol.CallbackLLM {

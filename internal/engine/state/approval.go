@@ -22,12 +22,12 @@ func (s *State) Target(destination, effect string) Target {
 	return Target{destination, effect, s.Restores}
 }
 
-// Covers reports whether what was approved for t, which may be nil, may go to now.
+// Covers reports whether an approval given for t, which may be nil, is valid for the target now.
 func (t *Target) Covers(now Target) bool {
 	return t != nil && t.Restores == now.Restores && t.SameTool(now)
 }
 
-// SameTool reports whether a call does at now what it did at t. Not every stored decision has an effect.
+// SameTool reports whether t and now have the same destination and effect. Some stored decisions have no Effect.
 func (t *Target) SameTool(now Target) bool {
 	return t.Destination == now.Destination && (t.Effect == now.Effect || t.Effect == "" && !strings.HasSuffix(now.Effect, protocol.Revised))
 }
@@ -38,11 +38,11 @@ type grant struct {
 	id, tool string
 	target   Target
 	taint    int // how many sources had tainted the approved call
-	asked    int // the place of its question
+	asked    int // the index of the question that gave the grant
 }
 
-// GrantFor returns the id of a grant that covers c, or "". A grant ends when sensitive data comes in from a further source.
-// It leaves alone a call that was asked about earlier, which the person may have passed over on purpose.
+// GrantFor returns the id of a grant that covers c, or "". A grant ends when sensitive data comes in from a further source. It does
+// not cover a call that asked for approval before it, as the person may have skipped that call on purpose.
 func (s *State) GrantFor(c *Call, arguments json.RawMessage, to Target) string {
 	for _, g := range s.grants {
 		passedOver := c.LastAsked != nil && c.LastAsked.IsGate && c.LastAsked.place < g.asked

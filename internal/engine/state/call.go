@@ -43,9 +43,9 @@ type Call struct {
 	Waiting int     // how many of Inner have no result
 	Run     *Run    // set if it is a program
 
-	digest uint64 // of Args
+	digest uint64 // hash of the original Args
 	index  int    // among all the execution's calls
-	rows   []*Row // that it has taken, at most one of each plan
+	rows   []*Row // the plan rows matched to this call, at most one per plan
 }
 
 // A Run is a program of the execution: its script, or a child.
@@ -69,7 +69,7 @@ type Question struct {
 	ID                 string
 	Call               *Call
 	AskedAt, ExpiresAt int64
-	IsGate             bool // policy asks it, before a call may go ahead
+	IsGate             bool // it is policy's request to approve the call
 
 	place   int // how many questions were asked before it
 	answer  *journal.Answer
@@ -90,7 +90,7 @@ const (
 	Withdrawn Verdict = "withdrawn"
 )
 
-// Verdict is for a question that is closed.
+// Verdict returns how q was closed. q must not be open.
 func (q *Question) Verdict() Verdict {
 	switch {
 	case q.expired:

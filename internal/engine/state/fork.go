@@ -7,14 +7,14 @@ import (
 	"github.com/fermata/fermata/internal/engine/journal"
 )
 
-// A Fork is a copy of what a state has settled about calls that are still to come. Looking ahead uses it up, and
-// leaves the state alone.
+// A Fork is a copy of the state that affects future calls: inherited results, unknown outcomes and answered plans.
+// Looking ahead consumes the copy, so the real state is unchanged.
 type Fork struct {
 	past  State
 	plans []map[string][]bool // for each answered plan, whether its free rows are denied, by key
 }
 
-// An Outlook is what the past means for a call.
+// An Outlook is what a [Fork] already knows about a future call.
 type Outlook struct {
 	Reused           *journal.Result // from the execution that this one continues
 	Approved, Denied bool            // by an earlier plan
@@ -23,7 +23,7 @@ type Outlook struct {
 	Earlier []byte
 }
 
-// Fork returns one that another goroutine may use.
+// Fork returns a copy that another goroutine may use.
 func (s *State) Fork() *Fork {
 	r := s.Reusable
 	r.claimed, r.byKey, r.writes = slices.Clone(r.claimed), maps.Clone(r.byKey), maps.Clone(r.writes)

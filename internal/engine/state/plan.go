@@ -54,7 +54,7 @@ func TimeIn(args []byte, clock int64) string {
 	return ""
 }
 
-// timedKey puts in place of the time a byte that no JSON holds.
+// timedKey replaces the time in key with a byte that JSON never holds, so that calls made at different times match.
 func timedKey(key, now string) string {
 	if now == "" {
 		return key
@@ -84,7 +84,7 @@ func (s *State) applyPlan(stored *journal.Plan) {
 			row.take(s.Calls[row.Call])
 		}
 	}
-	var catchUp func(parent *Call) // with what went on while the plan was made
+	var catchUp func(parent *Call) // matches the calls made while the plan was being built
 	catchUp = func(parent *Call) {
 		for _, c := range parent.Inner {
 			if (c.Result == nil || c.index >= p.Calls) && c.rowIn(p) == nil {
@@ -124,7 +124,7 @@ func (row *Row) take(c *Call) {
 	}
 }
 
-// resolve fills in the rows that were waiting only for this one's result. Those that refer to a failure stay empty.
+// resolve fills this row's result into the rows that refer to it. A row that refers to a failed call never matches.
 func (row *Row) resolve() {
 	row.values = map[string]json.RawMessage{}
 	for _, path := range row.wanted {
@@ -167,13 +167,13 @@ func (row *Row) shownTo(sources []string) bool {
 	return row.N > 0 && protocol.Caller{Sources: sources}.CanCall(row.Tool)
 }
 
-// approved reports whether a person saw the row, and left it ticked.
+// approved reports whether the plan's answer approves the row: the person was shown it, and did not deny it.
 func (row *Row) approved() bool {
 	answer := row.Plan.Answer
 	return answer != nil && !row.denied && row.shownTo(answer.Sources) && (answer.Through == nil || row.N <= *answer.Through)
 }
 
-// covers reports whether approving the row can settle a later call. One that was shown as allowed has not been asked about.
+// covers reports whether approving the row approves its call. That holds only for a row that was shown as needing approval.
 func (row *Row) covers() bool {
 	return row.Decision.Action == string(protocol.DecisionAsk) && !row.AsksAgain
 }
@@ -188,8 +188,8 @@ func (c *Call) DeniedRow() *Row {
 	return nil
 }
 
-// MayBeDenied says why c might be a call that a person has denied, or returns "". A row that guessed an argument
-// wrongly is never taken, so its tool asks on that line, whatever a rule or grant says.
+// MayBeDenied says why c might be a call that a person has denied, or returns "". A denied row with a mispredicted
+// argument matches no call, so calls of that tool from that line must ask, whatever a rule or grant says.
 func (s *State) MayBeDenied(c *Call) (reason string) {
 	if slices.ContainsFunc(c.rows, (*Row).approved) {
 		return ""
@@ -216,7 +216,7 @@ func (c *Call) ApprovedRow(to Target) *Row {
 	return nil
 }
 
-// Verdict says what the plan's answer makes of an open gate that was shown as a row, with its reason.
+// Verdict returns the plan's answer to the open approval q. decided is false if the answer does not cover q.
 func (p *Plan) Verdict(q *Question) (approved, decided bool) {
 	row := q.Call.rowIn(p)
 	if row == nil || row.Call == "" {
@@ -235,8 +235,8 @@ func (s *State) plan(id string) *Plan {
 	return nil
 }
 
-// Answerable returns a plan that still waits for its answer, or nil. Once any gate has closed, a
-// row might stand for a call that has been made, and would cover a repeat of it.
+// Answerable returns the plan if it can still be answered, or nil. Once any tool approval has closed, a row might stand
+// for a call that was already made, and approving the row would approve a repeat.
 func (s *State) Answerable(id string) *Plan {
 	if p := s.plan(id); p != nil && p.Answer == nil && p.ClosedGates == s.ClosedGates && s.Root.Result == nil {
 		return p

@@ -19,7 +19,7 @@ import (
 // HoldsTool reports whether q is policy's question about a tool call, which a plan has as a row.
 func (q *Question) HoldsTool() bool { return q.IsGate && q.Call.Op == sandbox.OpTool }
 
-// maxLooks is how many plans are made for one request. Calls may open or close faster than that can follow.
+// maxLooks is the most plans made for one request, since calls may open and close faster than plans can be made.
 const maxLooks = 2
 
 // CurrentPlan returns the plan to show a caller now, or nil if one has yet to be made. looks is how many
@@ -77,7 +77,7 @@ func (s *State) viewPlan(p *Plan, to protocol.Caller) *protocol.Plan {
 	return view
 }
 
-// describeArguments puts each reference into words, and returns the pointers to them.
+// describeArguments returns the row's arguments with each reference put into words, and the JSON pointers to those places.
 func (p *Plan) describeArguments(row *Row) (args json.RawMessage, pointers []string) {
 	if args = row.Args; row.Normalized != nil {
 		args = row.Normalized

@@ -80,7 +80,7 @@ func (c *Call) within() *Call {
 
 // completed reports whether a continuation should take c's result instead of running it.
 func (c *Call) completed() bool {
-	if err := c.Result.Err; err != nil { // a write has still run if only its result was unusable
+	if err := c.Result.Err; err != nil { // a write whose result was unusable has still taken effect
 		return c.Result.Reused || c.Sent && c.Decision.Write && (err.Code == protocol.CodeTooLarge || err.Code == protocol.CodeInvalidResult)
 	}
 	return !c.Result.Omitted && c.Op != sandbox.OpApproval && c.Op != journal.OpRun // a child runs again, and reuses its own calls
@@ -90,8 +90,8 @@ func (c *Call) completed() bool {
 type Reusable struct {
 	calls   []journal.Recorded
 	claimed []bool
-	// These hold positions in calls, from 1. Of equal calls the completed ones come first, so
-	// that a retry loop does not repeat the attempt that failed, and with it the effect.
+	// The maps hold 1-based indexes into calls. Among equal calls the completed ones come first, so that a retry loop takes
+	// the successful attempt and does not send the write again.
 	byKey  map[string][]int
 	writes map[string][]int // by tool: those that took effect, or may have
 	inside map[string][]int // by the ID of the call whose children made them
@@ -155,7 +155,7 @@ func (r *Reusable) firstUnclaimed(index map[string][]int, key string) int {
 	return 0
 }
 
-// Match returns the value for the Matches of a new request, by a program with that scope.
+// Match returns the 1-based index of the inherited call that matches a new request, or 0. See [journal.Request.Matches].
 func (r *Reusable) Match(scope *journal.Scope, request journal.Request) int {
 	if len(r.calls) == 0 {
 		return 0
@@ -164,14 +164,14 @@ func (r *Reusable) Match(scope *journal.Scope, request journal.Request) int {
 	if position == 0 {
 		return position
 	}
-	// A script with rights must not be fed what its caller has made up, as with the cache or a client's tool.
+	// A script with rights reuses only writes and its own calls, since its caller could have faked any other result.
 	if script, recorded := scope.Reviewed(), &r.calls[position-1]; script != "" && recorded.Script != script && !recorded.Write {
 		return 0
 	}
 	return position
 }
 
-// claim takes a call and, if that will not run again, those of its children.
+// claim marks an inherited call as matched. If the call will not run again, its children's calls are marked too.
 func (r *Reusable) claim(position int) {
 	if position == 0 {
 		return

@@ -39,7 +39,7 @@ type State struct {
 	Restores  int // how often the journal was restored from a backup
 	// ClosedGates counts the questions about tool calls that have been answered, or have ended otherwise.
 	ClosedGates int
-	// Foresight counts the entries that looking ahead has written, which are no news of the script.
+	// Foresight counts the entries that looking ahead has written. They are not progress of the script.
 	Foresight int
 	PlansMade int
 	Stats     protocol.Stats

@@ -21,12 +21,12 @@ import (
 var ErrOtherSources = protocol.Errorf(protocol.CodeForbidden, "the execution may use sources that this key may not, or is another user's").
 	WithHint("Use a key of its user that has them.")
 
-// ShowsAll reports whether nothing of the execution is hidden from the caller.
+// ShowsAll reports whether the caller may see the execution's code, logs and result.
 func (s *State) ShowsAll(to protocol.Caller) bool {
 	return to.CanSee(s.Start.Caller.User) && s.withinSources(to)
 }
 
-// ShowsCalls is [State.ShowsAll], and also reports that every call may be seen, with its result.
+// ShowsCalls is [State.ShowsAll], and also requires that the caller may see every call and its result.
 func (s *State) ShowsCalls(to protocol.Caller) bool {
 	return s.ShowsAll(to) && !slices.ContainsFunc(s.reviewed, func(tool string) bool { return !to.CanCall(tool) })
 }
@@ -45,7 +45,7 @@ func (s *State) withinSources(to protocol.Caller) bool {
 	usable := func(sources []string) bool {
 		return !slices.ContainsFunc(sources, func(source string) bool { return !to.CanCall(source) })
 	}
-	own := s.Start.Caller.Sources // if the starter had no more than these, its client's tools are shown too
+	own := s.Start.Caller.Sources // if the caller has all the starter's sources, it sees everything
 	return len(to.Sources) == 0 || len(own) > 0 && usable(own) || s.Root.Result != nil && usable(s.sources)
 }
 
