@@ -69,27 +69,28 @@ type Call struct {
 	Op   Op
 	Tool string          // for OpTool, the [Names.Tool] that a lookup gave
 	Args json.RawMessage // valid, and within [protocol.CheckValue]
-	Line int             // of the source, or 0
+	Line int             // the line in the source, or 0
 }
 
-// A Result settles a call. One for a call that the script has cleared is ignored.
+// A Result settles a call. A result for a timer that the script has cleared is ignored.
 type Result struct {
 	Seq   int
 	Value json.RawMessage // nil is undefined
 	Err   *protocol.Error // thrown if set
 	Clock int64           // what the clock reads until the next result
-	// Placeholder, if set, is the number of one that the script gets in place of a value. Whatever the script reads from
-	// it appears in later calls' arguments as a marker. Such a VM is only good for looking ahead.
+	// Placeholder, if not 0, gives the script the placeholder with that number instead of Value. Whatever the script reads
+	// from it appears in later calls' arguments as a marker. Such a VM is only good for looking ahead.
 	Placeholder int
-	// Load, if set, gives the value just before it is delivered, so that a replay need not hold
-	// them all. Its time is free, and its error is that of the step.
+	// Load, if set, fetches Value just before delivery, so that a replay need not hold all results in memory. Its time does
+	// not count against the budget, and its error becomes the step's error.
 	Load func() (json.RawMessage, error)
 }
 
 // Lenient is a [Result.Placeholder] that refers to no call, and never stops the script: it is NaN as a number, and has one item.
 const Lenient = wire.Lenient
 
-// CodeValueNeeded is that of a [Step.Failure] to go on with a placeholder. Its message is a verb, such as "iterates over".
+// CodeValueNeeded is the code of a [Step.Failure] when the script needs a real value but has a placeholder. The message
+// says what the script did with it, such as "iterates over".
 const CodeValueNeeded = wire.CodeValueNeeded
 
 // A Step is what a script did before it had nothing left to do but wait.
@@ -110,14 +111,14 @@ type Step struct {
 	Compiled []byte
 	// Drawn counts the random words used since the script began.
 	Drawn uint64
-	// Took leaves out the wait for a worker, and the time spent in [Host.Lookup].
+	// Took is the step's duration, without the wait for a worker or the time in [Host.Lookup].
 	Took time.Duration
 }
 
 // A Host serves a script during a step, on the goroutine that asked for the step.
 type Host interface {
-	// Lookup must give one answer to one query for as long as the script can be replayed.
-	// It may block, at no cost to the step's budget, but must return when the step's context ends.
+	// Lookup must always give the same answer to the same query, for as long as the script can be replayed. It may block, at
+	// no cost to the step's budget, but must return when the step's context ends.
 	Lookup(query Query) Names
 	// Emit receives a log or progress event. A replay emits the same ones again.
 	Emit(event protocol.Event)
@@ -129,7 +130,7 @@ type Query struct {
 	Source string `json:"source,omitempty"`
 	Name   string `json:"name,omitempty"`
 	List   bool   `json:"list,omitzero"`
-	// Tentative marks a query that is made before the script begins. If the source is down, the answer need not last.
+	// Tentative marks a query made before the script begins. If the source is down, a later query may get another answer.
 	Tentative bool `json:"-"`
 }
 

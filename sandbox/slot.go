@@ -16,8 +16,8 @@ type slot struct {
 	owner    string    // of the VMs
 
 	vms     []*VM
-	current *VM   // which has the worker, if that is claimed or running
-	ready   []*VM // which wait to run a step, in order
+	current *VM   // the VM using the worker, while claimed or running
+	ready   []*VM // the VMs waiting to run a step, in order
 
 	// These describe the running step.
 	crowded    bool  // the worker holds other VMs too
@@ -90,7 +90,7 @@ func (p *Pool) dropLocked(vm *VM) {
 	}
 }
 
-// detachLocked is the part of dropping a VM that does not pass its worker on. The worker is told with its next step.
+// detachLocked removes vm from its slot, without scheduling the next VM. The worker frees vm at its next step.
 func (p *Pool) detachLocked(vm *VM) {
 	s := vm.slot
 	if slices.Contains(s.ready, vm) {

@@ -1,6 +1,6 @@
 package sandbox
 
-// Usage is how a [Pool] stands.
+// Usage is a snapshot of a [Pool]'s load.
 type Usage struct {
 	Idle, Running, Waiting int64 // workers: with no script, in a step, and between steps
 	MaxWorkers             int64
@@ -9,7 +9,7 @@ type Usage struct {
 	Evictions              int64 // so far, of scripts between steps
 }
 
-// Usage returns how the pool stands now.
+// Usage returns the pool's current load.
 func (p *Pool) Usage() Usage {
 	_, queued := p.Queued("")
 	p.mu.Lock()

@@ -13,7 +13,7 @@ import (
 const (
 	// A worker that dies this soon after a Start, having sent nothing, was already dead, so Start tries another.
 	alreadyDeadWithin = 50 * time.Millisecond
-	// What a VM takes, and what values take for each byte of their JSON.
+	// Memory estimates: the size of an empty VM, and the size of values per byte of their JSON.
 	emptyVMBytes, bytesPerJSONByte = 128 << 10, 14
 )
 
@@ -32,8 +32,8 @@ type VM struct {
 	id   int
 	slot *slot           // nil while it is queued, and once it is evicted
 	ctx  context.Context // of its step
-	size int64           // bytes that it holds, if it has kept all its results
-	took time.Duration   // in all its steps
+	size int64           // estimated bytes held, assuming that it keeps all its results
+	took time.Duration   // total time of its steps; 0 before the first has ended
 }
 
 // Start waits for a worker, until ctx ends, and runs the script to its first wait.
@@ -115,13 +115,13 @@ func (vm *VM) Close() {
 
 func (vm *VM) grow(results []Result) {
 	for _, result := range results {
-		if vm.size += bytesPerJSONByte * int64(len(result.Value)); result.Load != nil { // so it is large
+		if vm.size += bytesPerJSONByte * int64(len(result.Value)); result.Load != nil { // size unknown: assume large
 			vm.size += bytesPerJSONByte * batchBytes
 		}
 	}
 }
 
-// schedule asks the VM's worker for a step, unless the VM is evicted, as it is when it outgrows a shared worker.
+// schedule queues a step on the VM's worker. It reports false if the VM was evicted, or has just outgrown a shared worker.
 func (vm *VM) schedule(results []Result) bool {
 	p := vm.pool
 	p.mu.Lock()

@@ -9,7 +9,7 @@ import (
 
 const (
 	topicBatches = "parcels"
-	// batchesWaiting is the detail of a real notification. Periodic checks, whose detail is empty, are left to [Store.findMissed].
+	// batchesWaiting is the detail of a real notification. Periodic checks have an empty detail, and are left to [Store.findMissed].
 	batchesWaiting = "wait"
 	batchesRow     = "parcels"
 )
@@ -31,7 +31,7 @@ func (s *Store) SendBatches(batches []relay.Batch) error {
 	return nil
 }
 
-// Batches returns those that wait for a node, each sender's in order.
+// Batches returns the batches that wait for a node, in order for each sender.
 func (s *Store) Batches(ctx context.Context, node string) ([]relay.Batch, error) {
 	return collect(ctx, s.db, func(b *relay.Batch) []any { return []any{&b.To, &b.From, &b.Number, &b.Body} },
 		`SELECT recipient, sender, number, body FROM parcels WHERE recipient = $1 ORDER BY sender, number`, node)

@@ -20,7 +20,7 @@ const deletionLife = 7 * 24 * time.Hour
 // ClusterBucket holds what the nodes of a database agree on. [Move] counts a database with only this bucket as empty.
 const ClusterBucket = "cluster"
 
-// itemsRow is the [write.row] of every write to a bucket, as all of them lock the clock.
+// itemsRow is the [write.row] of every write to a bucket, since they all lock the one row of item_clock.
 const itemsRow = "items"
 
 // Bucket returns the bucket of that name, which is part of the stored format.
@@ -39,12 +39,12 @@ func (s itemBucket) Get(ctx context.Context, id string) (kv.Item, error) {
 	return items[0], err
 }
 
-// underPrefix takes a prefix, and the same followed by lastRune.
+// underPrefix selects the ids with a prefix. $3 is the prefix, and $4 is the prefix followed by lastRune.
 const underPrefix, lastRune = `id >= $3 AND id < $4 AND body IS NOT NULL`, "\U0010FFFF"
 
 func (s itemBucket) List(ctx context.Context, prefix string) ([]kv.Item, error) {
 	items, err := s.items(ctx, underPrefix, prefix, prefix+lastRune)
-	slices.SortFunc(items, func(a, b kv.Item) int { return cmp.Compare(a.ID, b.ID) }) // the database may have them escaped
+	slices.SortFunc(items, func(a, b kv.Item) int { return cmp.Compare(a.ID, b.ID) }) // escaping may change the SQL order
 	return items, err
 }
 
@@ -61,7 +61,7 @@ func (s itemBucket) Last(ctx context.Context, prefix string, skip, limit int) ([
 const notAhead = `version <= (SELECT version FROM item_clock)`
 
 func (s itemBucket) Changes(ctx context.Context, since int64) ([]kv.Item, error) {
-	// A damaged version that is ahead of the clock would hide every later change from the reader.
+	// Skip a damaged version that is ahead of item_clock: the reader would advance to it, and miss every later change.
 	return s.items(ctx, `version > $3 AND `+notAhead+` ORDER BY version`, since)
 }
 
@@ -80,7 +80,7 @@ func (s itemBucket) Put(ctx context.Context, id string, body []byte, expected in
 	if body == nil {
 		return put()
 	}
-	const deletionMark = 128 // what a resource may grow by, to say that it is deleted
+	const deletionMark = 128 // growth allowed over quota, so that a resource can be marked deleted
 	return s.store.writeFor(ctx, definitions, kv.User(ctx), len(id)+len(body), func() (bool, error) {
 		return only[bool](ctx, s.store.db, `SELECT length(body) >= $3 FROM items WHERE shelf = $1 AND id = $2 AND body IS NOT NULL`, s.name, id, len(body)-deletionMark)
 	}, put)
@@ -104,7 +104,7 @@ func (s itemBucket) put(ctx context.Context, id string, body []byte, expected in
 	if body != nil {
 		stored = body
 	}
-	// Writers queue for the clock's row, so versions are in the order of their commits.
+	// Writers queue for item_clock's row lock, so versions are in commit order.
 	w.add(`UPDATE item_clock SET version = version + 1`)
 	w.require(kv.ErrChanged, `
 		INSERT INTO items (shelf, id, version, expires_at, body, user_name)

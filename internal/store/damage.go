@@ -35,7 +35,7 @@ func (s itemBucket) ReportDamage(item kv.Item) {
 	}
 }
 
-// DamagedItems reads every item, but for the buckets named opaque, which hold no JSON.
+// DamagedItems scans every item and returns the damaged ones. It skips the buckets in opaque, which do not hold JSON.
 func (s *Store) DamagedItems(ctx context.Context, opaque ...string) (damaged []DamagedItem, err error) {
 	err = s.db.each(ctx, `SELECT shelf, id, CAST(version AS BIGINT), version > 0 AND `+notAhead+`, body FROM items
 		WHERE body IS NOT NULL AND expires_at > $1 AND shelf <> $2 ORDER BY shelf, id`, []any{time.Now().UnixMilli(), locksBucket}, func(r row) error {

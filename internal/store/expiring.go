@@ -17,7 +17,7 @@ const (
 	shapeLifetime = 90 * 24 * time.Hour
 )
 
-// SaveSession keeps a session's data until it expires. It counts for the [kv.User] of ctx.
+// SaveSession keeps a session's data until it expires. The data counts against the quota of ctx's [kv.User].
 func (s *Store) SaveSession(ctx context.Context, id string, data []byte, expires time.Time) error {
 	return s.put(ctx, sessions, kv.User(ctx), sessionPrefix+id, data, expires)
 }
@@ -49,12 +49,12 @@ func (s *Store) put(ctx context.Context, k *kind, user, name string, value []byt
 
 // userOf returns the user whose name, in quotes, begins the key of a cached value or a shape.
 func userOf(key string) string {
-	quoted, _ := strconv.QuotedPrefix(key) // any other key is nobody's
+	quoted, _ := strconv.QuotedPrefix(key) // a key with no quoted prefix belongs to no user
 	user, _ := strconv.Unquote(quoted)
 	return user
 }
 
-// get charges a large value to ctx's [budget.Account] before it reads it, and waits with no connection.
+// get reads a value. It first charges a large one to ctx's [budget.Account], and holds no connection while it waits.
 func (s *Store) get(ctx context.Context, name string) ([]byte, error) {
 	for charged := int64(0); ; {
 		var size int64
@@ -68,7 +68,7 @@ func (s *Store) get(ctx context.Context, name string) ([]byte, error) {
 		if err := budget.From(ctx).Wait(ctx, size-charged); err != nil {
 			return nil, err
 		}
-		charged = size // it may have grown by the next look
+		charged = size // read again; the value may have grown meanwhile
 	}
 }
 

@@ -61,7 +61,7 @@ func writeRecord(w *write, c *journal.Commit, length int, self, owner string) {
 			ifCurrent+` AND owner = $13 AND length = $14`, append(args, self, r.Length)...)
 		return
 	}
-	if r.Key != "" || r.Continues != "" { // a conflicting insert blocks on these, so they give the lock order
+	if r.Key != "" || r.Continues != "" { // an insert with the same key blocks, so order locks by the key
 		w.row = "key " + r.Continues + " " + r.Key
 	}
 	w.require(journal.ErrTaken, `

@@ -8,7 +8,7 @@ import (
 	"github.com/fermata/fermata/internal/engine/journal"
 )
 
-// pageBytes is the size at which a page of a journal takes no more commits.
+// pageBytes is the size at which a page of a journal is full.
 const pageBytes = 4 << 20
 
 // Pages returns a function that reads a journal a few commits at a time, and then fails with [io.EOF].

@@ -12,7 +12,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// needsPerson is spelt as in its indexes. A row of an earlier release has only its reason.
+// needsPerson must match the text in its partial indexes. Rows from earlier releases have only pause_reason set.
 const needsPerson = `(needs_person OR pause_reason = 'approval' OR pause_reason = 'oauth')`
 
 // List returns a page of executions, newest first. An empty User or Status matches any.
@@ -46,7 +46,7 @@ func (s *Store) List(ctx context.Context, params protocol.ListParams) (*protocol
 	return page, err
 }
 
-// A search is a query, as either the start of an id or words, the rarest first.
+// A search is a parsed query: either an id prefix, or words with the rarest first.
 type search struct {
 	idPrefix string
 	terms    []string
@@ -75,7 +75,7 @@ func (s *Store) searchFor(ctx context.Context, query string) (sought search, err
 	return search{terms: slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return counts[a] - counts[b] })}, nil
 }
 
-// listing names only the filters in use, so that each mix of them is planned with its own index.
+// listing builds List's query. It includes only the filters in use, so that the planner can pick the best index for each mix.
 func listing(params protocol.ListParams, sought search, before int64) (query string, args []any) {
 	from, order, where, args := `executions`, `seq`, ``, []any{before, params.Limit + 1}
 	filter := func(inUse bool, condition string, value any) {

@@ -5,7 +5,7 @@ import "context"
 // A Location is PostgreSQL at URL or, if that is empty, SQLite in Dir.
 type Location struct{ Dir, URL string }
 
-// String holds no password.
+// String describes the location, without any password.
 func (l Location) String() string {
 	if l.URL == "" {
 		return l.Dir

@@ -15,7 +15,7 @@ const (
 	lockPoll = 20 * time.Millisecond
 )
 
-// Lock is an item that names the node which holds it, so a dead node's lock is free at once.
+// Lock stores an item that names the holding node, so that a dead node's lock can be taken at once.
 func (s itemBucket) Lock(ctx context.Context, id string) (unlock func(), err error) {
 	store, name := s.store, s.name+"/"+id
 	unlockLocally, err := store.lockLocally(ctx, name)
@@ -30,7 +30,7 @@ func (s itemBucket) Lock(ctx context.Context, id string) (unlock func(), err err
 		}
 	}
 	if err != nil {
-		unlock() // its write may have been made
+		unlock() // the lock may have been stored despite the error
 		return nil, err
 	}
 	return unlock, nil
@@ -74,7 +74,7 @@ func (s *Store) lockLocally(ctx context.Context, name string) (end func(), err e
 	}
 }
 
-// acquire returns the node name under which it took the lock. With a name and an error, it may have taken it.
+// acquire takes the lock, and returns the node name stored in it. If it returns both a name and an error, the lock may be held.
 func (s *Store) acquire(ctx context.Context, name string) (string, error) {
 	for locks := s.Bucket(locksBucket); ; {
 		held, err := locks.Get(ctx, name)

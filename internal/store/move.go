@@ -67,7 +67,7 @@ func (m Move) Run(ctx context.Context) (moved Moved, err error) {
 			if moved.Earlier, err = fill(ctx, tx, tables); err != nil {
 				return err
 			}
-			return markMoved(dir, Describe(m.URL)) // before the commit, so that no crash leaves both in use
+			return markMoved(dir, Describe(m.URL)) // before the commit, so that no crash leaves both databases usable
 		})
 	})
 	return moved, err
@@ -133,7 +133,8 @@ func requireIdle(dir string) error {
 	return nil
 }
 
-// fill keeps the lock of the migrations until the commit, so no node starts on half a move.
+// fill copies the tables, unless an earlier move did. It holds the migration lock until the commit, so no node starts on
+// half a move.
 func fill(ctx context.Context, tx pgx.Tx, tables []*table) (earlier bool, err error) {
 	if err := migratePostgres(ctx, tx); err != nil {
 		return false, err

@@ -15,7 +15,7 @@ import (
 	"github.com/fermata/fermata/internal/engine/journal"
 )
 
-// A table is one of a data folder's, as PostgreSQL is to hold it.
+// A table is a SQLite table to be copied, with the checksum that its copy in PostgreSQL must have.
 type table struct {
 	move     Move
 	source   *sql.DB
@@ -145,7 +145,7 @@ func (t *table) copyTo(ctx context.Context, tx pgx.Tx) error {
 		for i, column := range columns {
 			columns[i] = quoted(column)
 		}
-		rows, _ := tx.Query(ctx, `SELECT `+strings.Join(columns, ", ")+` FROM `+quoted(t.name)) // rows has the error too
+		rows, _ := tx.Query(ctx, `SELECT `+strings.Join(columns, ", ")+` FROM `+quoted(t.name)) // rows.Err returns any error
 		defer rows.Close()
 		var stored checksum
 		for rows.Next() {

@@ -6,15 +6,15 @@ import (
 	"github.com/fermata/fermata/internal/engine/journal"
 )
 
-// TopicNodes is woken when a node is found dead or leaves, and when this one gets a new name.
+// TopicNodes is notified when a node is found dead or leaves, and when this node gets a new name.
 const TopicNodes = "nodes"
 
 // Node returns the name under which this process owns things. If its lease lapses, that
 // name is dead for good, and the process joins again under another.
 func (s *Store) Node() string { return s.db.node() }
 
-// Leased returns nil while nobody can take what this process owns as node. It returns
-// [journal.ErrFenced] once they can, and another error while that is in doubt. It does no I/O.
+// Leased returns nil while the lease of this process, under the name node, is certainly valid. It returns
+// [journal.ErrFenced] once that lease is lost, and another error while that is in doubt. It does no I/O.
 func (s *Store) Leased(node string) error {
 	err := s.db.leased() // first, as a new lease may come with a new name
 	if node != s.Node() {

@@ -11,9 +11,9 @@ import (
 // A notification wakes a topic's listeners on one node, or on all.
 type notification struct{ node, topic, detail string }
 
-// Notify wakes a topic's listeners on one node, or with "" on all. It never blocks and
-// costs no fsync. Call it after the write that it tells of: tables are the truth, and a
-// notification may be lost. A topic has no space in it, and a detail is short, such as an id.
+// Notify wakes a topic's listeners on one node, or on all if node is "". It never blocks and costs no fsync. Call it
+// after the write that it announces. It may be lost, so listeners must rely on the tables. topic must have no spaces,
+// and detail must be short, such as an id.
 func (s *Store) Notify(node, topic, detail string) {
 	self := s.Node()
 	if node == "" || node == self {
@@ -39,7 +39,7 @@ type listener struct {
 	wake  func(detail string)
 }
 
-// listeners are few and long-lived: one for each feature, which knows who waits for what.
+// listeners are few and long-lived: each feature registers one, and tracks its own waiters.
 type listeners struct {
 	all sync.Map // of *listener
 }

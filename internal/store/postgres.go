@@ -25,7 +25,7 @@ const (
 	connectTimeout = 3 * time.Second
 	// queryTimeout allows for a journal of the largest size. An outage ends a query sooner.
 	queryTimeout = 2 * time.Minute
-	// readGrace is how long a read may outlast its caller. To cut one off costs its connection, and most need only a moment.
+	// readGrace is how long a read may continue after its caller is cancelled. Cancelling a query closes its connection.
 	readGrace = 250 * time.Millisecond
 	// applicationPrefix and a process's name mark its connections.
 	applicationPrefix = "fermata "
@@ -153,8 +153,8 @@ func postgresConfig(address, process string) (*pgxpool.Config, error) {
 	return config, nil
 }
 
-// configureSession sets what a pooler such as PgBouncer refuses among the start-up parameters. At read committed,
-// a statement sees what it waited for. Only with synchronous_commit off does a commit return before it is durable.
+// configureSession applies the settings that a pooler such as PgBouncer refuses as start-up parameters. Read committed lets a
+// statement see the commit that it waited for. synchronous_commit is changed only if off, its one non-durable value.
 func configureSession(ctx context.Context, conn *pgconn.PgConn) error {
 	return conn.Exec(ctx, `
 		SET default_transaction_isolation = 'read committed';
@@ -162,7 +162,7 @@ func configureSession(ctx context.Context, conn *pgconn.PgConn) error {
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`).Close()
 }
 
-// requireOwnSessions refuses a pooler that is seen to give two open connections one session.
+// requireOwnSessions refuses a pooler in transaction mode, which it detects by two open connections sharing one backend.
 func requireOwnSessions(ctx context.Context, config *pgx.ConnConfig) error {
 	var sessions [2]int
 	for i := range sessions {
@@ -199,7 +199,7 @@ func (db *postgres) withConnection(caller context.Context, f func(context.Contex
 		if caller.Err() != nil {
 			return context.Cause(caller)
 		}
-		db.pool.Reset() // the others are likely broken too
+		db.pool.Reset() // the pool's other connections are likely broken too
 		if outage := context.Cause(contact); outage != nil {
 			return fmt.Errorf("%w: %w", err, outage)
 		}
@@ -209,7 +209,7 @@ func (db *postgres) withConnection(caller context.Context, f func(context.Contex
 
 func (db *postgres) each(ctx context.Context, query string, args []any, scan func(row) error) error {
 	return db.withConnection(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
-		rows, _ := conn.Query(ctx, query, escapeAll(args)...) // rows has the error too
+		rows, _ := conn.Query(ctx, query, escapeAll(args)...) // rows.Err returns any error
 		defer rows.Close()
 		for rows.Next() {
 			if err := scan(unescaping{rows}); err != nil {

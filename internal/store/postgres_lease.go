@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// leaseLife and one more renewal bound how long a dead node keeps its executions.
+	// leaseLife, plus one renewal interval, bounds how long a dead node keeps its executions.
 	leaseLife       = 8 * time.Second
 	renewalsPerLife = 4
 	reconnectDelay  = 200 * time.Millisecond
@@ -33,7 +33,7 @@ type lease struct {
 	stop     func()
 
 	// Only the goroutine that renews uses these.
-	conn        *pgx.Conn // its own, so that a busy pool cannot starve it
+	conn        *pgx.Conn // dedicated, so that a busy pool cannot delay a renewal
 	joins       int
 	steadySince time.Time // since when every renewal has been on time
 
@@ -68,7 +68,7 @@ func (l *lease) leased() error {
 	return cmp.Or(context.Cause(l.reachable), errLeaseUnconfirmed)
 }
 
-// contact returns a context that has ended, or will, when the database cannot be reached.
+// contact returns a context that is cancelled when the database is found unreachable.
 func (l *lease) contact() context.Context {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -140,8 +140,8 @@ func (l *lease) confirm(id string, sent time.Time) (news bool) {
 	return news
 }
 
-// removeDead also ends their connections: one frozen halfway through sending a transaction
-// holds locks, and no timeout of PostgreSQL's covers that.
+// removeDead deletes the expired nodes and terminates their connections. A node that froze halfway through sending a
+// transaction holds locks, and no PostgreSQL timeout covers that.
 func (l *lease) removeDead(ctx context.Context) error {
 	rows, _ := l.conn.Query(ctx, `
 		DELETE FROM nodes WHERE id IN (SELECT id FROM nodes WHERE expires_at < now() AND id <> $1 FOR UPDATE SKIP LOCKED)

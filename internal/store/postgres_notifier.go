@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// everyone is the channel of all processes. With a process's name it is that one's own.
+	// everyone is the channel that all processes listen on. Each also listens on everyone plus its own name.
 	everyone = "fermata"
 	// maxPayload is PostgreSQL's limit.
 	maxPayload = 7999
@@ -59,7 +59,7 @@ func (c *notifier) deliver(ctx context.Context) {
 		more = c.waiting.Wait(ctx)
 		if channels, payloads := c.takePending(); len(channels) > 0 {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), connectTimeout)
-			// What is lost, the listeners find at their next check.
+			// If this fails, the listeners catch up at their next periodic check.
 			_, _ = c.pool.Exec(ctx, `SELECT pg_notify(channel, payload) FROM unnest($1::text[], $2::text[]) AS notices (channel, payload)`, channels, payloads)
 			cancel()
 		}

@@ -12,7 +12,7 @@ import (
 // Quotas bound the bytes that one user stores. The zero value is ready to use.
 type Quotas struct {
 	Journals int64 // default 10 GiB
-	Data     int64 // of each other kind, so that a full cache keeps nobody from signing in; default 512 MiB
+	Data     int64 // for each other kind, so that a full cache cannot block sign-in; default 512 MiB
 }
 
 // SetQuotas must come before any write.
@@ -43,10 +43,10 @@ var (
 )
 
 const (
-	// A process measures a user's bytes each time it has written this part of the quota,
-	// which is how it learns of what others wrote, and of what was there at its start.
+	// A process measures a user's stored bytes again after writing 1/measuresPerQuota of the quota. That is how it learns
+	// what other processes wrote, and what was stored before it started.
 	measuresPerQuota = 64
-	// remeasureAfter is how long a user who is full is refused without another look.
+	// remeasureAfter is how long a user over quota is refused before their usage is measured again.
 	remeasureAfter = time.Second
 )
 
@@ -57,7 +57,7 @@ type usage struct {
 	mu         sync.Mutex
 	measured   int64
 	measuredAt time.Time // zero once something was deleted
-	written    int64     // since then, even in place of something else
+	written    int64     // since measuredAt; an overwrite counts in full
 	reserved   int64     // by writes under way
 }
 

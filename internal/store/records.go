@@ -35,7 +35,7 @@ func (s *Store) scanRecord(rows row, more ...any) (r journal.Record, err error) 
 	return r, codec.Unmarshal([]byte(config), &r.Config)
 }
 
-// records returns those that it could read along with any error, so that a damaged one holds up no other.
+// records returns the readable records along with any error, so that one damaged record does not block the others.
 func (s *Store) records(ctx context.Context, query string, args ...any) (records []journal.Record, damage error) {
 	err := s.db.each(ctx, query, args, func(rows row) error {
 		if r, err := s.scanRecord(rows); err != nil {
@@ -64,16 +64,16 @@ func (s *Store) Conflicts(ctx context.Context, r journal.Record) ([]journal.Reco
 		UNION ALL SELECT `+recordColumns+` FROM executions WHERE continues = $3`, r.User, r.Key, r.Continues)
 }
 
-// Due returns the executions that have signals, or need attention by now or before
-// [journal.TopicDue] is next woken. It may leave out those that another node has.
+// Due returns the executions that have signals, or whose wake-up time comes before the next periodic [journal.TopicDue]
+// notification. It may leave out those that another node owns.
 func (s *Store) Due(ctx context.Context, now time.Time) ([]journal.Record, error) {
 	const from = `SELECT ` + recordColumns + ` FROM executions WHERE (owner = $2 OR owner` + isDead + `) AND `
 	return s.records(ctx, from+`wake_at <= $1 UNION ALL `+from+`id IN (SELECT execution_id FROM letters)`,
 		now.Add(s.lookahead).UnixMilli(), s.Node())
 }
 
-// Prune deletes the executions that ended before cutoff, and all expired values, and gives their disk back.
-// Nodes that prune together delete in one order, so they only wait for each other.
+// Prune deletes the executions that ended before cutoff, and all expired values, and frees their disk space. Nodes that
+// prune at once delete in the same order, so they cannot deadlock.
 func (s *Store) Prune(ctx context.Context, cutoff time.Time) error {
 	for ctx.Err() == nil {
 		batch, err := column[int64](ctx, s.db, `SELECT seq FROM executions WHERE wake_at IS NULL AND updated_at < $1 ORDER BY seq LIMIT $2`,

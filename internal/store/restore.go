@@ -112,8 +112,8 @@ func markRestored(ctx context.Context, db *sql.DB, prepare func(*sql.Tx) error) 
 	return open, tx.Commit()
 }
 
-// approvalDeletions remove the approvals that wait for an owner: the original may have acted on them.
-// Denials, cancellations and other answers still hold.
+// approvalDeletions returns statements that delete the approvals stored as signals, since the original store may have
+// acted on them. Denials, cancellations and other answers still hold.
 func approvalDeletions(ctx context.Context, tx *sql.Tx) (deletions []statement, err error) {
 	rows, err := tx.QueryContext(ctx, `SELECT execution_id, id, body FROM letters`)
 	if err != nil {

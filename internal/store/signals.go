@@ -10,7 +10,7 @@ import (
 // Post stores signals for the execution's owner and wakes it. It does nothing if the execution has ended.
 func (s *Store) Post(ctx context.Context, id string, signals []journal.Signal) error {
 	w := &write{row: executionRow(id)}
-	for _, signal := range signals { // the lock keeps a signal from slipping in behind the last commit
+	for _, signal := range signals { // FOR UPDATE keeps a signal from being stored after the final commit
 		w.add(`
 			INSERT INTO letters (execution_id, id, body)
 			SELECT id, $2, $3 FROM executions WHERE id = $1 AND wake_at IS NOT NULL FOR UPDATE

@@ -25,8 +25,8 @@ const (
 	pollInterval = 100 * time.Millisecond
 )
 
-// toSQLite translates a query. It needs no row locks, having one writer at a time. An error undoes the whole
-// transaction, so OR FAIL spares SQLite from copying each page that an insert changes, to undo that alone.
+// toSQLite translates a query. SQLite has one writer at a time, so it needs no row locks. Any error rolls back the whole
+// transaction, so OR FAIL is safe, and saves SQLite from keeping a statement journal for each insert.
 var toSQLite = strings.NewReplacer(isAlive, ` IS NOT NULL`, isDead, ` IS NOT NULL`, ` FOR UPDATE`, ``, jsonArray, `json_each`, `INSERT INTO`, `INSERT OR FAIL INTO`)
 
 // sqlite is the database in a data folder.
@@ -94,7 +94,7 @@ func (db *sqlite) open(ctx context.Context, dir string) (err error) {
 		return err
 	}
 	if db.writer, err = db.pool.Conn(ctx); err == nil && alone { // no other process is committing, so any size may be rewritten
-		_, _ = db.vacuum(math.MaxInt64) // with no room for a copy, the database is still good
+		_, _ = db.vacuum(math.MaxInt64) // a failure, as on a full disk, leaves the database intact
 	}
 	return err
 }

@@ -21,14 +21,14 @@ const (
 	walVersion    = 2
 )
 
-// createIfNew makes the database of a folder that never had one. It appears with its tables
-// or not at all, so a file that lacks them has lost them.
+// createIfNew creates the database in a folder that never had one. The file appears atomically with its tables, so a
+// file without tables is known to be damaged.
 func createIfNew(ctx context.Context, dir string) error {
 	path := filepath.Join(dir, fileName)
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || hadDatabase(dir) {
 		return nil
 	}
-	draft, err := os.OpenFile(filepath.Clean(path+".partial"), os.O_CREATE|os.O_TRUNC|os.O_WRONLY, 0o600) // its log copies the mode
+	draft, err := os.OpenFile(filepath.Clean(path+".partial"), os.O_CREATE|os.O_TRUNC|os.O_WRONLY, 0o600) // the WAL gets this mode too
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func syncFolder(dir string) error {
 	return errors.Join(folder.Sync(), folder.Close())
 }
 
-// openFile opens the database in dir, and refuses one that SQLite would take for new.
+// openFile opens the database in dir. It refuses a damaged or empty one, which SQLite would treat as new.
 func openFile(ctx context.Context, dir string) (*sql.DB, error) {
 	path, err := filepath.Abs(filepath.Join(dir, fileName))
 	if err != nil {
@@ -112,7 +112,7 @@ func inspect(path string) error {
 		return fmt.Errorf("there is no %s in %s; is that the data folder?", fileName, dir)
 	case err != nil:
 		return err
-	case file.Size() < pageSize, !hasLog && file.Size()%pageSize != 0: // a log mends a page that a crash left half written
+	case file.Size() < pageSize, !hasLog && file.Size()%pageSize != 0: // the WAL can repair a half-written page
 		return errLost(dir, fmt.Sprintf("is cut short, at %d bytes", file.Size()))
 	case !hasLog || requireIdle(dir) != nil: // closing the file would drop this process's locks on it
 		return nil

@@ -43,7 +43,7 @@ func (n *fileNode) isOtherAlive(owner string) bool {
 	if owner == "" || owner == n.id {
 		return false
 	}
-	// The probe is shared, so that two probes do not take each other for the owner.
+	// Probe with a shared lock, so that one probe does not mistake another for the owner.
 	probe := flock.New(filepath.Join(n.dir, owner), flock.SetFlag(os.O_RDONLY))
 	defer func() { _ = probe.Close() }()
 	free, err := probe.TryRLock()

@@ -26,8 +26,8 @@ func (db *sqlite) reclaim(ctx context.Context) error {
 	return db.truncateLog()
 }
 
-// vacuum takes one step, and reports whether another may help. A database from before schema 5
-// cannot shrink in steps until it has been rewritten, which is done if it holds at most rewritable bytes.
+// vacuum frees some pages, and reports whether another call may help. A database from before schema 5 cannot shrink
+// incrementally until it is rewritten, which vacuum does if it holds at most rewritable bytes.
 func (db *sqlite) vacuum(rewritable int64) (more bool, err error) {
 	db.mu.Lock()
 	defer db.mu.Unlock()

@@ -1,9 +1,8 @@
 // Package store keeps executions, sessions, cached values and buckets, in SQLite or PostgreSQL.
 //
-// A write returns only once it is on disk, and concurrent writes share one fsync.
-// Several processes may open one store; each is a node that owns executions while it lives.
-// The SQL is written once, in PostgreSQL's dialect. A database only runs it, tells which
-// nodes live, and carries wake-ups between them.
+// A write returns only once it is on disk, and concurrent writes share one fsync. Several processes may open one store;
+// each is a node that owns executions while it lives. The SQL is written once, in PostgreSQL's dialect. Each backend
+// only runs it, tracks live nodes, and carries notifications.
 package store
 
 import (
@@ -60,7 +59,7 @@ type Store struct {
 	close     func() error
 }
 
-// newStore allows writers transactions at once, and wakes every listener each tick.
+// newStore returns a store that runs up to writers transactions at once, and wakes every listener each tick.
 func newStore(db database, l *listeners, writers int, tick time.Duration) *Store {
 	open, end := context.WithCancel(context.Background())
 	s := &Store{open: open, db: db, writer: newWriter(db, writers), listeners: l}

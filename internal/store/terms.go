@@ -38,7 +38,7 @@ func words(text string) []string {
 	return found
 }
 
-// scriptTerm finds the runs of a saved script. It is no word, so no query has it.
+// scriptTerm is the index term for the runs of a saved script. It starts with "=", so no word of a query can equal it.
 func scriptTerm(name string) string { return fmt.Sprintf("=%.12x", sha256.Sum256([]byte(name))) }
 
 // A termSet has the words that find an execution.
@@ -119,7 +119,7 @@ func termsOf(entries []journal.Entry) []string {
 	return slices.Sorted(maps.Keys(terms))
 }
 
-// addTerms has w index entries under an execution, if that has this fence and length.
+// addTerms adds to w a statement that indexes entries for search, if the execution has this fence and length.
 func addTerms(w *write, entries []journal.Entry, id string, fence int64, length int) {
 	if terms := termsOf(entries); len(terms) > 0 {
 		w.add(`INSERT INTO terms (term, execution) SELECT value, seq FROM (SELECT seq`+asCommitted+`) AS x, `+jsonArray+`($4)
@@ -134,7 +134,7 @@ func (s *Store) IndexOld(ctx context.Context) error {
 		if err != nil || len(ids) == 0 {
 			return err
 		}
-		var batch errgroup.Group // whose writes share transactions
+		var batch errgroup.Group // concurrent, so that the writes share transactions
 		batch.SetLimit(8)
 		for _, id := range ids {
 			batch.Go(func() error { return s.indexOld(ctx, id) })
@@ -146,10 +146,10 @@ func (s *Store) IndexOld(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// indexOld changes nothing if the execution moves on meanwhile, and so is called again.
+// indexOld indexes one execution. If the execution changes meanwhile, nothing is written, and IndexOld tries it again.
 func (s *Store) indexOld(ctx context.Context, id string) error {
 	r, entries, err := s.Load(ctx, id)
-	if err != nil { // it is damaged, unless the store is down and this fails too
+	if err != nil { // skip a damaged execution; if the store is down, this write fails too
 		return cmp.Or(ctx.Err(), s.exec(executionRow(id), `UPDATE executions SET indexed = $2 WHERE id = $1`, id, ctx.Err() == nil))
 	}
 	w := &write{row: executionRow(id)}

@@ -19,7 +19,7 @@ type array struct {
 	irregular  *int  // items with attributes of their own, as in a frozen array
 }
 
-// isFull reports whether it has items, all ordinary, and no holes as far as its count knows.
+// isFull reports whether the array is not empty, has only ordinary items and, going by goja's count, has no holes.
 func (a array) isFull() bool {
 	return *a.count > 0 && *a.count == len(*a.items) && *a.count == int(*a.length) && *a.irregular == 0 && (*a.items)[0] != nil
 }
@@ -75,7 +75,7 @@ func (open arrayOpener) shift(_ *goja.Runtime, standard native.Func) native.Func
 	}
 }
 
-// makeRoom grows an array as push does. For splice goja makes a new one, just long enough, at every call.
+// makeRoom gives the array spare capacity, as push does. Otherwise goja's splice reallocates at every call.
 func (open arrayOpener) makeRoom(_ *goja.Runtime, standard native.Func) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		if a, ok := open(call.This); ok {
@@ -85,7 +85,7 @@ func (open arrayOpener) makeRoom(_ *goja.Runtime, standard native.Func) native.F
 	}
 }
 
-// recountIfUneven keeps a wrong count from sending every shift or unshift the slow way.
+// recountIfUneven corrects a stale item count, which would force every shift or unshift onto the slow path.
 func (open arrayOpener) recountIfUneven(_ *goja.Runtime, standard native.Func) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		if a, ok := open(call.This); ok && *a.count != len(*a.items) {
@@ -116,7 +116,7 @@ func (open arrayOpener) unshift(vm *goja.Runtime, standard native.Func) native.F
 	}
 }
 
-// pop counts the item that it removes. goja does not, and then misjudges whether the array has holes.
+// pop decrements the array's item count. goja's does not, and then misjudges whether the array has holes.
 func (open arrayOpener) pop(_ *goja.Runtime, standard native.Func) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		a, ok := open(call.This)
@@ -128,8 +128,8 @@ func (open arrayOpener) pop(_ *goja.Runtime, standard native.Func) native.Func {
 	}
 }
 
-// recount corrects an array's count of its items. After map, a cut in length and more, goja's
-// count can say that there is no hole, and some methods then pass one on where undefined belongs.
+// recount corrects an array's item count. After map, a shortened length and other operations, goja's count can wrongly
+// say that there are no holes. Some methods then return a nil value instead of undefined.
 func (open arrayOpener) recount(value goja.Value) {
 	a, ok := open(value)
 	if !ok {
@@ -143,7 +143,7 @@ func (open arrayOpener) recount(value goja.Value) {
 	}
 }
 
-// splice recounts only if it is to remove a hole, as it may touch little of a long array.
+// splice recounts only if the removed range has a hole, since a recount reads the whole array.
 func (open arrayOpener) splice(_ *goja.Runtime, standard native.Func) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		if a, ok := open(call.This); ok {
@@ -161,7 +161,7 @@ func (open arrayOpener) splice(_ *goja.Runtime, standard native.Func) native.Fun
 	}
 }
 
-// recountThis is for a method that reads a whole array, and so is hardly slowed.
+// recountThis recounts the receiver before the method runs. Use it only for methods that read the whole array anyway.
 func (open arrayOpener) recountThis(_ *goja.Runtime, standard native.Func) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		open.recount(call.This)
@@ -169,7 +169,7 @@ func (open arrayOpener) recountThis(_ *goja.Runtime, standard native.Func) nativ
 	}
 }
 
-// recountArgument is the same for a function that takes the array.
+// recountArgument is like recountThis, for a function whose argument i is the array.
 func (open arrayOpener) recountArgument(i int) patcher {
 	return sinceVersion2(func(_ *goja.Runtime, standard native.Func) native.Func {
 		return func(call goja.FunctionCall) goja.Value {

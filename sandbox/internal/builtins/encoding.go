@@ -48,7 +48,7 @@ func standardBase64Digit(r rune) rune {
 	return -1
 }
 
-// decode is buffer.toString(encoding). It returns a string, or a [goja.String] if that may hold half a pair.
+// decode is buffer.toString(encoding). It returns a string, or a [goja.String] if the text may hold a lone surrogate.
 func decode(data []byte, encoding string) any {
 	var units []uint16
 	switch encoding {

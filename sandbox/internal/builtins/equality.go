@@ -13,7 +13,7 @@ import (
 // built-ins and not the operators, which keeps loops fast and also covers eval.
 var floatType = reflect.TypeOf(goja.NaN())
 
-// canonical returns value in the form that goja assumes. Nil is a hole that goja took for an item.
+// canonical returns a whole number as an integer, as goja assumes, and nil (an array's hole) as undefined.
 func canonical(vm *goja.Runtime, value goja.Value) goja.Value {
 	switch reflect.TypeOf(value) {
 	case floatType:
@@ -33,7 +33,7 @@ func canonicalArguments(vm *goja.Runtime, standard native.Func) native.Func {
 	}
 }
 
-// patchKeys is for the methods of a Set or a Map that take a key. Its constructor then uses them too.
+// patchKeys makes the named methods of Set or Map canonicalize their keys. The constructor calls them too.
 func patchKeys(vm *goja.Runtime, class *goja.Object, methods ...string) {
 	for _, name := range methods {
 		replace(vm, class.Get("prototype").ToObject(vm), name, sinceVersion2(canonicalArguments))
@@ -56,7 +56,7 @@ func (open arrayOpener) includes(vm *goja.Runtime, standard native.Func) native.
 		case goja.IsUndefined(wanted):
 			open.recount(call.This)
 		case !goja.IsNumber(wanted):
-		case wanted.ToFloat() == 0: // for which goja uses ===
+		case wanted.ToFloat() == 0: // goja compares zero with ===
 			call.Arguments = []goja.Value{vm.ToValue(0), call.Argument(1)}
 		default:
 			call.Arguments = []goja.Value{reflect.ValueOf(wanted.ToFloat()).Convert(floatType).Interface().(goja.Value), call.Argument(1)}

@@ -45,7 +45,7 @@ func parseJSON(vm *goja.Runtime, standard native.Func) native.Func {
 	}
 }
 
-// revive passes a property through reviver, after all that it holds.
+// revive passes a property through reviver, children first, as JSON.parse does.
 func revive(vm *goja.Runtime, reviver native.Func, holder *goja.Object, key string) goja.Value {
 	value := values.Get(holder, key)
 	if object, ok := value.(*goja.Object); ok {
@@ -68,7 +68,7 @@ func revive(vm *goja.Runtime, reviver native.Func, holder *goja.Object, key stri
 	return reviver(goja.FunctionCall{This: holder, Arguments: []goja.Value{vm.ToValue(key), value}})
 }
 
-// writeBigInts writes the digits of each BigInt that the script's own toJSON and replacer have left.
+// writeBigInts makes JSON.stringify write a BigInt as digits, unless the script's toJSON or replacer converts it first.
 func writeBigInts(rawJSON native.Func) patcher {
 	digitsOf := func(value goja.Value) goja.Value {
 		if !goja.IsBigInt(value) {
@@ -80,7 +80,7 @@ func writeBigInts(rawJSON native.Func) patcher {
 		return func(call goja.FunctionCall) goja.Value {
 			replacer := native.Body(call.Argument(1))
 			if _, isObject := call.Argument(1).(*goja.Object); isObject && replacer == nil {
-				// A list of keys leaves no room for a replacer, so BigInts have a toJSON while it is in use.
+				// The second argument is a list of keys, so no replacer can be passed. Give BigInt a temporary toJSON instead.
 				if bigInts := vm.ToValue(new(big.Int)).ToObject(vm).Prototype(); bigInts.Get("toJSON") == nil {
 					native.Method(vm, bigInts, "toJSON", func(call goja.FunctionCall) goja.Value { return digitsOf(call.This) })
 					defer func() { _ = bigInts.Delete("toJSON") }()

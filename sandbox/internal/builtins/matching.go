@@ -17,17 +17,17 @@ import (
 // A matcher keeps a loop of matches over a long text from taking quadratic time. At each match goja would decode the
 // whole text, or compare it with the last one, and would search all of it for a sticky pattern.
 type matcher struct {
-	exec     goja.Value   // the standard one
-	arrays   *goja.Object // their prototype
+	exec     goja.Value   // the standard RegExp.prototype.exec
+	arrays   *goja.Object // Array.prototype
 	anchored map[*regexp2.Regexp]*regexp2.Regexp
 
-	// The latest text, decoded. Points and their positions are made for the first pattern with the u flag.
+	// The latest text, as UTF-16 units. Its code points and their positions are computed only for a pattern with the u flag.
 	text          goja.String
 	units, points []rune
 	positions     []int
 }
 
-// ExpectMatching prepares a runtime for code that may use regular expressions. Only its speed depends on that.
+// ExpectMatching installs the faster matcher if code seems to use regular expressions. It affects only speed.
 func ExpectMatching(vm *goja.Runtime, code string) {
 	if slices.ContainsFunc([]string{".exec(", ".test(", ".match", ".search("}, func(call string) bool { return strings.Contains(code, call) }) {
 		vm.Get("RegExp")
@@ -44,8 +44,8 @@ func speedUpMatching(vm *goja.Runtime, prototype *goja.Object) {
 	}
 }
 
-// around speeds up a search for one match. With the g flag, match finds them all in one pass, which is linear already,
-// and which an anchored engine would end at the first empty match.
+// around wraps a method that searches for one match. It skips match with the g flag, which is already linear, and which
+// an anchored engine would stop at the first empty match.
 func (m *matcher) around(standard native.Func, isMatch bool) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		text, isLong := asLongText(call.Argument(0))
@@ -53,7 +53,7 @@ func (m *matcher) around(standard native.Func, isMatch bool) native.Func {
 		if !isLong || !isRegExp || isMatch && re.Global() {
 			return standard(call)
 		}
-		// A script's own exec, or its setter for a match's input, must not be given a view.
+		// A view (see suffix.go) must not reach script code, such as its own exec or a setter for a match's input.
 		if call.This.(*goja.Object).Get("exec") != m.exec || m.arrays.Get("input") != nil {
 			return standard(call)
 		}
@@ -86,7 +86,7 @@ func (m *matcher) anchor(engine *regexp2.Regexp, options regexp2.RegexOptions) *
 		if m.anchored == nil || len(m.anchored) == maxKeptPatterns {
 			m.anchored = map[*regexp2.Regexp]*regexp2.Regexp{}
 		}
-		m.anchored[engine] = regexp2.MustCompile(`(?u:\G)(?:`+engine.String()+`)`, options) // without u, it is the letter G
+		m.anchored[engine] = regexp2.MustCompile(`(?u:\G)(?:`+engine.String()+`)`, options) // without the u option, \G means the letter G
 	}
 	return m.anchored[engine]
 }
@@ -110,7 +110,7 @@ func (m *matcher) decode(text goja.String, byPoint bool) (runes []rune, position
 	return m.points[skipped:], m.positions[:len(m.positions)-skipped]
 }
 
-// joinPairs returns the code points of units, and the position of each and of the end. Half a pair stays as it is.
+// joinPairs returns the code points of units, and the position of each and of the end. A lone surrogate is kept as it is.
 func joinPairs(units []rune) (points []rune, positions []int) {
 	points, positions = make([]rune, 0, len(units)), make([]int, 0, len(units)+1)
 	for i := 0; i < len(units); i++ {
@@ -146,7 +146,7 @@ func spanOf(text goja.String) span {
 // identical is a text that goja can compare with itself without reading it.
 type identical struct{ anyText }
 
-type anyText = goja.String // or the field would hide the method String
+type anyText = goja.String // embedding goja.String directly would hide its String method
 
 func (i identical) SameAs(other goja.Value) bool {
 	text, ok := other.(goja.String)

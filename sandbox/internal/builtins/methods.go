@@ -155,7 +155,7 @@ func formatItems(vm *goja.Runtime, standard native.Func) native.Func {
 	}
 }
 
-// exactLog10 is exact at powers of ten, where scripts take its floor to count digits.
+// exactLog10 makes Math.log10 exact at powers of ten, since scripts take its floor to count digits.
 func exactLog10(vm *goja.Runtime, _ native.Func) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		x := call.Argument(0).ToFloat()

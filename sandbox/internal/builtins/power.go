@@ -46,7 +46,7 @@ func power(x, y float64) float64 {
 		return math.NaN()
 	case rough == 0 || math.IsNaN(rough-rough) || y == 0 || base == 1 || ofIntegers && math.Abs(rough) < 1<<53:
 		return rough
-	case ofIntegers: // which may lie exactly between two numbers, as 10^23 does
+	case ofIntegers: // computed exactly, as 10^23 lies halfway between two floats
 		exact, _ := big.NewFloat(x).Int(nil)
 		nearest, _ := exact.Exp(exact, big.NewInt(int64(y)), nil).Float64()
 		return nearest
@@ -81,7 +81,7 @@ func (a wide) exp() (mantissa wide, exponent int) {
 	const terms, factorial, halvings = 8, 40320, 8
 	twos := math.Round(a.hi / math.Ln2)
 	small := a.plus(ln2.times(wide{hi: -twos})).times(wide{hi: 1.0 / (1 << halvings)})
-	var excess wide // over 1
+	var excess wide // e^small - 1
 	for n, coefficient := float64(terms), 1.0; n > 0; n, coefficient = n-1, coefficient*n {
 		excess = excess.plus(wide{hi: coefficient}).times(small)
 	}

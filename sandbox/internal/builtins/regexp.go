@@ -27,7 +27,7 @@ func patchRegExp(vm *goja.Runtime, class *goja.Object) {
 		}
 		call := goja.FunctionCall{Arguments: args}
 		pattern, flags := call.Argument(0), call.Argument(1)
-		if forSubclass || !goja.IsString(pattern) || !goja.IsString(flags) || strings.Contains(pattern.String(), "\uFFFD") { // which half a pair becomes
+		if forSubclass || !goja.IsString(pattern) || !goja.IsString(flags) || strings.Contains(pattern.String(), "\uFFFD") { // U+FFFD may hide a lone surrogate
 			return standard(withPatchedPattern(vm, call))
 		}
 		key := [2]string{pattern.String(), flags.String()}
@@ -61,7 +61,7 @@ func showAsWritten(vm *goja.Runtime, prototype *goja.Object) {
 	})
 }
 
-// patchPatternArgument is for the methods that make a regular expression of a string.
+// patchPatternArgument applies [PatchPattern] in the String methods that turn a string argument into a RegExp.
 func patchPatternArgument(vm *goja.Runtime, standard native.Func) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		call.Arguments = withPatchedPattern(vm, call)
@@ -84,7 +84,7 @@ func withPatchedPattern(vm *goja.Runtime, call goja.FunctionCall) []goja.Value {
 	return call.Arguments
 }
 
-// refuseLegacyMatches makes RegExp.$1 and its kin throw. In goja they would be undefined.
+// refuseLegacyMatches makes RegExp.$1 and the other legacy properties throw. In goja they would be undefined.
 func refuseLegacyMatches(vm *goja.Runtime, class *goja.Object) {
 	refuse := native.Function(vm, "get", func(goja.FunctionCall) goja.Value {
 		panic(vm.NewTypeError("RegExp.$1 and the like are not supported; use the array that match or exec returns"))

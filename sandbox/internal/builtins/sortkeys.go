@@ -18,9 +18,9 @@ const (
 	SecondOnLeft
 )
 
-// NoteSortKeys returns a function that takes a comparator and then, for each of its alternatives,
-// a [Comparison] and the functions for its left and right keys. It returns the comparator.
-// A sort with that one then works out each key once, and not at each of its n log n comparisons.
+// NoteSortKeys returns a function that records a comparator's keys, and returns the comparator. Its arguments are the
+// comparator and then, for each || term, a [Comparison] and the left and right key functions. A sort with that
+// comparator then computes each key once, and not at every comparison.
 func NoteSortKeys(vm *goja.Runtime) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		realmOf(vm).sortKeys = slices.Clone(call.Arguments)
@@ -28,14 +28,14 @@ func NoteSortKeys(vm *goja.Runtime) native.Func {
 	}
 }
 
-// A criterion is one of a comparator's alternatives.
+// A criterion is one of the terms that a comparator joins with ||.
 type criterion struct {
 	how         Comparison
 	left, right keys
 }
 
-// keys are one operand's values for the items of a sort. Each is worked out when the comparator
-// would first have done so, since a later alternative may fail on items that never tie.
+// keys caches one operand's value for each item of a sort. A value is computed only when the comparator would first need
+// it, since a later term may throw on items that never tie.
 type keys struct {
 	of    native.Func
 	known []key
@@ -77,7 +77,7 @@ func isNumeric(value goja.Value) bool {
 	return !goja.IsBigInt(value)
 }
 
-// orderByKeys returns an order that agrees with comparator's own, or that itself if its keys were not noted.
+// orderByKeys returns an order that uses the keys from [NoteSortKeys], or own if comparator's keys were not recorded.
 func orderByKeys(vm *goja.Runtime, comparator goja.Value, items []goja.Value, own order) order {
 	noted := realmOf(vm).sortKeys
 	if len(noted) == 0 || !noted[0].SameAs(comparator) {
@@ -110,7 +110,7 @@ func orderByKeys(vm *goja.Runtime, comparator goja.Value, items []goja.Value, ow
 				other[0] = right.value
 				difference = localeCompare(goja.FunctionCall{This: left.value, Arguments: other}).ToFloat()
 			}
-			if difference < 0 || difference > 0 { // NaN, like 0, leaves it to the next
+			if difference < 0 || difference > 0 { // on NaN or 0, the next term decides
 				return difference < 0
 			}
 		}

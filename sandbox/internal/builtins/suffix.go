@@ -27,7 +27,7 @@ var (
 
 // viewOf returns the view in a rope, or else text as it is.
 func viewOf(text goja.String) goja.String {
-	text = text.ToString().(goja.String) // which is a rope's copy, if it has made one
+	text = text.ToString().(goja.String) // a rope that has been flattened returns its flat copy
 	if rope := reflect.ValueOf(text); rope.Kind() == reflect.Pointer && rope.Type().Elem().Name() == "concatString" {
 		if right, _ := native.Field(rope, "right").Interface().(goja.String); right != nil && right.Length() == 0 {
 			return native.Field(rope, "left").Interface().(goja.String)
@@ -41,7 +41,7 @@ func asLongText(value goja.Value) (goja.String, bool) {
 	return text, ok && text.Length() >= longText
 }
 
-// readView is for a method whose result is never its text itself.
+// readView passes a view to a method that only reads the text. The method must never return its receiver.
 func readView(_ *goja.Runtime, standard native.Func) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		if text, ok := asLongText(call.This); ok {
@@ -51,7 +51,7 @@ func readView(_ *goja.Runtime, standard native.Func) native.Func {
 	}
 }
 
-// shareSuffix is for slice and its kin, which agree on what one argument means unless it is negative.
+// shareSuffix makes slice, substr and substring return a shared suffix. They agree when given one argument that is not negative.
 func shareSuffix(_ *goja.Runtime, standard native.Func) native.Func {
 	return func(call goja.FunctionCall) goja.Value {
 		text, ok := asLongText(call.This)

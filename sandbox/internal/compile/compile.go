@@ -41,7 +41,7 @@ type plan struct {
 
 	// Sandbox is the version that the script began under. Version 1 left it out.
 	Sandbox int `json:"sandbox,omitzero"`
-	// SortKeys lets sorts use [KeysHook]. It is stored because version 1 also did so where a getter could observe it.
+	// SortKeys lets sorts use [KeysHook]. It is stored because version 1 used the hook even where a getter could observe it.
 	SortKeys bool `json:"sortKeys,omitzero"`
 }
 
@@ -53,7 +53,7 @@ type Program struct {
 	NeedsPowerHook    bool // see [PowerHook]
 	NeedsEvalHook     bool // see [EvalHook]
 	HasPatchedPattern bool // see [builtins.PatchPattern]
-	// PlainCalls is empty for a program that was loaded, since that has begun.
+	// PlainCalls is empty after [Load], since the script has already begun and its names were checked then.
 	PlainCalls []PlainCall
 
 	file       *file.File

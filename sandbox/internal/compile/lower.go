@@ -33,7 +33,7 @@ func mayHaveTypeArguments(text string) bool {
 	return false
 }
 
-// hasOptionalCall finds the optional chains whose short circuit corrupts goja's stack.
+// hasOptionalCall reports whether body has a call in an optional chain, whose short circuit corrupts goja's stack.
 func hasOptionalCall(body ast.Node) bool {
 	return contains(body, func(n ast.Node) bool {
 		chain, ok := n.(*ast.OptionalChain)
@@ -41,7 +41,7 @@ func hasOptionalCall(body ast.Node) bool {
 	})
 }
 
-// LowerEvaluated is the global function [EvalHook]. It rewrites those chains in code that a script made.
+// LowerEvaluated is the global function [EvalHook]. It rewrites optional chains in code passed to eval or Function.
 func LowerEvaluated(vm *goja.Runtime) func(goja.FunctionCall) goja.Value {
 	return func(call goja.FunctionCall) goja.Value {
 		code := call.Argument(0)
@@ -49,7 +49,7 @@ func LowerEvaluated(vm *goja.Runtime) func(goja.FunctionCall) goja.Value {
 			return code
 		}
 		result := api.Transform(code.String(), api.TransformOptions{LogLevel: api.LogLevelSilent, Supported: map[string]bool{"optional-chain": false}})
-		if len(result.Errors) > 0 { // which goja will report
+		if len(result.Errors) > 0 { // goja will report the syntax error
 			return code
 		}
 		return vm.ToValue(string(result.Code))

@@ -12,8 +12,8 @@ import (
 	"github.com/fermata/fermata/sandbox/internal/builtins"
 )
 
-// ThrowHook names a global function that a program passes a value through before it throws it,
-// since only an Error knows where it came from. No script can write this name.
+// ThrowHook names a global function that every thrown value is passed through, to record its position: a value that is
+// not an Error has none of its own. No script can write this name.
 const ThrowHook = "<throw>"
 
 // These name the global functions [builtins.Power] and [LowerEvaluated].
@@ -29,7 +29,7 @@ func (p *Program) patch(tree *ast.Program, code string) {
 	}
 	reroute := !p.Version1() && (strings.Contains(code, "**") || strings.Contains(code, "eval(") || strings.Contains(code, "Function("))
 	if strings.Count(code, "throw") == strings.Count(code, "throw new ") && !builtins.MayHoldFaultyPattern(code) && !p.plan.SortKeys && !reroute {
-		return // which spares most scripts the walk
+		return // most scripts need no patch, so skip the walk
 	}
 	script := tree.Body[len(tree.Body)-1]
 	keys := keyFinder{script: script}
@@ -54,11 +54,11 @@ func (p *Program) patch(tree *ast.Program, code string) {
 	})
 }
 
-// reroute passes a power through [PowerHook], and code that the script made through [EvalHook].
+// reroute sends ** through [PowerHook], and the code passed to eval or Function through [EvalHook].
 func (p *Program) reroute(n ast.Node) {
 	switch n := n.(type) {
 	case *ast.BinaryExpression:
-		if n.Operator == token.EXPONENT { // the node must stay binary, and a power is never null
+		if n.Operator == token.EXPONENT { // becomes hook(x, y) ?? null, as the node must stay binary
 			p.NeedsPowerHook = true
 			n.Operator, n.Left, n.Right = token.COALESCE, hookCall(PowerHook, n.Idx0(), n.Left, n.Right), &ast.NullLiteral{Idx: n.Idx1()}
 		}

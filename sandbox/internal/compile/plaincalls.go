@@ -7,8 +7,8 @@ import (
 	"github.com/dop251/goja/file"
 )
 
-// A PlainCall is a call of a global, or of a member of one, that the script takes for granted:
-// it does not define the name, test for it, or catch its absence.
+// A PlainCall is a call of a global, or of a member of one, that the script assumes to exist: it does not define the
+// name, test for it, or catch the error.
 type PlainCall struct {
 	Path []string // such as api, shop and refund. It stops before a computed member
 
@@ -32,7 +32,7 @@ type function struct {
 type callFinder struct {
 	script   *ast.BlockStatement
 	within   *function
-	tries    int // around the node in hand
+	tries    int // try blocks around the current node
 	handlers int
 	calls    []PlainCall
 	// used holds the variables that appear other than at the start of a callee.

@@ -74,8 +74,8 @@ func (v variable) usedOutside(body []ast.Statement, except ast.Statement) bool {
 	})
 }
 
-// chooseEntry names the variable that holds the script's work, or returns "" if the script
-// does its work by itself. It never picks a function that the script may call on its own.
+// chooseEntry names the top-level variable to call or return as the script's result, or "" if the script needs none. It
+// never picks a function that the script may call itself.
 func chooseEntry(body []ast.Statement, exported string) (string, error) {
 	body = withoutEmpty(body)
 	if exported != "" {
@@ -103,7 +103,7 @@ func chooseEntry(body []ast.Statement, exported string) (string, error) {
 	return chooseDeclared(body)
 }
 
-// uncalled returns the name of the top-level function that e names, if only statement mentions it.
+// uncalled returns the name of the top-level function that e refers to, if no other statement than statement uses it.
 func uncalled(body []ast.Statement, e ast.Expression, statement ast.Statement) (name string, isFunction bool) {
 	id, ok := e.(*ast.Identifier)
 	if !ok {

@@ -178,7 +178,7 @@ func definableNames(script ast.Node) map[string]bool {
 			onlyRead[n.Callee] = true
 		case *ast.DotExpression:
 			onlyRead[n.Left] = true
-		case *ast.StringLiteral: // as is the name of a method
+		case *ast.StringLiteral: // goja parses a method's name as a string literal too
 			names[n.Value.String()] = true
 		}
 		if !onlyRead[n] {

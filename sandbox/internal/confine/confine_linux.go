@@ -74,7 +74,7 @@ func filterSystemCalls() error {
 	if runtime.GOARCH != "amd64" && runtime.GOARCH != "arm64" {
 		return errors.New("there is no list of system calls for " + runtime.GOARCH)
 	}
-	runtime.LockOSThread() // no_new_privs belongs to a thread until the filter spreads it
+	runtime.LockOSThread() // no_new_privs is per thread, until the filter is applied to all
 	defer runtime.UnlockOSThread()
 	return seccomp.LoadFilter(seccomp.Filter{NoNewPrivs: true, Flag: seccomp.FilterFlagTSync, Policy: seccomp.Policy{
 		DefaultAction: seccomp.ActionErrno,

@@ -2,5 +2,5 @@
 
 package confine
 
-// RaceDetector is set in builds whose shadow memory dwarfs a script's own.
+// RaceDetector is true in race builds, whose shadow memory is far larger than a script's own.
 const RaceDetector = true

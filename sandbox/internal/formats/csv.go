@@ -29,7 +29,7 @@ type record struct {
 }
 
 func parseCSV(out *output, text string, options csvOptions) error {
-	if first, _, _ := strings.Cut(text, "\n"); strings.Contains(strings.TrimRight(first, "\r"), "\r") { // lines end as on an old Mac
+	if first, _, _ := strings.Cut(text, "\n"); strings.Contains(strings.TrimRight(first, "\r"), "\r") { // bare CR line endings
 		text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	}
 	skipped := 0
@@ -40,7 +40,7 @@ func parseCSV(out *output, text string, options csvOptions) error {
 	if named, ok := strings.CutPrefix(strings.TrimSuffix(first, "\r"), "sep="); ok && len(named) == 1 { // as Excel reads it
 		options.Delimiter, text, skipped = named, rest, skipped+1
 	}
-	text = strings.Repeat("\n", skipped) + text // which keeps the lines' numbers
+	text = strings.Repeat("\n", skipped) + text // so that errors report the original line numbers
 	names, records, err := readTable(text, options)
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func parseCSV(out *output, text string, options csvOptions) error {
 	return nil
 }
 
-// readTable tries each delimiter that splits the first row, and wants exactly one of them to fit the rest.
+// readTable tries each delimiter that splits the first row. It fails unless exactly one of them fits the whole table.
 func readTable(text string, options csvOptions) (names []string, records []record, err error) {
 	var fitting []string
 	for i, delimiter := range delimitersOf(text, options) {
@@ -72,7 +72,7 @@ func readTable(text string, options csvOptions) (names []string, records []recor
 	return names, records, err
 }
 
-// delimitersOf goes by the first row that any delimiter splits, so that a title is not taken for a lone column.
+// delimitersOf returns the candidate delimiters, from the first row that any of them splits. Title lines are thus skipped.
 func delimitersOf(text string, options csvOptions) (splitting []string) {
 	if options.Delimiter != "" {
 		return []string{options.Delimiter}

@@ -35,7 +35,7 @@ type Function struct {
 	run func(out *output, input string, option []byte) error
 }
 
-// Functions lists those of one format together.
+// Functions lists them all. The functions of one format must be adjacent.
 var Functions = []Function{
 	{"csv", "parse", false, withOptions(parseCSV)},
 	{"csv", "stringify", true, withOptions(stringifyCSV)},

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/net/html/atom"
 )
 
-// parseHTML also takes a row or a cell on its own, as htmlSelect gives it, whose tags a page would drop.
+// parseHTML parses a page. It wraps a lone row or cell, as htmlSelect returns, in a table, or the parser would drop its tags.
 func parseHTML(text string) (*html.Node, error) {
 	tokens := html.NewTokenizer(strings.NewReader(strings.TrimSpace(text)))
 	tokens.Next()
@@ -68,7 +68,7 @@ func htmlSelect(out *output, text string, option []byte) error {
 	return nil
 }
 
-// What may stand between two words, from the least to the most.
+// The gaps between two words, from the smallest to the largest.
 const (
 	noGap = iota
 	space
@@ -85,7 +85,7 @@ type textWriter struct {
 	gap int // before the next word
 }
 
-// textOf gives even the text of a script, if that is the element asked about.
+// textOf returns an element's visible text. If element itself is a script or a style, it returns the source.
 func textOf(element *html.Node) string {
 	var w textWriter
 	w.children(element, element.DataAtom == atom.Script || element.DataAtom == atom.Style)
@@ -133,8 +133,8 @@ func (w *textWriter) word(text string) {
 	w.gap = noGap
 }
 
-// isUnseen includes a hidden span, such as a cell's key for sorting, which would join the word beside it.
-// Larger hidden parts are often a page's tabs, or content that its script would show.
+// isUnseen reports whether to leave out an element's text. Among hidden elements it drops only spans, such as a cell's
+// sort key, which would join the next word. Larger hidden parts are often tabs, or content that a script would show.
 func isUnseen(element *html.Node) bool {
 	tag := element.DataAtom
 	if tag == atom.Span {

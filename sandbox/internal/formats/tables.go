@@ -80,7 +80,7 @@ func (g *grid) addSection(section *html.Node) {
 			for column < len(above) && above[column].rows > 0 {
 				column++
 			}
-			filled := span{textOf(cell), cmp.Or(spanOf(cell, "rowspan"), maxCells)} // 0 is all the rest
+			filled := span{textOf(cell), cmp.Or(spanOf(cell, "rowspan"), maxCells)} // rowspan=0 spans all remaining rows
 			if cell.DataAtom == atom.Td && filled.text != "" {
 				values++
 			} else if cell.DataAtom == atom.Th && values == 0 && filled.text != "" {
@@ -94,7 +94,7 @@ func (g *grid) addSection(section *html.Node) {
 				above[column] = filled
 			}
 		}
-		startsGroup := headings == 1 && !continues && g.isNamed() // one title below the header
+		startsGroup := headings == 1 && !continues && g.isNamed() // a lone title below the header is data
 		if len(g.rows) == g.headings && (section.DataAtom == atom.Thead || values == 0 && !startsGroup) {
 			g.headings++
 		}
@@ -103,7 +103,7 @@ func (g *grid) addSection(section *html.Node) {
 	}
 }
 
-// isNamed reports whether the latest row tells columns apart, as a title does not.
+// isNamed reports whether the latest row has differing cells, as column names do and a spanning title does not.
 func (g *grid) isNamed() bool {
 	return g.rows != nil && len(slices.Compact(slices.Clone(g.rows[len(g.rows)-1]))) > 1
 }

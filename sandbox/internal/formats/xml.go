@@ -21,8 +21,8 @@ type xmlElement struct {
 	name       string
 	attributes []xml.Attr
 	children   []*xmlElement
-	from, to   int  // of its text, with that of its children, in the document's
-	hasText    bool // of its own, besides white space
+	from, to   int  // the range of its text, with its children's, in xmlDocument.text
+	hasText    bool // it has text of its own, besides white space
 }
 
 type xmlDocument struct {
@@ -68,7 +68,7 @@ func joinSurrogates(text string) string {
 	})
 }
 
-// read takes raw tokens, since the others have lost their prefixes.
+// read builds the element tree. It uses RawToken, because Token replaces namespace prefixes.
 func (d *xmlDocument) read(decoder *xml.Decoder) error {
 	open := []*xmlElement{&d.root}
 	for {

@@ -24,7 +24,7 @@ func parseYAML(out *output, text string, options yamlOptions) error {
 	if err != nil {
 		return err
 	}
-	documents = slices.DeleteFunc(documents, func(root *yaml.Node) bool { return root.ShortTag() == "!!null" && root.Value == "" }) // what a spare --- leaves
+	documents = slices.DeleteFunc(documents, func(root *yaml.Node) bool { return root.ShortTag() == "!!null" && root.Value == "" }) // an extra --- leaves an empty document
 	r := yamlReader{out: out}
 	switch {
 	case options.All:
@@ -87,8 +87,8 @@ func (r *yamlReader) value(node *yaml.Node, depth int, aliased bool) error {
 	return err
 }
 
-// members writes those of a mapping, and of the mappings that it merges, except for the keys that are taken.
-// Its own keys win over those merged, and an earlier merge over a later.
+// members writes the members of a mapping and of the mappings that it merges, skipping the keys in taken. Its own keys
+// win over merged ones, and an earlier merge wins over a later.
 func (r *yamlReader) members(mapping *yaml.Node, depth int, aliased bool, taken map[string]bool) error {
 	names, claimed := make([]string, len(mapping.Content)), make([]bool, len(mapping.Content))
 	given := map[string]bool{}
@@ -135,7 +135,7 @@ func (r *yamlReader) merge(from *yaml.Node, depth int, aliased bool, taken map[s
 	return err
 }
 
-// scalar leaves as text what JSON has no type for, such as a date. So it does 0123, which may be octal or a postcode.
+// scalar writes a scalar. What JSON has no type for, such as a date, stays text. So does 0123, which may be octal or a postcode.
 func (r *yamlReader) scalar(node *yaml.Node) {
 	tag, digits := node.ShortTag(), strings.TrimLeft(node.Value, "+-")
 	isNumber := (tag == "!!int" || tag == "!!float") && (len(digits) < 2 || digits[0] != '0' || digits[1] < '0' || digits[1] > '9')

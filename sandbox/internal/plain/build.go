@@ -59,7 +59,7 @@ func (b *Builder) Integer(n int64) goja.Value {
 
 // Float makes any number.
 func (b *Builder) Float(f float64) goja.Value {
-	if !known || f == math.Trunc(f) { // goja has forms of its own for these
+	if !known || f == math.Trunc(f) { // goja stores whole numbers in its own way
 		return b.vm.ToValue(f)
 	}
 	return floats.at(b.floats.hold(f))
@@ -163,7 +163,7 @@ func (s *shape) give(base *baseObject, values []goja.Value) {
 	}
 }
 
-// shapeOf returns nil for keys that are not worth a shape, or not yet.
+// shapeOf returns the shared shape for keys. It returns nil the first time that keys are seen, and if they cannot share one.
 func (b *Builder) shapeOf(keys []string) *shape {
 	if len(keys) == 0 || len(keys) > maxShapeKeys {
 		return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// maxDepth also ends a cycle.
+// maxDepth bounds nesting, which also stops a cycle.
 const maxDepth = 64
 
 // JSON returns what JSON.stringify(o, null, indent) would, if o holds only plain data and that
@@ -153,7 +153,7 @@ func (w *writer) name(name unistring.String) (ok bool) {
 	return ok
 }
 
-// next begins an item or a member that has count before it.
+// next starts an item or a member; count is how many precede it.
 func (w *writer) next(count, depth int) bool {
 	if count > 0 {
 		w.out = append(w.out, ',')

@@ -69,7 +69,7 @@ var (
 	integers, floats, booleans, asciiStrings = kind[int64]{}, kind[float64]{}, kind[bool]{}, kind[string]{}
 	lengths                                  kind[valueProperty]
 
-	// known says that goja's types are as this file has them.
+	// known says that goja's memory layout matches the types in this file. If false, only goja's API is used.
 	known = learnLayout()
 )
 

@@ -17,7 +17,7 @@ type (
 		baseObject baseObject
 		target     *goja.Object
 		handler    box
-		call, ctor func() //nolint:unused // they give it its size
+		call, ctor func() //nolint:unused // they keep the size equal to goja's
 	}
 	jsProxyHandler struct{ handler *goja.Object }
 	dynamicObject  struct {
@@ -64,7 +64,7 @@ func (r *Realm) Lazy(source Source, offset int, isArray bool) *goja.Object {
 		return source.Build(offset)
 	}
 	o, l := new(goja.Object), &lazy{source: source, offset: offset, targetObject: *r.object, trapper: *r.object}
-	if isArray { // Array.isArray asks the target, and no trap
+	if isArray { // Array.isArray checks the target without calling a trap
 		l.targetObject = *r.array
 	}
 	adopt(o, &l.baseObject, r.object)
@@ -77,20 +77,20 @@ func (r *Realm) Lazy(source Source, offset int, isArray bool) *goja.Object {
 
 // Load builds o if it is still lazy.
 func Load(o *goja.Object) {
-	// Only a lazy proxy is extensible in goja's own eyes.
+	// goja leaves this field false in a real proxy, so it identifies a lazy one.
 	if self := selfOf(o); known && self.methods == proxyMethods && baseOf(o).extensible {
 		(*lazy)(self.data).Get("")
 	}
 }
 
-// Get is asked for a trap, and has none.
+// Get is called when goja looks up a trap. It builds the real object, and returns no trap.
 func (l *lazy) Get(trap string) goja.Value {
 	if l.source != nil {
 		o, built := l.baseObject.val, l.source.Build(l.offset)
 		baseOf(built).val, baseOf(built).privateElements = o, l.baseObject.privateElements
 		*selfOf(o), *selfOf(l.target), l.source = *selfOf(built), *selfOf(built), nil
 	}
-	if trap == "set" { // goja would give a symbol to the real object's prototype, so the target becomes an empty object that inherits from it
+	if trap == "set" { // or goja would set a symbol key on the real object's prototype
 		l.baseObject.prototype = l.baseObject.val
 		*selfOf(l.target) = box{objectMethods, unsafe.Pointer(&l.baseObject)}
 	}

@@ -17,7 +17,7 @@ type (
 		standard   bool
 	}
 	regexpPattern struct {
-		src                                                    string //nolint:unused // it holds the others in place
+		src                                                    string //nolint:unused // it keeps the other fields at goja's offsets
 		global, ignoreCase, multiline, dotAll, sticky, unicode bool
 		regexp2Wrapper                                         *regexp2Wrapper
 	}

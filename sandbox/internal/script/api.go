@@ -137,7 +137,7 @@ func (n *namespace) get(target *goja.Object, name string, _ goja.Value) goja.Val
 	if isReserved(name) {
 		return goja.Undefined()
 	}
-	if n.r.program.OnlyCalls(name) { // it would throw anyway, and a script that catches should learn why
+	if n.r.program.OnlyCalls(name) { // the call would throw anyway, with a less useful error
 		panic(n.r.newError(n.r.notFound(n.query(name)), n.r.here()))
 	}
 	names := &n.r.names

@@ -18,7 +18,7 @@ type calls struct {
 	open   map[int]func(*wire.Result) // by Seq
 }
 
-// send makes a call, and returns its Seq. Its result goes to settle, outside the VM.
+// send makes a call, and returns its Seq. settle gets the result, and is called from outside the VM.
 func (r *Runtime) send(call wire.Call, settle func(*wire.Result)) int {
 	if r.calls.inStep++; r.calls.inStep > wire.MaxStepCalls {
 		r.abort(protocol.Errorf(protocol.CodeCallLimit, "the script made more than %d calls without waiting", wire.MaxStepCalls).
@@ -120,7 +120,7 @@ func notAnObject(tool string) *protocol.Error {
 		WithHint("Pass them by name, as in ({ id: 7 }).")
 }
 
-// rethrow passes on what escaped from a nested entry to the VM.
+// rethrow passes on an exception or an interrupt from a nested call into the VM.
 func rethrow(err error) {
 	if err != nil {
 		panic(err)

@@ -24,7 +24,7 @@ func (a *eventBudget) take(message string) bool {
 }
 
 func (r *Runtime) text(args ...goja.Value) string {
-	if r.lookingAhead() { // nobody reads it, and a placeholder has no text
+	if r.lookingAhead() { // logs are discarded, and a placeholder cannot be formatted
 		return ""
 	}
 	return wire.Clip(r.values.Format(args, wire.MaxTextBytes), wire.MaxTextBytes)
@@ -35,7 +35,7 @@ func (r *Runtime) log(level, indent string, args ...goja.Value) {
 		return
 	}
 	message := wire.Clip(indent+r.text(args...), wire.MaxTextBytes)
-	if r.logs.spent { // by a getter that logged meanwhile
+	if r.logs.spent { // a getter may have logged while the arguments were formatted
 		return
 	}
 	if !r.logs.take(message) {

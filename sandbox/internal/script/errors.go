@@ -105,7 +105,7 @@ func (r *Runtime) describe(value goja.Value, stack []goja.StackFrame) *protocol.
 	if isOurs {
 		*problem = *cause.problem
 	}
-	at := r.originOf(value, stack) // first, as reading the value may throw another
+	at := r.originOf(value, stack) // first, as reading the value may throw and overwrite the position
 	if r.vm.Try(func() { problem.Name, problem.Message = r.nameAndMessage(value) }) != nil {
 		problem.Message = "the script threw a value that cannot be read"
 	}

@@ -41,7 +41,7 @@ func (r *Runtime) convert(f formats.Function, first, second goja.Value) (goja.Va
 		return nil, err
 	}
 	var option []byte
-	if !goja.IsNumber(second) { // the index, as in pages.map(atp.html.text)
+	if !goja.IsNumber(second) { // a number is map's index, as in pages.map(atp.html.text)
 		var problem *protocol.Error
 		if option, problem = r.values.Encode(second, "options", protocol.CodeInvalidArguments); problem != nil {
 			return nil, problem

@@ -32,7 +32,7 @@ func (r *Runtime) prepareGlobals() {
 	r.errors.constructor = r.vm.Get("Error")
 	r.errors.heading, _ = goja.AssertFunction(values.Get(values.Get(r.errors.constructor, "prototype"), "toString"))
 	r.hideAddresses()
-	r.vm.Get("Promise") // goja builds it on first use, which every script makes
+	r.vm.Get("Promise") // every script needs Promise, so build it in advance
 }
 
 func (r *Runtime) installGlobals() {
@@ -40,7 +40,7 @@ func (r *Runtime) installGlobals() {
 		r.define(g)
 	}
 	if r.program.HasPatchedPattern {
-		r.vm.Get("RegExp") // whose first use makes patterns read as they were written
+		r.vm.Get("RegExp") // building RegExp installs the patch that hides patched patterns
 	}
 	if r.program.NeedsThrowHook {
 		r.define(r.callable(compile.ThrowHook, r.throwHook))
@@ -82,7 +82,7 @@ func (r *Runtime) lazy(name string, build func() goja.Value) global {
 	})}
 }
 
-// function names f, since a Go name would show in stack traces and differ between builds.
+// function wraps f under a fixed name, since a Go name would show in stack traces and differ between builds.
 func (r *Runtime) function(name string, f function) *goja.Object {
 	object := r.vm.ToValue(f).(*goja.Object)
 	_ = object.DefineDataProperty("name", r.vm.ToValue(name), goja.FLAG_FALSE, goja.FLAG_TRUE, goja.FLAG_FALSE)

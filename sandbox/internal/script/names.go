@@ -10,7 +10,7 @@ import (
 	"github.com/fermata/fermata/sandbox/internal/wire"
 )
 
-// checkNames fails a script, before it has had any effect, if it plainly calls a name that does not exist.
+// checkNames fails a script before it runs, if it calls a name that does not exist. See [compile.PlainCall].
 func (r *Runtime) checkNames() {
 	down := map[string]bool{}
 	for _, call := range r.program.PlainCalls {
@@ -39,7 +39,8 @@ func (r *Runtime) checkNames() {
 
 func (r *Runtime) isInherited(name string) bool { return r.vm.NewObject().Get(name) != nil }
 
-// checkTool also returns which name of the path is missing. It passes over a source that is down.
+// checkTool returns an error if the call's source or tool is missing, with that name's index in the path. It skips a
+// source that is down.
 func (r *Runtime) checkTool(call compile.PlainCall, down map[string]bool) (*protocol.Error, int) {
 	var query wire.Query
 	for i := 1; i < min(len(call.Path), 3); i++ {
@@ -61,7 +62,7 @@ func (r *Runtime) checkTool(call compile.PlainCall, down map[string]bool) (*prot
 	return nil, 0
 }
 
-// lookupTentatively keeps the answer for the script, unless the source is down: it may be back by then.
+// lookupTentatively looks a name up before the script runs. The answer is cached, unless the source is down: it may recover.
 func (r *Runtime) lookupTentatively(query wire.Query) wire.Names {
 	if answer, known := r.names.answers[query]; known {
 		return answer

@@ -11,7 +11,7 @@ import (
 	"github.com/fermata/fermata/sandbox/internal/wire"
 )
 
-// absentFields read as undefined. A placeholder is no promise, and is taken for a success.
+// absentFields read as undefined on a placeholder, so that it looks like neither a promise nor a failure.
 var absentFields = []string{"then", "error", "errors", "isError"}
 
 // lookingAhead reports whether the script has been given a placeholder.
@@ -43,7 +43,7 @@ func (r *Runtime) newPlaceholder(reference *placeholder.Reference) goja.Value {
 			return r.needValue("calculates with")
 		})
 	}
-	target := r.vm.ToValue(func(goja.FunctionCall) goja.Value { return nil }).(*goja.Object) // or methods could not be called
+	target := r.vm.ToValue(func(goja.FunctionCall) goja.Value { return nil }).(*goja.Object) // a function, so that the proxy is callable
 	object := r.vm.ToValue(r.vm.NewProxy(target, &goja.ProxyTrapConfig{
 		Get: func(_ *goja.Object, key string, _ goja.Value) goja.Value {
 			switch {
@@ -87,7 +87,7 @@ func (r *Runtime) newPlaceholder(reference *placeholder.Reference) goja.Value {
 		},
 		Has: func(_ *goja.Object, key string) bool { return !slices.Contains(absentFields, key) },
 		Set: func(*goja.Object, string, goja.Value, goja.Value) bool { return true },
-		// A copy has one unknown key, so it too may be kept but not sent.
+		// A copy, as by spreading, gets one marker key. So it counts as computed: it may be kept but not sent.
 		OwnKeys: func(*goja.Object) *goja.Object { return r.vm.NewArray(placeholder.Computed) },
 		GetOwnPropertyDescriptor: func(*goja.Object, string) goja.PropertyDescriptor {
 			return goja.PropertyDescriptor{Value: goja.Undefined(), Enumerable: goja.FLAG_TRUE, Configurable: goja.FLAG_TRUE}

@@ -40,7 +40,7 @@ type Runtime struct {
 
 	enter    goja.Callable // runs task, and then the microtasks
 	task     func()
-	deadline *time.Timer // of the step in hand
+	deadline *time.Timer // of the current step
 
 	clock   int64
 	random  randomSource
@@ -53,7 +53,7 @@ type Runtime struct {
 	errors  thrown
 	logs    eventBudget
 	reports eventBudget
-	outcome wire.Done // of the step in hand
+	outcome wire.Done // of the current step
 }
 
 // New returns a Runtime whose first [Runtime.Step] must bring a script.
@@ -61,7 +61,7 @@ type Runtime struct {
 func New(server Server) *Runtime {
 	vm := goja.New()
 	vm.SetMaxCallStackSize(maxCallDepth)
-	vm.SetParserOptions(parser.WithDisableSourceMaps) // or eval could read files
+	vm.SetParserOptions(parser.WithDisableSourceMaps) // otherwise eval could read a source map from disk
 	r := &Runtime{server: server, vm: vm, values: values.NewRealm(vm)}
 	vm.SetTimeSource(func() time.Time { return time.UnixMilli(r.clock) })
 	vm.SetRandSource(r.random.float)

@@ -13,13 +13,13 @@ import (
 
 const maxStackLines = 10
 
-// mayReadStacks spares other scripts the cost of [Runtime.traceErrors].
+// mayReadStacks reports whether source might read an error's stack. Other scripts skip the cost of [Runtime.traceErrors].
 func mayReadStacks(source string) bool {
 	return strings.Contains(source, "stack") || strings.Contains(source, "getOwnProperty") || strings.Contains(source, "ownKeys")
 }
 
-// traceErrors gives each new Error a stack of submitted lines. goja's own holds offsets
-// into bytecode, which mean nothing to a script and could differ in a replay.
+// traceErrors gives each new Error a stack with the source's line numbers. goja's own holds bytecode offsets, which mean
+// nothing to a script and could differ in a replay.
 func (r *Runtime) traceErrors() {
 	for class := range strings.FieldsSeq("Error AggregateError EvalError RangeError ReferenceError SyntaxError TypeError URIError") {
 		native.Intercept(r.vm.Get(class).(*goja.Object), func(args []goja.Value, standard native.Maker, _ bool) goja.Value {
@@ -52,7 +52,7 @@ func (r *Runtime) setStack(target *goja.Object, lines ...string) {
 	native.Define(target, "stack", r.vm.ToValue(heading+strings.Join(lines, "")))
 }
 
-// outsideConstructors drops the frames in which the classes of an error were still making it.
+// outsideConstructors drops the innermost frames that belong to the error's own constructors.
 func (r *Runtime) outsideConstructors(stack []goja.StackFrame) []goja.StackFrame {
 	for len(stack) > 1 && (stack[0].SrcName() == "<native>" || r.program.CallsSuper(r.program.Locate(stack[:1]))) {
 		stack = stack[1:]
@@ -84,7 +84,7 @@ func (r *Runtime) throwHook(call goja.FunctionCall) goja.Value {
 // originOf returns where a thrown value came from, and falls back on stack.
 func (r *Runtime) originOf(value goja.Value, stack []goja.StackFrame) compile.Position {
 	if isError(value) {
-		stack = r.vm.Try(func() { panic(value) }).Stack() // goja's only way to where an Error was made
+		stack = r.vm.Try(func() { panic(value) }).Stack() // the only way to get an Error's original stack from goja
 		stack = r.outsideConstructors(stack)
 	} else if stack == nil && r.errors.latest.is(value) {
 		return r.errors.latest.at

@@ -48,7 +48,7 @@ func (r *Runtime) setInterval(call goja.FunctionCall) goja.Value {
 	return r.setTimer(t, t.interval)
 }
 
-// newTimer makes a timer that passes its callback the arguments from the index rest on.
+// newTimer makes a timer that calls the first argument with call.Arguments[rest:].
 func (r *Runtime) newTimer(call goja.FunctionCall, rest int) *timer {
 	callback, ok := goja.AssertFunction(call.Argument(0))
 	if !ok {

@@ -12,8 +12,8 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// Encode returns v as JSON within [protocol.CheckValue], or nil for undefined.
-// An error calls the value name, and has the code invalid unless the value is too large.
+// Encode returns v as JSON that passes [protocol.CheckValue], or nil for undefined. In an error, name is what the value
+// is called, and invalid is the code, unless the value is too large.
 func (r *Realm) Encode(v goja.Value, name string, invalid protocol.Code) ([]byte, *protocol.Error) {
 	return (&encoder{Realm: r, name: name, invalid: invalid}).encode(v)
 }
@@ -47,8 +47,8 @@ type encoder struct {
 	invalid protocol.Code
 	forTool bool
 	out     []byte
-	open    []*goja.Object // the ancestors of the value in hand
-	path    []step         // the way to it
+	open    []*goja.Object // the ancestors of the current value
+	path    []step         // the path to the current value
 	failure *protocol.Error
 }
 
@@ -68,7 +68,7 @@ func (s step) String() string {
 	return fmt.Sprintf("[%.80q]", s.key)
 }
 
-// fail records the first problem. Its format takes the path of the value in hand.
+// fail records the first problem. The %s in format receives the current value's path.
 func (e *encoder) fail(format, hint string) {
 	if e.failure != nil {
 		return
@@ -253,7 +253,7 @@ func (e *encoder) item(i int, v goja.Value) bool {
 func (e *encoder) properties(o *goja.Object, keys []string) {
 	e.out = append(e.out, '{')
 	for i, key := range keys {
-		// Keys that differ only in half a surrogate pair arrive here as one.
+		// Keys that differ only in a lone surrogate become equal as Go strings, so skip the repeats.
 		if strings.Contains(key, "\uFFFD") && slices.Contains(keys[:i], key) {
 			continue
 		}

@@ -157,7 +157,7 @@ func (f *formatter) container(o *goja.Object, kind kind) {
 		keys, name := o.Keys(), className(o)
 		if name != "Object" {
 			f.WriteString(name + " ")
-			// Such as a URL, which keeps its state out of sight.
+			// An object such as a URL has no visible keys, so show its string form.
 			if len(keys) == 0 && o.Get("toString") != f.objectPrototype.Get("toString") {
 				f.WriteString(quote(o.String()))
 				return

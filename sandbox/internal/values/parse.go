@@ -32,8 +32,8 @@ func (r *Realm) Parse(text string, integers Integers) (goja.Value, error) {
 	return (&parser{Realm: r, build: plain.Builder{Realm: r.plain}, text: text, integers: integers}).parse()
 }
 
-// ParseLazily is Parse for a tool's result. What is nested in the records of a list is only checked,
-// and built on its first use, since most scripts read a few fields of each record.
+// ParseLazily is Parse for a tool's result. Objects and arrays nested in a list's records are only validated, and are
+// built on first use, since most scripts read a few fields of each record.
 func (r *Realm) ParseLazily(text string) (goja.Value, error) {
 	return (&parser{Realm: r, build: plain.Builder{Realm: r.plain}, text: text, integers: Exact, lazy: true}).parse()
 }
@@ -41,7 +41,7 @@ func (r *Realm) ParseLazily(text string) (goja.Value, error) {
 func (p *parser) parse() (goja.Value, error) {
 	text, value := p.text, p.value(0)
 	if value != nil && p.peek() == 0 && p.at == len(text) {
-		p.values = nil // lazy objects keep the parser
+		p.values = nil // lazy objects keep the parser alive, so free its stack
 		return value, nil
 	}
 	switch {
@@ -56,7 +56,7 @@ func (p *parser) parse() (goja.Value, error) {
 
 var errUnexpectedEnd = errors.New("Unexpected end of JSON input") //nolint:staticcheck // as JavaScript words it
 
-// A parser's methods return nil or false at a mistake, and leave at on it.
+// A parser's methods return nil or false on a syntax error, and leave p.at at the error's position.
 type parser struct {
 	*Realm
 	build    plain.Builder
@@ -65,7 +65,7 @@ type parser struct {
 	integers Integers
 	lazy     bool
 	lists    int  // how many arrays are open
-	checking bool // nothing is built, and any valid value is null
+	checking bool // only validate: build nothing, and return null for any valid value
 	tooDeep  bool
 	keys     []string     // of all the objects that are open
 	values   []goja.Value // of those keys, and of all the arrays that are open

@@ -93,7 +93,7 @@ func (p *parser) escape() (unit rune, ok bool) {
 // appendString appends s as JSON, escaping any half of a surrogate pair.
 func appendString(out []byte, s goja.String) []byte {
 	text := s.String()
-	if !strings.Contains(text, "\uFFFD") { // which is what String makes of a half
+	if !strings.Contains(text, "\uFFFD") { // String turns a lone surrogate into U+FFFD
 		return appendQuoted(out, text)
 	}
 	out = append(out, '"')

@@ -17,7 +17,7 @@ import (
 
 // A Realm handles the values of one VM.
 type Realm struct {
-	// Placeholders has the marker that each one is encoded as. It is nil unless the VM is looking ahead.
+	// Placeholders maps each placeholder to the marker that it is encoded as. It is nil unless the VM is looking ahead.
 	Placeholders map[*goja.Object]string
 
 	vm              *goja.Runtime

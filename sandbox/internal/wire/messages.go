@@ -79,7 +79,7 @@ func (m *Ready) fields(c *coder) {
 type Run struct {
 	VM      int
 	Keep    []int // the worker first drops all VMs but these
-	Held    int64 // bytes that those are thought to hold, with these results
+	Held    int64 // estimated bytes that those VMs hold, including these results
 	Script  *Script
 	Results []Result
 	Budget  int64 // nanoseconds
@@ -100,7 +100,7 @@ type Draws struct {
 	Count uint64
 }
 
-// CodeValueNeeded is that of a failure to go on with a placeholder. Its message is what the script does with it.
+// CodeValueNeeded is the code of a script that needs a real value but has a placeholder. The message says what it did with it.
 const CodeValueNeeded protocol.Code = "VALUE_NEEDED"
 
 // Lenient is the number of a placeholder that never stops its script.
@@ -163,7 +163,7 @@ type Names struct {
 	Tool        string
 	Names       []string
 	Unavailable *protocol.Error
-	Budget      int64 // nanoseconds left of the step, whose clock stood still for the query
+	Budget      int64 // nanoseconds left in the step; the query's own time is not counted
 }
 
 func (*Names) kind() kind { return kindNames }

@@ -10,13 +10,13 @@ import (
 
 const (
 	usualGCPercent = 400
-	// A worker that many scripts share has less room for garbage, as their values are most of the server's memory.
+	// A shared worker is allowed less garbage, since its scripts' values are most of the server's memory.
 	leastGCPercent, sharedGarbageBytes = 50, 16 << 20
-	// Go first collects at 4 MiB per hundred percent.
+	// Go's first collection comes at a heap of 4 MiB × GOGC/100.
 	bytesPerGCPercent = (4 << 20) / 100
 	// Values take about 12 times their JSON, and the script then needs room to work on them.
 	heapPerJSONByte = 32
-	// collectAfterBytes is how much allocation makes a collection worthwhile. It is well below what triggers one.
+	// collectAfterBytes is how much allocation makes a forced collection worthwhile. It is well below Go's own trigger.
 	collectAfterBytes = 6 << 20
 	largeBytes        = 2 << 20 // of results
 )
@@ -35,9 +35,9 @@ func newHeap() *heap {
 	return h
 }
 
-// expect makes room for the values of a large result.
+// expect raises the GC threshold to fit the values that run's results will allocate.
 func (h *heap) expect(run *wire.Run) {
-	if len(run.Keep) > 1 { // collecting is no use until the heap has passed what the scripts are thought to hold
+	if len(run.Keep) > 1 { // shared worker: collect only once the heap exceeds the scripts' estimated size
 		live := int64(max(h.liveBytes(), 100*bytesPerGCPercent))
 		h.setPercent(max(int(100*(run.Held+sharedGarbageBytes-live)/live), leastGCPercent))
 		return
@@ -49,7 +49,7 @@ func (h *heap) expect(run *wire.Run) {
 	for _, result := range run.Results {
 		size += len(result.Value)
 	}
-	// The room that an earlier one got would otherwise fill with garbage, which the pool counts as in use.
+	// Collect first, or the headroom from an earlier large result fills with garbage, which the pool counts as in use.
 	if size > largeBytes && h.percent > usualGCPercent {
 		h.collectAfter(h.liveBytes())
 	}
@@ -67,7 +67,7 @@ func (h *heap) collect() {
 	h.setPercent(usualGCPercent)
 }
 
-// collectAfter collects if so many bytes have been allocated since it last did.
+// collectAfter collects if more than bytes, and more than collectAfterBytes, were allocated since it last collected.
 func (h *heap) collectAfter(bytes uint64) {
 	metrics.Read(h.allocated[:])
 	if allocated := h.allocated[0].Value.Uint64(); allocated-h.collectedAt > max(bytes, collectAfterBytes) {

@@ -86,7 +86,7 @@ func readCaseFirst(choose chooser, l *locale) string {
 	return choose("caseFirst", "false", "lower", "upper")
 }
 
-// readCollator reports nothing, as a sort may call it for every comparison.
+// readCollator records no resolved options, since a sort may call it for every comparison.
 func readCollator(o *options) collator {
 	o.refuse("collation")
 	if o.locale.language != "en" { // elsewhere, searching has rules of its own
@@ -231,7 +231,7 @@ type keySource struct {
 // maxKeyBytes is enough for a sort of some 70,000 names.
 const maxKeyBytes = 16 << 20
 
-// keyMakers keeps x/text's collators, which are slow to make and unsafe to share, and their latest keys, as a sort asks for each many times.
+// keyMakers caches x/text's collators, which are slow to make and not safe for concurrent use, and their recent keys.
 var keyMakers struct {
 	sync.Mutex
 	byRules  map[ruleSet]*collate.Collator
@@ -248,7 +248,7 @@ func (c collator) key(text, level string) string {
 	if key, known := k.keys[keySource{c, text, level}]; known {
 		return key
 	}
-	source := keySource{c, strings.Clone(text), level} // or it might keep a whole result alive
+	source := keySource{c, strings.Clone(text), level} // a substring could keep a whole result alive
 	if text = norm.NFD.String(text); level == everything && !c.accents {
 		text = withoutMarks(text)
 	}

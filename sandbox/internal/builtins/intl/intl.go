@@ -70,7 +70,7 @@ func (i instance) formats(format func(goja.FunctionCall) parts) {
 	i.method("formatToParts", func(call goja.FunctionCall) any { return format(call).array(i.vm) })
 }
 
-// lacks adds methods that throw an error saying that they are not supported.
+// lacks adds methods that throw a "not supported" error.
 func (i instance) lacks(names ...string) {
 	for _, name := range names {
 		i.method(name, func(goja.FunctionCall) any {

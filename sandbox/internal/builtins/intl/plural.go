@@ -29,7 +29,7 @@ func (l *locale) plurals(kind string) pluralTable {
 	return table[map[string]pluralTable](l.folder + "plurals")[kind]
 }
 
-// of gives the category of d, written with at least this many places and times ten to the power of shift.
+// of returns the plural category of d × 10^shift, where d is written with at least that many decimal places.
 func (t pluralTable) of(d decimal, places, shift int) string {
 	whole, fraction := d.shifted(shift).written(places - shift)
 	n, _ := strconv.Atoi(whole[max(len(whole)-2, 0):])

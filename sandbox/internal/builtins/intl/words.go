@@ -104,7 +104,7 @@ func buildRelativeTimeFormat(self instance, o *options) {
 	})
 }
 
-// hundredths writes n as closely as ICU looks when it chooses a word such as "today".
+// hundredths rounds n to two places, as ICU does before it chooses a word such as "today".
 func hundredths(n float64) string {
 	return strconv.FormatFloat(math.Round(n*100)/100+0, 'f', -1, 64) // adding 0 drops the sign of -0
 }

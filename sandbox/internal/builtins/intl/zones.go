@@ -18,7 +18,7 @@ type zone struct {
 	loaded *time.Location
 }
 
-// utc spares most scripts the table of zones.
+// utc is the default zone, predefined so that most scripts never load the table of zones.
 var utc = &zone{Name: "UTC", ID: "UTC"}
 
 func zoneNamed(name string) *zone {

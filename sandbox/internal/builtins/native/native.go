@@ -29,8 +29,8 @@ func Method(vm *goja.Runtime, object *goja.Object, name string, body Func) {
 	Define(object, name, Function(vm, name, body))
 }
 
-// Body returns what calling value runs, or nil if it is not a plain function.
-// Unlike [goja.AssertFunction] it adds no cost to a call, and lets exceptions pass.
+// Body returns the Go function behind value, or nil if value is not a plain function. Unlike [goja.AssertFunction] it
+// adds no cost to a call, and lets exceptions pass.
 func Body(value goja.Value) Func {
 	if _, callable := goja.AssertFunction(value); !callable {
 		return nil
