@@ -86,7 +86,7 @@ func readApproval(result json.RawMessage) (*protocol.Approval, error) {
 func (q Question) checkMembers(result json.RawMessage) error {
 	given := members(result)
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		// One handler serves both kinds of question, and ATP's also adds the time.
+		// Allow the extra fields that a client's handler sends for any approval, including the timestamp from ATP clients.
 		expected := slices.Contains([]string{"approved", "reason", "grant", "timestamp"}, name) || name == "response" && !q.edits(given[name])
 		if !expected && gjson.GetBytes(q.Payload, "gate").IsObject() {
 			return protocol.Errorf(protocol.CodeInvalidParams, "an approval cannot have %.40q: it would send the call as it was shown", name).

@@ -141,7 +141,7 @@ func (in Input) check(value json.RawMessage) error {
 	}
 	wanted, err := schema.Compile(in.schema, nil)
 	if err != nil {
-		return nil //nolint:nilerr // a broken form is the asker's to check
+		return nil //nolint:nilerr // whoever sent an invalid schema must check the answer
 	}
 	return wanted.Check(value)
 }

@@ -56,7 +56,7 @@ func Unplanned(plan *protocol.Plan, open []protocol.Callback) []protocol.Callbac
 	return slices.DeleteFunc(slices.Clone(open), func(callback protocol.Callback) bool { return rows[callback.ID] > 0 })
 }
 
-// AllRows is what a [protocol.PlanAnswer] denies to deny all.
+// AllRows returns the numbers of all of a plan's rows, as needed to deny the whole plan.
 func AllRows(plan *protocol.Plan) (rows []int) {
 	for _, call := range plan.Calls {
 		rows = append(rows, call.N)
@@ -68,7 +68,7 @@ var spacedDash = regexp.MustCompile(`\s*[-–]\s*`)
 
 // ReadRows reads a list of a plan's rows that a person typed, such as "2, 5-7".
 func ReadRows(typed string, plan *protocol.Plan) ([]int, error) {
-	all, chosen := AllRows(plan), map[int]bool{} // a key that is shown only its own sources sees gaps
+	all, chosen := AllRows(plan), map[int]bool{} // a key limited to some sources sees gaps in the numbers
 	for _, item := range Items(spacedDash.ReplaceAllString(typed, "-")) {
 		from, to, isRange := strings.Cut(item, "-")
 		if !isRange {
@@ -86,7 +86,7 @@ func ReadRows(typed string, plan *protocol.Plan) ([]int, error) {
 }
 
 func placeOf(typed string, rows []int) int {
-	n, _ := strconv.Atoi(typed) // no row is 0
+	n, _ := strconv.Atoi(typed) // a non-number gives 0, which is no row
 	return slices.Index(rows, n)
 }
 
@@ -109,7 +109,7 @@ func ListRows(rows []int) string {
 // A Total is the exact sum of an argument over a plan's calls of one tool.
 type Total struct{ Tool, Argument, Sum string }
 
-// Other numbers are mostly ids, whose sum means nothing.
+// quantity matches the names of the arguments that are worth adding up. Other numbers are mostly ids.
 var quantity = regexp.MustCompile(`(?i)amount|total|price|cost|fee$|cents$|quantity|^qty$|^sum$|^count$`)
 
 // Totals adds up the arguments that are named like quantities, for each tool with several calls that

@@ -1,5 +1,5 @@
-// Package callbacks builds the questions that an execution asks of its client, and
-// checks the answers. It also has what every front door needs to put them to a person: forms, grants and summaries.
+// Package callbacks builds the questions that an execution asks of its client, and checks the answers. It also has what
+// every API needs to put them to a person: forms, grants and summaries.
 //
 // It does no I/O and keeps no state, so a question stored before a restart is judged
 // the same way after it.
@@ -175,8 +175,8 @@ func (q Question) Title() string {
 	return cmp.Or(about.Message, about.ToolName, string(q.Type)+"."+q.Operation)
 }
 
-// Unsupported is the error of a question that nobody could be asked. It returns nil if
-// the client has the service, or if a person can answer from elsewhere.
+// Unsupported returns the error for a question that the client cannot answer. It returns nil if the client has the
+// service, or if a person can answer from elsewhere.
 func (q Question) Unsupported(services protocol.ClientServices) *protocol.Error {
 	flag, needed := map[protocol.CallbackType]string{
 		protocol.CallbackLLM: "hasLLM", protocol.CallbackEmbedding: "hasEmbedding", protocol.CallbackTool: "hasTools",

@@ -22,7 +22,7 @@ const (
 	longValueBytes = 100
 )
 
-// CallOf returns the call that a gate holds. For a script's own question, Params is its context.
+// CallOf returns the call that an approval request is about. For a script's own question, Params is its context.
 func CallOf(request protocol.ApprovalRequest) (call protocol.GateContext) {
 	if request.Gate == nil || codec.UnmarshalStored(request.Context, &call) != nil {
 		call.Params = request.Context
@@ -38,7 +38,7 @@ func Summarize(arguments json.RawMessage, limit int) (summary json.RawMessage, l
 		for key, value := range object.ForEach {
 			pairs = append(pairs, key.Raw+":"+value.Raw)
 		}
-		if len(members(arguments)) == len(pairs) { // the order of repeated keys matters
+		if len(members(arguments)) == len(pairs) { // sort only if no key is repeated, as the last repeat wins
 			slices.SortStableFunc(pairs, func(a, b string) int { return cmp.Compare(max(len(a), longValueBytes), max(len(b), longValueBytes)) })
 		}
 		arguments = json.RawMessage("{" + strings.Join(pairs, ",") + "}")

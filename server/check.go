@@ -23,10 +23,10 @@ type Check struct {
 // Guards starts a worker, and reports which of the sandbox's protections hold on this machine.
 func Guards() ([]sandbox.Guard, error) { return sandbox.Guards() }
 
-// CheckStore reads a SQLite store through, and tries the secret on the credentials in it.
+// CheckStore reads all of a SQLite store for damage, and checks that the secret decrypts the stored credentials.
 func (s *Server) CheckStore(ctx context.Context) []Check {
 	checks := []Check{{Name: "store", Detail: "SQLite, with no damage"}}
-	if s.config.Store != "" { // which New has reached
+	if s.config.Store != "" { // PostgreSQL, which New has already connected to
 		checks[0].Detail = s.config.StoreName()
 	} else if err := store.CheckFile(ctx, s.config.DataDir); err != nil {
 		checks[0].Err = fmt.Errorf("%w; restore a backup", err)

@@ -67,7 +67,7 @@ type (
 	OIDC = auth.OIDC
 	// TLS names the PEM files with which [Server.Serve] speaks HTTPS.
 	TLS = config.TLS
-	// Outbound says which addresses may be called on a caller's word.
+	// Outbound says which private addresses callers may make the server call.
 	Outbound = config.Outbound
 	// A Webhook is told whenever an approval or an account link waits, or an unattended run fails.
 	Webhook = config.Webhook

@@ -109,7 +109,7 @@ func version() string {
 	return "(devel)"
 }
 
-// executionPage is empty if no browser can reach this process.
+// executionPage returns the URL of an execution's console page, or "" if no browser can reach this process.
 func executionPage(address, id string) string {
 	if address == "" {
 		return ""
@@ -136,7 +136,7 @@ type hostAccounts struct {
 	admin   string
 }
 
-// NeedsCode is false only at a [httpserver.ConsentListener], which takes any browser for the admin's.
+// NeedsCode is false only for the admin at a [httpserver.ConsentListener], which assumes that any browser is the admin's.
 func (h hostAccounts) NeedsCode(user, url string) bool {
 	public := h.address.Public()
 	return user != h.admin || public != "" && strings.HasPrefix(url, public+"/")

@@ -39,7 +39,7 @@ type Moved = store.Moved
 // c.Store, and checks the copy. If it is cut short, it can be run again. It refuses while a
 // process uses either. The folder's database stays as it is, but no server opens it afterwards.
 //
-// Executions that were started with the config file at path, if one is named, become c's.
+// If path names a config file, the executions that were started with that file belong to c afterwards.
 func MoveStore(ctx context.Context, c Config, path string) (_ Moved, err error) {
 	if c, err = config.WithDefaults(c); err != nil {
 		return Moved{}, err
@@ -66,12 +66,11 @@ type Rotation struct {
 	Discarded int `json:"discarded"`
 }
 
-// RotateSecret seals the stored credentials with a new secret: [Config.Secret], which takes
-// over from [Config.PreviousSecret], or else one that it generates into the data folder.
-// Servers that already have the new secret may be running; any other makes it refuse.
-// If it is cut short, nothing is lost, and it can be run again.
+// RotateSecret re-encrypts the stored credentials with a new secret: [Config.Secret], which replaces
+// [Config.PreviousSecret], or else one that it generates into the data folder. It refuses while a server without the new
+// secret is running. If it is interrupted, nothing is lost, and it can be run again.
 //
-// Credentials that no secret opens stop it, unless discardUnreadable has them deleted.
+// It fails if a credential cannot be decrypted, unless discardUnreadable is set, which deletes such credentials.
 func RotateSecret(ctx context.Context, c Config, discardUnreadable bool) (done Rotation, err error) {
 	if c, err = config.WithDefaults(c); err != nil {
 		return done, err

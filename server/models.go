@@ -26,7 +26,7 @@ func scriptModels(m *model.Router) map[protocol.CallbackType]engine.Model {
 func (p *process) agentModel(m agent.Model, key string) (*model.Client, error) {
 	choice := ModelEndpoint{Provider: m.Provider, Model: m.Name, BaseURL: m.BaseURL, APIKey: key}
 	if chat := chatModel(p.config.Model); choice == (ModelEndpoint{Provider: chat.Provider, Model: chat.Name}) {
-		choice = ModelEndpoint{} // the server's own, wherever that is
+		choice = ModelEndpoint{} // the server's own model, with its configured URL and key
 	}
 	return p.models.For(choice)
 }

@@ -80,7 +80,7 @@ func (p *process) onCloseFile(file io.Closer) {
 	p.onClose(func() { p.closeErr = errors.Join(p.closeErr, file.Close()) })
 }
 
-// close goes from the last part to the first, so that each closes before those that it uses.
+// close closes the parts in reverse order of opening, so that each closes before those that it uses.
 func (p *process) close() error {
 	for _, stop := range slices.Backward(p.closers) {
 		stop()
@@ -149,8 +149,8 @@ func openSources(p *process, st *storage, plan *configured.Plan) (*configured.So
 		return nil, err
 	}
 	p.onClose(sources.Close, consent.Close)
-	// An issuer sends a browser to loopback on its own machine, so one that arrives here is
-	// that of whoever runs this process. A forwarded link ends on the other person's machine.
+	// Any browser here counts as the admin's. An issuer redirects to loopback on the browser's own machine, so a browser
+	// that reaches this listener belongs to whoever runs this process. A forwarded link ends on the other person's machine.
 	oauthweb.Mount(consent.Routes, st.gate, sources.Accounts, func(*http.Request) (string, bool) { return st.identity.Admin().User, true })
 	if p.models.Embedding != nil && !c.Model.SearchByWords {
 		sources.Catalog.SetEmbedder(p.models.Embedding)
@@ -158,7 +158,7 @@ func openSources(p *process, st *storage, plan *configured.Plan) (*configured.So
 	return sources, nil
 }
 
-// startEngine takes up executions, unless the sandbox could not confine them.
+// startEngine starts the engine, which resumes stored executions. It first checks that the sandbox can confine scripts.
 func startEngine(p *process, st *storage, t *tools, o observers, sink protocol.AuditSink, secrets []string) (*engine.Engine, error) {
 	c, limits := p.config, p.config.Limits
 	if err := checkConfinement(p.pool, c); err != nil {

@@ -28,10 +28,10 @@ type storage struct {
 	credentials protocol.AuthProvider
 }
 
-// A rotation is about to replace the keys that nodes share, and so need not have all of them.
+// A rotation tells openStorage that the nodes' shared keys are about to be replaced, so this process need not have them all.
 type rotation struct{ secretLost bool }
 
-// openStorage takes a nil rotating, except from [RotateSecret].
+// openStorage opens the store and its keys. rotating is nil except in [RotateSecret].
 func openStorage(ctx context.Context, p *process, rotating *rotation) (_ *storage, err error) {
 	c := p.config
 	st := &storage{node: auth.Node{Database: c.StoreName(), Portless: config.Portless(c), Options: auth.Options{
@@ -71,7 +71,7 @@ func openStorage(ctx context.Context, p *process, rotating *rotation) (_ *storag
 	if err := auth.RememberKey(c.DataDir, c.APIKey, config.Portless(c)); err != nil {
 		return nil, err
 	}
-	if c.Passive { // a command that needs no credentials, such as to revoke a key, should work
+	if c.Passive { // skip the vault check, so that commands such as revoking a key still work
 		return st, nil
 	}
 	return st, checkVault()

@@ -55,7 +55,7 @@ type Model struct {
 	Provider string `json:"provider,omitempty"`
 	Name     string `json:"name,omitempty"`
 	BaseURL  string `json:"baseUrl,omitempty"`
-	// KeyName is where the agent's own key is among the credentials, if it has one.
+	// KeyName names the stored credential that holds the agent's own API key, if it has one.
 	KeyName     string   `json:"keyName,omitempty"`
 	Temperature *float64 `json:"temperature,omitzero"`
 	TopP        *float64 `json:"topP,omitzero"`
@@ -85,8 +85,8 @@ type Remotes interface {
 	// Describe checks the URL of an agent that is about to be stored, and fills in from its
 	// card what it lacks, such as its name and description.
 	Describe(ctx context.Context, a *Agent) error
-	// Tool does no I/O. The tool takes an [Input] and returns the answer, best as a string.
-	// Its name and schema are set for it. It may stream with [Speaker].
+	// Tool returns the tool that calls a, with no I/O. The tool takes an [Input] and returns the answer, preferably as a
+	// string. The caller sets its name and input schema. It may stream with [Speaker].
 	Tool(a *Agent) protocol.Tool
 }
 
@@ -95,7 +95,7 @@ type Input struct {
 	Text    string    `json:"input"`
 	History []Message `json:"chat_history,omitempty"`
 	Files   []File    `json:"files,omitempty"`
-	// Quoted are the executions whose answers are in History. Their sensitive data stays marked.
+	// Quoted lists the executions whose answers are in History. The run inherits their taint.
 	Quoted []string `json:"-"`
 }
 

@@ -28,8 +28,8 @@ var frameworks = []string{"langchain", "langgraph", "google_adk"}
 
 func missing(field string) *protocol.Error { return resource.Invalid(field, "required field missing") }
 
-// complete checks all that does not depend on the owner's other agents, and fills in the rest of a.
-// had lists its previous sub-agents, which are accepted even if they are deleted.
+// complete validates a draft and fills in its derived fields. It skips the check of the hierarchy, which needs the
+// owner's lock. had lists the agent's previous sub-agents, which are accepted even if they are deleted.
 func (s *Service) complete(ctx context.Context, caller protocol.Caller, draft *Draft, had []string) error {
 	a := &draft.Agent
 	if a.Type == TypeA2A {

@@ -22,7 +22,7 @@ type follower struct {
 	queue  []func()
 	posted wait.Notifier
 
-	// The user pays for the run's input and for the events that they have yet to read.
+	// unread charges the user for the run's input, and for the events that they have yet to read.
 	unread             *budget.Account
 	inputCost, pending int64 // bytes; pending are those in the queue
 	overflowed         bool  // an event was dropped, so all later ones are
@@ -33,7 +33,7 @@ type follower struct {
 	requests map[string]Request // by callback
 	askedAt  map[string]time.Time
 	turn     int
-	streamed strings.Builder // of that turn
+	streamed strings.Builder // the text streamed so far in that turn
 }
 
 func newFollower(runID string, each func(Event)) *follower {
@@ -75,8 +75,8 @@ func (f *follower) follow(ctx context.Context, unread *budget.Account, watch fun
 
 var errOtherSources = protocol.Errorf(protocol.CodeForbidden, "the run used sources that this key may not").WithHint("Use a key that has them.")
 
-// finish completes the run from the execution as it stands. If the caller may not see the
-// outcome, the rest of the run comes with a FORBIDDEN error, so that nobody takes it for an empty answer.
+// finish completes the run from the execution's view. If the caller may not see the outcome, it returns the run with a
+// FORBIDDEN error, so that the missing answer is not mistaken for an empty one.
 func (f *follower) finish(view *protocol.Execution, updated time.Time, err error) (*Run, error) {
 	if protocol.CodeOf(err) == protocol.CodeNotFound || err == nil && f.run.AgentID == "" {
 		return nil, noSuchRun(f.run.ID)
@@ -97,7 +97,7 @@ func (f *follower) finish(view *protocol.Execution, updated time.Time, err error
 	return run, nil
 }
 
-// post queues work that holds size bytes. If its user has no room for them, the following ends.
+// post queues work that holds size bytes. If the user's memory budget has no room for it, following stops.
 func (f *follower) post(size int, work func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -147,7 +147,7 @@ func (f *follower) Noted(note state.Note) {
 		_ = codec.UnmarshalStored(note.Data, &event) // a loop wrote it
 		f.run.Usage.Input += event.Usage.Input
 		f.run.Usage.Output += event.Usage.Output
-		if event.Kind == EventTurn && !event.Nested { // make up for the tokens that were missed
+		if event.Kind == EventTurn && !event.Nested { // send any tokens that the stream missed
 			f.begin(event.Turn)
 			if rest, agrees := strings.CutPrefix(event.Text, f.streamed.String()); agrees && rest != "" {
 				f.emit(Event{Kind: EventToken, Turn: event.Turn, Text: rest})

@@ -70,7 +70,7 @@ func direct(tool *catalog.Entry, schema json.RawMessage) function {
 	}}
 }
 
-// nameUniquely gives each function a name that every vendor takes, and no other has.
+// nameUniquely gives each function a unique name that every vendor accepts.
 func nameUniquely(functions []function) {
 	taken := map[string]bool{}
 	for i := range functions {

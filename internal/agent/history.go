@@ -14,13 +14,13 @@ import (
 
 const (
 	maxSummaryInput = 500
-	maxRefreshers   = 16 // rows brought up to date at once, so that they share an fsync
+	maxRefreshers   = 16 // rows refreshed at once, so that they share an fsync
 	// startGrace is how long a row is kept while its execution cannot be found.
 	startGrace = time.Minute
 )
 
-// A Summary is a row of an agent's history, as it is stored. The execution is the truth:
-// a row that has not ended is brought up to date when it is read.
+// A Summary is a stored row of an agent's history. The execution is authoritative: a row that has not ended is refreshed
+// from it when read.
 type Summary struct {
 	ID        string          `json:"id"`
 	Status    protocol.Status `json:"status"`
@@ -59,8 +59,8 @@ func (s *Service) saveRowLater(ctx context.Context, agentID, runID string, row *
 	return done
 }
 
-// Runs returns part of an agent's history, newest first, and the length of the whole. It reads
-// only those rows, and of their executions only those that had not ended when it last looked.
+// Runs returns one page of an agent's history, newest first, and the total number of runs. It loads the executions only
+// of the page's rows that are not marked as ended.
 func (s *Service) Runs(ctx context.Context, caller protocol.Caller, agentID string, skip, limit int) (rows []*Summary, total int, err error) {
 	if _, err := s.Get(ctx, caller, agentID); err != nil {
 		return nil, 0, err

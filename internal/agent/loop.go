@@ -15,8 +15,8 @@ import (
 	"github.com/fermata/fermata/sandbox"
 )
 
-// Stored runs name their loop. One that would make other calls, or emit other events, from
-// the same journal needs a new name, and the old one stays.
+// Stored runs refer to their loop by name. If a change would make a loop's calls or events differ for the same journal,
+// add it under a new name, and keep the old loop.
 const agentLoop, relayLoop = "agent/1", "relay/1"
 
 // Loops returns the programs that runs are made of.
@@ -29,7 +29,7 @@ type conversation struct {
 	*runner.LoopContext
 	snapshot
 	request model.Request
-	digest  hash.Hash // of all that the request is made from
+	digest  hash.Hash // of all inputs to request; stands for the prompt in the journal
 }
 
 func newConversation(loop *runner.LoopContext, input json.RawMessage) (*conversation, error) {
@@ -79,7 +79,7 @@ func (c *conversation) open() {
 	}
 	for _, message := range c.Input.History {
 		switch {
-		case strings.TrimSpace(message.Content) == "": // which vendors refuse
+		case strings.TrimSpace(message.Content) == "": // vendors refuse an empty message
 		case message.Role == "system":
 			c.request.System += "\n\n" + message.Content
 		default:

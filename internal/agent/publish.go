@@ -59,7 +59,7 @@ func (s *Service) publish(owner string, live []*Agent) {
 func (s *Service) tool(a *Agent) (tool protocol.Tool) {
 	if a.Type == TypeA2A {
 		tool = s.options.Remotes.Tool(a)
-		tool.Metadata.RequiresApproval = true // what it does there is not checked here
+		tool.Metadata.RequiresApproval = true // Fermata cannot check what a remote agent does
 	} else {
 		tool = protocol.Tool{Destination: journal.Inside, Fingerprint: a.fingerprint(), Idempotent: true, Handler: s.delegate(a)}
 		tool.OutputSchema = json.RawMessage(`{"type":"string"}`)
@@ -69,7 +69,7 @@ func (s *Service) tool(a *Agent) (tool protocol.Tool) {
 	return tool
 }
 
-// fingerprint covers what a is told, where its prompts go, and what it can reach.
+// fingerprint is a digest of a's instruction, model endpoint, approval settings, tools and sub-agents.
 func (a *Agent) fingerprint() string {
 	parts := []string{a.Instruction, a.Model.Provider, a.Model.BaseURL, codec.Sorted(codec.MustMarshal(a.Ask))}
 	for _, ref := range slices.Concat(a.Tools, a.MCPs) {

@@ -38,8 +38,8 @@ func (s *Service) resolveRefs(ctx context.Context, caller protocol.Caller, field
 	return nil
 }
 
-// resolveAsk normalises the keys of a.Ask, so that a tool needs approval however it is named
-// there, and even if the agent has it only as part of a source. It needs a's resolved refs.
+// resolveAsk normalises the keys of a.Ask, so that a tool needs approval however the key names it, and even if the agent
+// has the tool only as part of a whole source. Call it after resolveRefs.
 func (s *Service) resolveAsk(ctx context.Context, caller protocol.Caller, a *Agent) error {
 	const field = "tool_configs"
 	if len(a.Ask) > maxRefs {
@@ -51,7 +51,7 @@ func (s *Service) resolveAsk(ctx context.Context, caller protocol.Caller, a *Age
 		ref, err := s.toolOrMCP(ctx, caller, id)
 		switch at := slices.IndexFunc(own, func(r Ref) bool { return r.Pattern == ref.Pattern }); {
 		case protocol.CodeOf(err) == protocol.CodeNotFound && uuid.Validate(id) == nil:
-			// It is a sub-agent, or a tool that may come back. A name is more likely misspelt.
+			// Keep an unknown UUID: it is a sub-agent, or a tool that may come back. An unknown name is more likely a typo.
 			ask[uuid.MustParse(id).String()] = seconds
 		case err != nil:
 			return unknownID(field, err)
@@ -72,7 +72,7 @@ func (s *Service) toolOrMCP(ctx context.Context, caller protocol.Caller, id stri
 	return s.options.Toolbox.MCP(ctx, caller, id)
 }
 
-// asks converts a.Ask to timeouts in milliseconds by pattern. now has the current pattern of each of a's Tools, MCPs and Agents, by id.
+// asks converts a.Ask to timeouts in milliseconds, by pattern. now maps the ids of a's Tools, MCPs and Agents to current patterns.
 func (s *Service) asks(ctx context.Context, caller protocol.Caller, a *Agent, now map[string]string) map[string]int64 {
 	renamed := map[string]string{}
 	for _, ref := range slices.Concat(a.Tools, a.MCPs) {
@@ -86,7 +86,7 @@ func (s *Service) asks(ctx context.Context, caller protocol.Caller, a *Agent, no
 		if from, name, isPattern := strings.Cut(key, "."); isPattern {
 			pattern = cmp.Or(renamed[from], from) + "." + name
 		} else if pattern == "" {
-			ref, _ := s.toolOrMCP(ctx, caller, key) // what is still gone cannot be called
+			ref, _ := s.toolOrMCP(ctx, caller, key) // a tool that is still missing cannot be called anyway
 			pattern = ref.Pattern
 		}
 		if pattern != "" {

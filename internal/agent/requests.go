@@ -34,7 +34,7 @@ func (f *follower) request(callback protocol.Callback) Request {
 	return Request{ID: f.run.ID + idSeparator + callback.ID, RunID: f.run.ID, AgentID: f.run.AgentID, Callback: callback, AskedAt: f.askedAt[callback.ID]}
 }
 
-// AddPlan gives a paused run the plan of its scripts, if they have one to offer. Without one, its requests are answered singly.
+// AddPlan sets run.Plan, if the paused run's scripts have a plan to offer. Otherwise its requests are answered one by one.
 func (s *Service) AddPlan(ctx context.Context, caller protocol.Caller, run *Run) {
 	var open []protocol.Callback
 	for _, request := range run.Requests {
@@ -86,9 +86,9 @@ func (s *Service) Pending(ctx context.Context, caller protocol.Caller) (pending 
 	return pending, nil
 }
 
-// Decide answers a request with a person's decision, and returns once that is on disk. It reports
-// whether the request was still open. Approving an account link retries its call.
-// If plan is not nil, the decision is about that: approving spares the rows that it denies, and rejecting denies all.
+// Decide answers a request with a person's decision, and returns once that is on disk. It reports whether the request
+// was still open. Approving an account link retries its call. If plan is not nil, the decision applies to the plan
+// instead: approval covers every row except plan.Deny, and rejection denies them all.
 func (s *Service) Decide(ctx context.Context, caller protocol.Caller, requestID string, decision protocol.Approval, plan *protocol.PlanAnswer) (wasOpen bool, err error) {
 	unknown := protocol.Errorf(protocol.CodeNotFound, "you have no request %.100q", requestID).WithHint("Use a request_id from the run's stream, or from the pending ones.")
 	runID, callbackID, _ := strings.Cut(requestID, idSeparator)

@@ -43,7 +43,7 @@ func (s *Service) Start(ctx context.Context, caller protocol.Caller, agentID, ru
 	if err != nil {
 		return nil, err
 	}
-	// The run may outlive ctx, and must not lack the tools that it was still waiting for.
+	// Ignore cancellation: the run outlives ctx, and must not start without tools that were still loading.
 	program, err := s.program(context.WithoutCancel(ctx), caller, a, input)
 	if err != nil {
 		return nil, err
@@ -109,7 +109,7 @@ func executionID(runID string) string {
 	return executionPrefix + executionDigits.EncodeToString(id[:])
 }
 
-// runIDOf is false for an execution that cannot be a run.
+// runIDOf is the inverse of executionID. It reports false for an execution that cannot be a run.
 func runIDOf(execution string) (runID string, possible bool) {
 	bits, _ := executionDigits.DecodeString(strings.TrimPrefix(execution, executionPrefix))
 	id, err := uuid.FromBytes(bits)

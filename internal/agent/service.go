@@ -41,8 +41,8 @@ type Service struct {
 	attached chan struct{} // closed once engine is set
 }
 
-// Open publishes the stored agents as tools. It comes before the engine, which needs
-// [Service.Loops], and may take up runs that call them.
+// Open publishes the stored agents as tools. Call it before starting the engine, which needs [Service.Loops], and may
+// resume runs that call those tools.
 func Open(ctx context.Context, options Options) (_ *Service, err error) {
 	s := &Service{options: options, runs: kv.Table[Summary]{Bucket: options.Runs}, attached: make(chan struct{})}
 	s.source.Store(new(s.sourceName()))
@@ -84,7 +84,7 @@ func (s *Service) List(ctx context.Context, caller protocol.Caller) ([]*Agent, e
 	return s.agents.List(ctx, caller.User)
 }
 
-// SubAgents returns those of a's that are not deleted.
+// SubAgents returns a's sub-agents that are not deleted.
 func (s *Service) SubAgents(a *Agent) (live []*Agent) {
 	for _, id := range a.Agents {
 		if sub := s.agents.Known(a.Owner, id); sub != nil && !sub.Deleted() {
@@ -97,7 +97,7 @@ func (s *Service) SubAgents(a *Agent) (live []*Agent) {
 // A Draft is an agent as a caller describes it. Of its Tools and MCPs only the ids count.
 type Draft struct {
 	Agent
-	// Key is the model's. Nil keeps the one that the agent has for the same provider and URL.
+	// Key is the model's API key. Nil keeps the agent's current key, if the provider and URL are unchanged.
 	Key *string
 }
 

@@ -35,7 +35,7 @@ type snapshot struct {
 	Warnings    []string   `json:"warnings,omitempty"`
 }
 
-// Behind returns the agent and the input behind a program, unless that is a script.
+// Behind returns the agent and the input of a program that is an agent's run. isAgent is false for a script.
 func Behind(program journal.Program) (agentID, name string, input Input, isAgent bool) {
 	var b snapshot
 	isAgent = program.Loop != "" && codec.UnmarshalStored(program.Context, &b) == nil
@@ -89,7 +89,7 @@ func (s *Service) resolveTools(ctx context.Context, caller protocol.Caller, a *A
 		}
 		ref, err := resolve(ctx, caller, stored.ID)
 		if err != nil && k.stillUnknown(ctx, stored.source()) {
-			ref, err = stored, nil // its source is down or loading, and may still have it
+			ref, err = stored, nil // its source is down or loading, and may still have the tool
 		}
 		if err != nil || !k.add(ctx, ref.Pattern) {
 			b.warn("%s is left out: it is gone, or is not for this caller", stored.Name)

@@ -22,7 +22,7 @@ const (
 	maxResultBytes = 32 << 10 // of one call's result, as the model sees it
 	maxEventBytes  = 1000     // of the arguments, or the output, in an event
 	maxHits        = 15       // of a search
-	maxDeclared    = 5        // the rest are only named
+	maxDeclared    = 5        // search hits that get a full declaration; the rest are only named
 )
 
 // A future waits for the result of a call that has been started.

@@ -16,16 +16,16 @@ import (
 // Unauthenticated is the user that all callers with no key share. It gets a sixteenth of the budget.
 const Unauthenticated = ""
 
-// floor is what a user may always hold, so that no flood keeps out small requests. A flood also
-// slows the store, and each of their executions is held until its history is written.
+// floor is how many bytes a user may always hold, so that another user's flood cannot block small requests. It is
+// generous, as a flood also slows the store, and executions stay in memory until their history is written.
 func (b *Budget) floor() int64 { return max(256<<10, b.limit/128) }
 
 // ErrFull refuses new work.
 var ErrFull = protocol.Errorf(protocol.CodeBusy, "this user's share of the server's memory is in use").
 	WithHint("Nothing was done. Try again shortly, send fewer large requests at once, or raise limits.totalMemory.")
 
-// A Kind says what an account is for. Of each kind that waits, one account at a time may go past
-// the budget. So a job of any size finishes, and kinds that wait for each other cannot deadlock.
+// A Kind says what an account is for. Among the waiting accounts of each kind, one at a time may exceed the budget. So a
+// job of any size finishes, and kinds that wait for each other cannot deadlock.
 type Kind int
 
 // The kinds of account.
@@ -57,8 +57,8 @@ type waiter struct {
 // New returns a budget of limit bytes.
 func New(limit int64) *Budget { return &Budget{limit: limit, byUser: map[string]int64{}} }
 
-// HasShare reports whether a user who holds own, of all, must be refused more. A user may have four
-// times the room that is left: one alone leaves a fifth free, and of several the largest stops first.
+// HasShare reports whether a user who holds own, out of a total of all, is over their share. A user may hold four times
+// the room that is left: a lone user leaves a fifth free, and among several the largest is refused first.
 func HasShare[N int | int64](own, all, limit N) bool { return own > 4*max(limit-all, 0) }
 
 func (b *Budget) fitsLocked(user string, bytes int64) bool {
@@ -79,13 +79,13 @@ func (b *Budget) Fits(user string, bytes int64) bool {
 	return b.fitsLocked(user, bytes)
 }
 
-// Ample reports whether so little is held that nothing needs to be spilled.
+// Ample reports whether at most a quarter of the budget is in use, so that nothing needs to be spilled.
 func (b *Budget) Ample() bool {
 	used, limit := b.Usage()
 	return used <= limit/4
 }
 
-// Exhausted reports whether what [Account.Set] has recorded is far past the limit, with user past its share.
+// Exhausted reports whether over twice the limit is in use, as [Account.Set] allows, and user is over their share.
 func (b *Budget) Exhausted(user string) bool {
 	used, limit := b.Usage()
 	return used > 2*limit && !b.Fits(user, 0)
@@ -107,7 +107,7 @@ type Account struct {
 	user   string
 	kind   Kind
 	bytes  int64 // guarded by budget.mu
-	closed bool  // likewise
+	closed bool  // guarded by budget.mu
 }
 
 // Open returns an empty account.
@@ -218,7 +218,7 @@ func (a *Account) addLocked(bytes int64) {
 	}
 }
 
-// wakeLocked serves first the waiter whose user holds the least, so that overdrafts go round.
+// wakeLocked grants the waiters that now fit. Users who hold the least go first, so that overdrafts are shared fairly.
 func (b *Budget) wakeLocked() {
 	if len(b.waiting) == 0 {
 		return

@@ -38,7 +38,7 @@ type meter struct {
 	account     *Account
 	message     io.Reader
 	read, items int64
-	counted     int64 // bytes of the account
+	counted     int64 // bytes charged to the account so far
 }
 
 func (m *meter) Read(p []byte) (int, error) {
@@ -68,12 +68,12 @@ func (m *meter) count(cost int64) error {
 	return err
 }
 
-// OpenOutput returns an empty account for what a user has yet to read. That has a share of its own,
-// so that a user whose executions fill theirs still gets the results.
+// OpenOutput returns an empty account for output that a user has yet to read. Output has a separate share, so that a
+// user whose executions fill the main share still gets their results.
 func (b *Budget) OpenOutput(user string) *Account { return b.Open(user+"\x00output", Held) }
 
-// Hold reserves bytes for one of a user's things that last, such as "connections", or returns BUSY. Each sort has
-// a share of its own. That is at most half the budget, since they do not end by themselves and make room for others.
+// Hold reserves bytes for something long-lived, or returns BUSY. things names the category, such as "connections". Each
+// category has a separate share, of at most half the budget, since such things do not end by themselves.
 func (b *Budget) Hold(user, things string, bytes int64) (*Account, error) {
 	account := b.Open(user+"\x00"+things, Held)
 	if b != nil && (b.held(account.user)+bytes > b.limit/2 || !account.Queue(bytes)) {
@@ -97,8 +97,8 @@ func (a *Account) Output() *Account {
 	return a.budget.OpenOutput(a.user)
 }
 
-// Queue adds the bytes of a reply to an account from [Account.Output], and reports whether it could.
-// The work is done by then, so it refuses only a user who has much unread already.
+// Queue adds the bytes of a reply to an account from [Account.Output], and reports whether it could. The work is already
+// done, so it refuses only if the user has much unread output, or the budget is far exceeded.
 func (a *Account) Queue(bytes int64) bool {
 	if a == nil {
 		return true

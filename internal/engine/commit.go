@@ -42,7 +42,7 @@ type commits struct {
 
 func (x *execution) stored() bool { return x.record.Length > 0 }
 
-// commitIfNeeded commits if needed, and then empties the outbox. It returns false if a needed commit has yet to succeed.
+// commitIfNeeded commits if needed, and then empties the outbox. It returns false if the store or the lease prevents that.
 func (x *execution) commitIfNeeded(status protocol.Status, leaving bool, now time.Time) bool {
 	// A success that was never stored has only read, so a crash could undo nothing that anyone saw.
 	if status == protocol.StatusSuccess && !x.stored() && x.unconfirmed == nil && len(x.outbox) == 0 {

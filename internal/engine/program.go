@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxCrashes is how many worker deaths in a row are retried before the script is blamed and fails.
+	// maxCrashes is how many worker deaths in a row, while no other script is running, are retried before the script fails.
 	maxCrashes = 8
 	// The delay before a replay of a script that lost its worker while others ran.
 	minReplayDelay, maxReplayDelay = 50 * time.Millisecond, 2 * time.Second

@@ -15,10 +15,10 @@ import (
 	"github.com/fermata/fermata/internal/budget"
 )
 
-// unescapeHTML undoes the escapes that the library adds to params, which could take HTML past a size limit.
+// unescapeHTML undoes the escapes that jsonrpc2 adds to params, which could take HTML past a size limit.
 var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&", `\u2028`, "\u2028", `\u2029`, "\u2029")
 
-// errNoResult marks a reply with only an id, which is how JavaScript sends undefined. The library would make it null.
+// errNoResult marks a reply with only an id, which is how JavaScript sends undefined. jsonrpc2 would turn it into null.
 var errNoResult = &jsonrpc2.Error{Message: "the reply has no result"}
 
 // A caller makes our calls through a jsonrpc2.Conn, and is that connection's ObjectStream.
@@ -47,7 +47,7 @@ func newCaller(send func(message []byte) bool) *caller {
 	return c
 }
 
-// call is [Conn.Call]. Ids start at 1, since a JavaScript peer may take 0 for none.
+// call implements [Conn.Call]. Ids start at 1, since a JavaScript peer may treat 0 as no id.
 func (c *caller) call(ctx context.Context, method string, params json.RawMessage, result any) error {
 	waiter, err := c.rpc.DispatchCall(ctx, method, params, jsonrpc2.PickID(jsonrpc2.ID{Num: c.lastID.Add(1)}))
 	if errors.Is(err, jsonrpc2.ErrClosed) {
@@ -85,7 +85,7 @@ func (c *caller) deliver(m *message) bool {
 	return m.hasOutcome()
 }
 
-// WriteObject queues the library's call. Our encoder passes over the params once, not three times.
+// WriteObject queues the library's call. It uses our encoder, which reads the params once, where the library's takes three passes.
 func (c *caller) WriteObject(any) error {
 	call := c.outgoing
 	c.outgoing = nil
@@ -97,8 +97,8 @@ func (c *caller) WriteObject(any) error {
 
 // ReadObject gives the library the next reply.
 //
-// The library decodes a whole reply into Go maps, which can take a hundred times its size, and
-// hangs up on one such as 1e999 that has no Go form. Of those it gets the id, and received adds the rest.
+// The library decodes a reply into Go maps, which can take a hundred times its size, and hangs up on a value that Go
+// cannot hold, such as 1e999. So it gets only the id of a large or undecodable reply, and received fills in the rest.
 func (c *caller) ReadObject(v any) error {
 	select {
 	case m := <-c.replies:

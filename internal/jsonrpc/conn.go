@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	requestBytes   = 64 << 10 // a request counts once more against Capacity for each such amount of params
+	requestBytes   = 64 << 10 // each this many bytes of params count as one more request against Capacity
 	maxQueuedBytes = 256 << 20
 	writeTimeout   = 30 * time.Second // for one message, plus its time at minWriteRate
 	minWriteRate   = 128 << 10        // bytes a second
@@ -21,7 +21,7 @@ const (
 	gatherTime     = 2 * time.Millisecond // how long NotifySoon may delay a notification
 )
 
-// The ways that a call fails for want of a connection.
+// The errors of a call whose connection has closed.
 var (
 	ErrUnsent = errors.New("the connection is closed")
 	ErrLost   = errors.New("the connection was lost before the reply")
@@ -55,7 +55,7 @@ type Conn struct {
 	dispatcher Dispatcher
 	capacity   Capacity
 	calls      *caller
-	ctx        context.Context // of the peer's requests; it ends with the connection
+	ctx        context.Context // for the peer's requests; ends with the connection
 	drop       context.CancelCauseFunc
 	wake       wait.Notifier // tells the writer to look again
 	gathered   *time.Timer   // wakes the writer for delayed notifications
@@ -73,7 +73,7 @@ type Conn struct {
 // A Capacity limits how many of the peer's requests may be in progress.
 type Capacity struct {
 	Requests int
-	Refusal  protocol.Code // of a request that is one too many, or comes as the connection closes
+	Refusal  protocol.Code // the error code for a request over the limit, or on a closing connection
 	// Urgent, if set, selects the requests that are accepted up to twice the limit.
 	Urgent func(Request) bool
 }
@@ -128,8 +128,8 @@ func (c *Conn) Call(ctx context.Context, method string, params []byte, result an
 // Notify queues a notification behind all that was sent before. It never blocks.
 func (c *Conn) Notify(method string, params []byte) { c.send(EncodeRequest(0, method, params)) }
 
-// NotifySoon is Notify for one of many. It waits a moment for others to share its write, unless
-// a message of another kind follows.
+// NotifySoon is Notify for frequent notifications. It waits up to gatherTime, so that they share a write. Any other
+// message sends them at once.
 func (c *Conn) NotifySoon(method string, params []byte) {
 	c.enqueue(EncodeRequest(0, method, params), false)
 }
@@ -186,7 +186,7 @@ func (c *Conn) read() {
 	}
 }
 
-// failCall fails the call that m answers, if m is a reply, rather than let it wait for ever.
+// failCall fails the call that the unreadable reply m answers, which would otherwise wait for ever.
 func (c *Conn) failCall(m *message, code protocol.Code, unreadable *protocol.Error) {
 	if m.hasOutcome() {
 		failure := protocol.Errorf(code, "a reply came, but %s", unreadable.Message)

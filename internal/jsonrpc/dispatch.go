@@ -80,7 +80,7 @@ type exchange struct {
 type job struct {
 	method string
 	id     json.RawMessage
-	silent bool // a notification
+	silent bool // a notification, which gets no reply
 	work   Work
 	err    error
 }
@@ -131,7 +131,7 @@ func (x *exchange) finish(ctx context.Context, started func()) []byte {
 		group.Go(func() error {
 			replies[i] = x.reply(ctx, j)
 			n := int64(len(replies[i]))
-			if all := size.Add(n); n > maxErrorBytes && (all > maxBatchReplyBytes || !x.unread.Queue(2*n)) { // joining copies it
+			if all := size.Add(n); n > maxErrorBytes && (all > maxBatchReplyBytes || !x.unread.Queue(2*n)) { // twice, as joining copies it
 				replies[i] = EncodeError(j.id, errBatchReply)
 			}
 			return nil

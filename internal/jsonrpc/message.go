@@ -31,7 +31,7 @@ var byteOrderMark = []byte("\uFEFF")
 type message struct {
 	version, id, method, params, result, failure json.RawMessage
 
-	invalid string // why it is not an envelope at all
+	invalid string // why it is not a JSON-RPC object; "" if it is
 }
 
 // parse splits data into its messages, whose members point into data.

@@ -33,7 +33,7 @@ func (r Request) Decode(v any) error {
 	}
 	t := reflect.TypeOf(v).Elem()
 	if kind(r.Params) == '[' {
-		if len(bytes.TrimSpace(r.Params[1:len(r.Params)-1])) == 0 { // how some libraries say that there are none
+		if len(bytes.TrimSpace(r.Params[1:len(r.Params)-1])) == 0 { // some libraries send [] for no params
 			return nil
 		}
 		return invalidParams("params must be an object, not an array").WithHint("Pass them by name: %s.", strings.Join(memberNames(t), ", "))
@@ -56,14 +56,14 @@ func (r Request) Decode(v any) error {
 	return explain(err)
 }
 
-// withWholeNumber rewrites the number that err refused, as 3e4 and 30000.0 are whole too, and
-// rounds up an int64, which is a duration. It returns nil if that cannot fix params.
+// withWholeNumber rewrites the number that err refused as an integer, if it is whole, such as 3e4 or 30000.0. For an
+// int64 field, which is a duration, it also rounds a fraction up. It returns nil if that cannot fix params.
 func withWholeNumber(params json.RawMessage, err error) json.RawMessage {
 	mismatch, ok := errors.AsType[*jsonv2.SemanticError](err)
 	if !ok || mismatch.JSONKind != '0' || !errors.Is(err, strconv.ErrSyntax) {
 		return nil
 	}
-	number, _ := strconv.ParseFloat(string(mismatch.JSONValue), 64) // too large a one is infinite
+	number, _ := strconv.ParseFloat(string(mismatch.JSONValue), 64) // overflow gives an infinity
 	whole := math.Ceil(number)
 	if number < 0 || whole >= 1<<53 || whole != number && mismatch.GoType.Kind() != reflect.Int64 {
 		return nil

@@ -34,7 +34,7 @@ func (m *metered) readMessage(ctx context.Context, message io.Reader, limit int)
 	}
 	head, end := bytes.Clone(data[:min(len(data), headBytes)]), tail{}
 	_, _ = end.Write(data)
-	m.account.Close() // the rest may be slow to come
+	m.account.Close() // free the memory now, as draining the rest may be slow
 	if _, broken := io.Copy(&end, message); broken != nil {
 		return nil, broken
 	}

@@ -17,7 +17,7 @@ const (
 // WebSocket returns the transport that puts one message in each frame of conn. It asks
 // limit how many bytes each incoming message may have, and drops a peer that falls silent.
 func WebSocket(conn *websocket.Conn, limit func() int) Transport {
-	conn.SetReadLimit(-1) // the library's own limit would hang up, not answer
+	conn.SetReadLimit(-1) // the library's own limit would hang up instead of answering
 	s := &socket{conn: conn, limit: limit}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	go s.keepAlive()
@@ -28,7 +28,7 @@ type socket struct {
 	metered
 	conn    *websocket.Conn
 	limit   func() int
-	ctx     context.Context // its end interrupts even a closing handshake
+	ctx     context.Context // cancelling it interrupts even a closing handshake
 	cancel  context.CancelFunc
 	heard   atomic.Bool
 	writing atomic.Bool

@@ -25,11 +25,11 @@ type Accounts interface {
 type Account interface {
 	// Token is empty for a request that should leave without one.
 	Token(ctx context.Context) (string, error)
-	// Renew returns the token to send a refused request with, or none if the refusal stands.
+	// Renew returns a new token with which to resend a refused request, or "" if the refusal stands.
 	Renew(ctx context.Context, refusal Refusal) (string, error)
 }
 
-// A Refusal is a 401, a 403 for a missing scope, or Slack's word for one. Each proves that the request did not run.
+// A Refusal is a 401, a 403 for a missing scope, or Slack's equivalent in a 200. Each proves that the request did not run.
 type Refusal struct {
 	Challenge
 	Token string // that was refused; may be empty
@@ -70,7 +70,7 @@ func ParseChallenge(header http.Header) (c Challenge) {
 	return c
 }
 
-// authorized sends a request with its account's token, and once more if that is refused and renewed.
+// authorized sends a request with its account's token. If that is refused, it renews the token and sends the request once more.
 func (c *Client) authorized(ctx context.Context, request *Request, streaming bool) (*exchange, error) {
 	if request.Account == nil {
 		return c.retry(ctx, request, streaming), nil
@@ -107,8 +107,8 @@ func (x *exchange) challenge() (_ Challenge, refused bool) {
 	return challenge, x.status == http.StatusUnauthorized || challenge.LacksScope
 }
 
-// challengeInBody reads a refusal in Slack's manner: 200 {"ok": false, "error": "token_revoked"}.
-// An echo of the request is none, or else a write that ran would be sent again.
+// challengeInBody reads a refusal in Slack's style: 200 {"ok": false, "error": "token_revoked"}. It ignores an error
+// code that the request itself contains: that may be an echo, and a write that ran would be sent again.
 func (x *exchange) challengeInBody() (_ Challenge, refused bool) {
 	const maxBytes = 4 << 10
 	if len(x.body) > maxBytes || gjson.GetBytes(x.body, "ok").Type != gjson.False {

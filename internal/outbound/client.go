@@ -44,7 +44,7 @@ type Options struct {
 type Client struct {
 	options       Options
 	reads, writes *http.Transport
-	anonymous     *Client // if this one has a certificate, the same without it
+	anonymous     *Client // if this client has a certificate, its twin without one
 }
 
 // New returns a client. It honours HTTP_PROXY, HTTPS_PROXY and NO_PROXY.
@@ -100,13 +100,13 @@ type Request struct {
 	Body   []byte
 	// Read promises that the request changes nothing, whatever its method, and so may be repeated.
 	Read bool
-	// ExpectsJSON says that a reply which reads as a JSON object or array is one, whatever its media type.
+	// ExpectsJSON treats a reply that parses as a JSON object or array as JSON, whatever its media type.
 	ExpectsJSON bool
 	// CheckRedirect, if set, may refuse a redirect before it is followed. Its error says why.
 	CheckRedirect func(method string, target *url.URL) error
 	// Credentials may be nil.
 	Credentials Credentials
-	// Account, if set, adds a user's bearer token to them.
+	// Account, if set, adds a user's bearer token to Credentials.
 	Account Account
 	// MaxBytes bounds the reply's body once decompressed; default [protocol.MaxValueBytes].
 	MaxBytes int64

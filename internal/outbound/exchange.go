@@ -63,8 +63,8 @@ func (x *exchange) run(ctx context.Context) {
 	}
 }
 
-// follow follows the redirects of a read. Past the first origin it sends no credentials,
-// and none of the caller's headers, since any of them may be one.
+// follow follows the redirects of a read. After leaving the first origin it drops the credentials, and the caller's
+// headers except Accept and Content-Type, since any other may hold a credential.
 func (x *exchange) follow(ctx context.Context, hop Request) {
 	for redirects := 0; isRedirect(x.status) && x.header.Get("Location") != ""; redirects++ {
 		target, err := hop.URL.Parse(x.header.Get("Location"))
@@ -188,7 +188,7 @@ func readBody(ctx context.Context, reply *http.Response, limit int64) ([]byte, e
 	account, source := budget.From(ctx), io.LimitReader(reply.Body, limit+1)
 	if reply.ContentLength < 0 {
 		source = account.Meter(ctx, source)
-	} else if reply.ContentLength > budget.Small { // its buffer is made at once
+	} else if reply.ContentLength > budget.Small { // the buffer is allocated up front
 		if err := account.Wait(ctx, reply.ContentLength); err != nil {
 			return nil, err
 		}

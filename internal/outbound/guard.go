@@ -19,12 +19,11 @@ import (
 // minDialTime is the least that one of a host's addresses is given to answer.
 const minDialTime = 2 * time.Second
 
-// A Guard is the address policy for upstreams that callers name, rather than the operator.
-// It judges the very address that is dialled, so neither DNS nor a redirect gets around it.
-// The zero value allows HTTPS to public addresses, and nothing else.
+// A Guard is the address policy for upstreams that callers choose, rather than the operator. It checks the IP address that is
+// actually dialled, so neither DNS nor a redirect can bypass it. The zero value allows only HTTPS to public addresses.
 type Guard struct {
-	// Allow opens private and loopback addresses, and plain HTTP to them. Nothing opens
-	// link-local addresses, or those of a cloud's metadata service.
+	// Allow permits these private or loopback networks, and plain HTTP to them. Link-local addresses and cloud metadata
+	// services are never permitted.
 	Allow []netip.Prefix
 	// Loopback, if set, reports whether this machine's own addresses count as allowed.
 	Loopback func() bool
@@ -32,8 +31,8 @@ type Guard struct {
 	Resolve func(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
-// CheckURL refuses, with no I/O, an address that the client is sure never to dial.
-// The error has the code FORBIDDEN. A host's name is judged when it is resolved.
+// CheckURL refuses, with no I/O, a URL that the guard is certain to block. The error has the code FORBIDDEN. A host name
+// is checked later, when it is resolved.
 func (c *Client) CheckURL(address *url.URL) error {
 	g := c.options.Guard
 	if g == nil {
@@ -87,7 +86,7 @@ func (g *Guard) protect(t *http.Transport) *http.Transport {
 		return t
 	}
 	open := t.DialContext
-	t.Proxy = nil // a proxy would resolve and dial out of our sight
+	t.Proxy = nil // a proxy would resolve and dial the host without the guard's check
 	t.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
 		return g.dial(ctx, open, address, false)
 	}
@@ -112,7 +111,7 @@ func (g *Guard) protect(t *http.Transport) *http.Transport {
 
 type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
 
-// dial resolves a host once, and then names only the addresses that it has judged.
+// dial resolves a host once, and dials only the IP addresses that it has checked, so DNS rebinding cannot bypass the guard.
 func (g *Guard) dial(ctx context.Context, open dialer, address string, secure bool) (conn net.Conn, err error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {

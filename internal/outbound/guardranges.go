@@ -25,7 +25,7 @@ var (
 	localNAT64Ranges = ranges("64:ff9b:1::/48")
 )
 
-// ranges parses on first use, as every worker process pays for what a package does at its start.
+// ranges parses on first use, since package initialization also runs in every worker process.
 func ranges(texts ...string) func() []netip.Prefix {
 	return sync.OnceValue(func() (parsed []netip.Prefix) {
 		for _, text := range texts {
@@ -44,7 +44,7 @@ func isPublic(ip netip.Addr) bool {
 		!slices.ContainsFunc(carried(ip), func(inner netip.Addr) bool { return !isPublic(inner) })
 }
 
-// carried returns the IPv4 addresses to which a gateway may pass on what is sent to an IPv6 address.
+// carried returns the IPv4 addresses embedded in an IPv6 address, to which a gateway may forward its traffic.
 func carried(ip netip.Addr) []netip.Addr {
 	bytes := ip.As16()
 	at := func(a, b, c, d int) netip.Addr {

@@ -11,7 +11,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// hiddenHeaders hand out credentials that the client never sent, and so cannot recognise.
+// hiddenHeaders may hold credentials that the client never sent, and so cannot redact by value.
 var hiddenHeaders = []string{
 	"authorization", "proxy-authorization", "authentication-info", "proxy-authentication-info",
 	"cookie", "set-cookie", "set-cookie2", "x-auth-token", "x-subject-token",
@@ -19,10 +19,10 @@ var hiddenHeaders = []string{
 
 var queryValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`=[^&#>\s]+`) })
 
-// Headers returns the reply's headers as a script may see them: names in lower case,
-// repeats joined, and no cookie or credential. Links stay whole but for a key in their query.
+// Headers returns the reply's headers as a script may see them: names in lower case, repeats joined, and no cookie or
+// credential. In a URL, only a secret query value is redacted.
 func (r *Response) Headers() map[string]string {
-	// A header that is exactly a secret is no coincidence, however short the secret.
+	// A value that is exactly a secret is redacted, however short the secret.
 	redactor := r.secrets.redactor()
 	alone := func(text string) string {
 		if redactor.Text(text) == redact.Placeholder && text != redact.Placeholder {
@@ -41,7 +41,7 @@ func (r *Response) Headers() map[string]string {
 	return headers
 }
 
-// Failure makes an error of a reply that reports one in spite of its status, with no secret in it.
+// Failure returns a redacted error for a 2xx reply whose body reports a failure.
 func (r *Response) Failure(code protocol.Code, message string, data json.RawMessage) *protocol.Error {
 	redactor := r.secrets.redactor()
 	return &protocol.Error{

@@ -68,7 +68,7 @@ func (x *exchange) refusal() *protocol.Error {
 	status := strings.TrimSpace(fmt.Sprintf("%d %s", x.status, http.StatusText(x.status)))
 	failure := protocol.Errorf(protocol.CodeToolFailed, "%s answered %s", x.request, status)
 	failure.Status = x.status
-	// Redacting follows decoding, and comes before cutting, which could split a secret.
+	// Decode, then redact, then cut: cutting earlier could split a secret, which would then not be recognised.
 	if text, ok := decodeText(x.header, x.body); ok && len(text) > 0 {
 		data, message := x.secrets.redactor().ErrorData(text), x.secrets.redactor().Text(string(text))
 		if len(x.body) == maxErrorBytes {

@@ -30,7 +30,7 @@ func (x *exchange) rateLimit() (a RateLimit) {
 	}
 	if seconds, err := strconv.ParseUint(x.header.Get("X-Ratelimit-Reset"), 10, 32); err == nil && a.Wait == 0 && x.header.Get("X-Ratelimit-Remaining") == "0" {
 		const year = 365 * 24 * 60 * 60
-		if a.Wait = time.Duration(seconds) * time.Second; seconds > year { // some give a time, and not a delay
+		if a.Wait = time.Duration(seconds) * time.Second; seconds > year { // some APIs send a Unix time, not a delay
 			a.Wait = max(time.Until(time.Unix(int64(seconds), 0)), 0)
 		}
 	}

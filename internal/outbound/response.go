@@ -56,7 +56,7 @@ func (r *Response) value() (json.RawMessage, error) {
 	if isText {
 		text, isText = decodeText(r.Header, r.Body)
 	}
-	if isText && !bytes.Equal(text, r.Body) { // its charset may have hidden a secret
+	if isText && !bytes.Equal(text, r.Body) { // decoding the charset may have revealed a secret
 		text = r.secrets.redactor().Result(text)
 	}
 	switch {
@@ -79,8 +79,8 @@ func (r *Response) value() (json.RawMessage, error) {
 	return quote(text), nil // the write succeeded, even if its body is not valid JSON
 }
 
-// isMislabelledJSON reports whether a reply is JSON under another name. A download of a JSON file
-// is not: it arrives as text or bytes, like any other file.
+// isMislabelledJSON reports whether a reply is JSON sent under another media type. Unless the request expects JSON, a
+// reply labelled as text or bytes is left alone: it may be a download of a JSON file.
 func (r *Response) isMislabelledJSON(mediaType string) bool {
 	if mediaType == "" || IsJSON(mediaType) || !r.request.ExpectsJSON && (IsText(mediaType) || strings.HasSuffix(mediaType, "/octet-stream")) {
 		return false

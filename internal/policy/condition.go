@@ -108,7 +108,7 @@ func exactNumbers(value any) any {
 	return value
 }
 
-// satisfy fails if the answer depends on how the keys of the arguments are read.
+// satisfy evaluates c. It fails if the result would differ for an upstream that reads keys leniently: see [foldKey].
 func (f *facts) satisfy(c *condition) (bool, error) {
 	if f.err != nil {
 		return false, f.err

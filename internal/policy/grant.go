@@ -55,7 +55,7 @@ func (a *Allowance) Spend(arguments json.RawMessage) {
 	}
 }
 
-// within is false for a negative amount, which would add to a total.
+// within reports whether each bounded argument is a number from 0 to its bound. A negative amount would refill a total.
 func within(bounds map[string]*big.Rat, args map[string]json.RawMessage) bool {
 	for name, bound := range bounds {
 		if amount := codec.Decimal(args[name]); amount == nil || bound == nil || amount.Sign() < 0 || amount.Cmp(bound) > 0 {
@@ -65,8 +65,8 @@ func within(bounds map[string]*big.Rat, args map[string]json.RawMessage) bool {
 	return true
 }
 
-// unambiguous returns the arguments, less those whose keys an upstream may read as one.
-// It returns nil if they are no object.
+// unambiguous returns the arguments, without those whose keys an upstream may confuse with each other. It returns nil if
+// they are not an object.
 func unambiguous(arguments json.RawMessage) (args map[string]json.RawMessage) {
 	if codec.Unmarshal(arguments, &args) != nil {
 		return nil

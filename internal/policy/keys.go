@@ -12,8 +12,8 @@ import (
 	"github.com/fermata/fermata/internal/schema/spelling"
 )
 
-// foldKey is equal for keys that an upstream may read as one. Go, .NET and Java ignore letter
-// case, protobuf takes amountCents for amount_cents, and PHP a.b for a_b. _id is not id.
+// foldKey is equal for keys that an upstream may treat as the same. Go, .NET and Java ignore letter case, protobuf
+// accepts amountCents for amount_cents, and PHP a.b for a_b. Leading underscores are kept: _id is not id.
 func foldKey(key string) string {
 	name := strings.TrimLeft(key, "_")
 	folded := cases.Fold().String(strings.ToLower(strings.ToUpper(name))) // the round trip joins Turkish ı and İ with i
@@ -28,13 +28,13 @@ type respeller struct {
 	ctx     context.Context
 	changes int
 	folded  map[string]string   // by key
-	meant   map[string][]string // by key: the condition's other names for it
+	meant   map[string][]string // by key: the condition's names that may refer to it
 	changed string              // a key that was given another name
 	err     error
 }
 
-// respell returns value with each key also there under the names that the condition has for
-// it. It copies only what changes. It sets err if two keys would have one name.
+// respell returns value with each member also present under the condition's spellings of its key. It copies only what
+// changes. It sets r.err if two keys that the condition may read fold to the same name.
 func (r *respeller) respell(value any) any {
 	switch value := value.(type) {
 	case []any:
@@ -82,7 +82,7 @@ func (r *respeller) respellMembers(object map[string]any) map[string]any {
 	return members
 }
 
-// study caches its results, since the items of a long list have the same keys.
+// study returns key's folded form, and the condition's names that may mean it. It caches, since a list's items share keys.
 func (r *respeller) study(key string) (folded string, meant []string) {
 	if folded, known := r.folded[key]; known {
 		return folded, r.meant[key]

@@ -11,7 +11,7 @@ func Matcher(patterns ...string) func(names ...string) bool {
 	return func(names ...string) bool { return len(compiled) == 0 || slices.ContainsFunc(names, compiled.match) }
 }
 
-// ToolMatcher returns a test of whether a list of patterns matches a tool, as in a rule that allows or else restricts.
+// ToolMatcher returns a test of whether any pattern matches a tool. restricting says to match as an ask or block rule does.
 func ToolMatcher(restricting bool, patterns ...string) func(Use) bool {
 	compiled := compilePatterns(patterns)
 	return func(use Use) bool { return compiled.matchTool(&use, restricting) }
@@ -35,8 +35,8 @@ func (p patterns) match(name string) bool {
 	return len(p) == 0 || slices.ContainsFunc(p, func(one pattern) bool { return one.match(name) })
 }
 
-// matchTool is match for a tool's name, alone or after its source's. Since an alias can pass
-// to another tool when a source changes, it counts only for a restriction.
+// matchTool matches a tool's name, with or without its source. An alias counts only in a rule that restricts, since it
+// can pass to another tool when a source changes.
 func (p patterns) matchTool(use *Use, restricting bool) bool {
 	source, aliased := use.Tool.Namespace, restricting && use.Alias != "" && use.Alias != use.Tool.Name
 	return len(p) == 0 || slices.ContainsFunc(p, func(one pattern) bool {
@@ -44,8 +44,8 @@ func (p patterns) matchTool(use *Use, restricting bool) bool {
 	})
 }
 
-// matchIn reports whether p matches name, or source.name. It joins them only if it must.
-// A tool that calls itself "shop.x" gains nothing by what "shop.*" allows.
+// matchIn reports whether p matches name or source.name, and avoids building the latter where it can. An allow rule for
+// "shop.*" does not match another source's tool that is named "shop.x".
 func (p pattern) matchIn(source, name string, restricting bool) bool {
 	if p.match(name) && (restricting || !p.namesSource()) {
 		return true

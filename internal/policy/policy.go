@@ -52,7 +52,7 @@ type Use struct {
 	Mode   protocol.ApprovalMode // of the tool's source
 	Caller protocol.Caller
 	Rules  []*protocol.ToolRules // of the request, and of those that it continues
-	// AllowedBy names the saved script whose [Rights] cover the call. They waive only an ask rule or the approval mode.
+	// AllowedBy names the saved script whose [Rights] cover the call. Rights override only an ask rule or the approval mode.
 	AllowedBy string
 	// Context, if set, stops a condition when it ends. The condition then counts as one that cannot be judged.
 	Context context.Context
@@ -62,7 +62,7 @@ type Use struct {
 	}
 }
 
-// Names are what a tool may be called. Its aliases count only for a restriction.
+// Names returns the names by which a rule may refer to the tool. Aliases count only in a rule that restricts.
 func (u Use) Names(restricting bool) []string {
 	if restricting && u.Alias != "" {
 		return []string{u.Tool.FullName(), u.Tool.Name, u.Tool.Namespace + "." + u.Alias, u.Alias}
@@ -141,7 +141,7 @@ type Viewpoint struct {
 	rules  [sha256.Size]byte
 }
 
-// Viewpoint returns that of a request. Requests with equal viewpoints see the same tools.
+// Viewpoint returns a request's [Viewpoint]. Requests with equal viewpoints see the same tools.
 func (p *Policy) Viewpoint(caller protocol.Caller, rules []*protocol.ToolRules) Viewpoint {
 	v := Viewpoint{policy: p, user: caller.User}
 	if rules != nil {

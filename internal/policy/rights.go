@@ -15,10 +15,10 @@ import (
 // Rights are what a saved script may call unasked.
 type Rights []protocol.Right
 
-// conditions are those of rights, by text. Journals hold rights, so they cannot be compiled ahead.
+// conditions caches the compiled conditions of rights, by text. Rights come from journals, so they cannot be compiled ahead.
 var conditions, _ = lru.New[string, *condition](4096) // fails only if the size is 0
 
-// CheckToolPattern checks a pattern of one source's tools. Its error continues a sentence that begins with the key.
+// CheckToolPattern checks a pattern of one source's tools. The error's text is meant to follow the config key's name.
 func CheckToolPattern(pattern string) error {
 	if source, tool, _ := strings.Cut(pattern, "."); source == "" || tool == "" || strings.Contains(source, "*") {
 		return errors.New("must name one source and its tools, such as shop.refund or shop.get*")

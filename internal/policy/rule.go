@@ -65,7 +65,7 @@ func Compile(config Config) (*Policy, error) { return CompileWith(config, nil, "
 // CompileWith also records the settings that decide when no rule does: modes for each configured
 // source, and registered for the others. They are only compared; see [Policy.Terms].
 func CompileWith(config Config, modes map[string]string, registered string) (*Policy, error) {
-	// An empty list of these has the same digest as none.
+	// Make empty lists nil, so that they have the same digest as absent ones.
 	config.Rules, config.Trust = append([]Rule(nil), config.Rules...), append([]Trust(nil), config.Trust...)
 	p := &Policy{sensitive: compilePatterns(config.Sensitive), trust: config.Trust, modes: modes}
 	if len(config.Rules)+len(config.Sensitive)+len(config.Trust)+len(modes)+len(registered) > 0 {
@@ -91,7 +91,7 @@ func CompileWith(config Config, modes map[string]string, registered string) (*Po
 	return p, nil
 }
 
-// CheckCondition checks a rule's When. Its error continues a sentence that begins with the key.
+// CheckCondition checks a rule's When. The error's text is meant to follow the config key's name.
 func CheckCondition(when string) error {
 	if _, err := compileCondition(when); err != nil {
 		return fmt.Errorf("is not valid: %s", strings.TrimPrefix(err.Error(), "when: "))
@@ -127,7 +127,7 @@ func compileRule(given Rule, number int) (r rule, err error) {
 	return r, err
 }
 
-// covers is matching without the condition.
+// covers reports whether the rule matches the use, ignoring its condition.
 func (r *rule) covers(use *Use, level protocol.SensitivityLevel) bool {
 	tool, restricting := use.Tool, r.Action != Allow
 	return r.source.match(tool.Namespace) &&

@@ -24,8 +24,8 @@ func restrictions(place string, sources, tools []string) (found []restriction) {
 	return found
 }
 
-// misspelt says why a call must ask, if a restriction that names nothing was likely meant for it.
-// Sources come and go, so such a name cannot be refused when the policy is read.
+// misspelt returns a reason to ask, if a restriction names no existing tool or source but looks like a typo for this
+// one. Sources come and go, so such a name cannot be refused when the policy is read.
 func misspelt(all []restriction, use *Use) (reason string) {
 	for _, r := range all {
 		names := []string{use.Tool.Namespace}

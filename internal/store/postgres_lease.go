@@ -145,7 +145,7 @@ func (l *lease) confirm(id string, sent time.Time) (news bool) {
 func (l *lease) removeDead(ctx context.Context) error {
 	rows, _ := l.conn.Query(ctx, `
 		DELETE FROM nodes WHERE id IN (SELECT id FROM nodes WHERE expires_at < now() AND id <> $1 FOR UPDATE SKIP LOCKED)
-		RETURNING $2 || split_part(id, '.', 1)`, l.id, applicationPrefix) // rows has the error too
+		RETURNING $2 || split_part(id, '.', 1)`, l.id, applicationPrefix) // CollectRows returns any error
 	dead, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	if len(dead) == 0 {
 		return err

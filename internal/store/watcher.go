@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	// topicBuckets has as its detail a bucket's name, or anyBucket.
+	// topicBuckets is notified of writes. The detail is the bucket's name, or anyBucket.
 	topicBuckets, anyBucket = "shelves", "*"
 	// syncRetry is how long a watch waits after it could not reach the store.
 	syncRetry = time.Second
 )
 
-// findMissed polls for writes to buckets whose notification was lost, and for batches in the
-// same query, so an idle relay costs no query.
+// findMissed polls for bucket writes whose notification was lost. The same query checks for relay batches, so an idle
+// relay needs no query of its own.
 func (s *Store) findMissed(ctx context.Context, recheck wait.Notifier) {
 	for seen := int64(0); recheck.Wait(ctx); {
 		version, hasBatches := seen, false
@@ -61,8 +61,8 @@ func (s itemBucket) Watch(sync func(context.Context) error) (stop func()) {
 	}
 }
 
-// CatchUp returns once every watch cache has all that any process has stored so far.
-// The caches follow within moments anyway: call this only when a write just acknowledged must be seen.
+// CatchUp returns once every watch cache has seen all writes so far, by any process. The caches follow within moments
+// anyway, so call it only when a write that was just acknowledged must be visible.
 func (s *Store) CatchUp(ctx context.Context) error {
 	version, err := only[int64](ctx, s.db, `SELECT version FROM item_clock`)
 	if err != nil || version == s.caughtUp.Load() {

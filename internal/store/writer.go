@@ -14,16 +14,16 @@ import (
 // unhurriedDelay is how long a write that is not urgent waits for others to share its transaction.
 const unhurriedDelay = 10 * time.Millisecond
 
-// A write is statements that take effect together. All are known beforehand, so no transaction
-// stays open while a process computes or is frozen. Each must be conditional or idempotent,
-// and those after a refused one must change nothing, since PostgreSQL runs them anyway.
+// A write is a list of statements that take effect together. All are known beforehand, so no transaction stays open
+// while a process computes or is frozen. Each must be conditional or idempotent, and those after a refused one must
+// change nothing, since PostgreSQL runs them anyway.
 type write struct {
 	statements []statement
-	// row names what it locks. Every transaction locks in this order, so none deadlocks.
+	// row names what the write locks. Each transaction sorts its writes by row, so transactions cannot deadlock.
 	row       string
 	unhurried bool
-	// maybeCommitted says that an earlier attempt may have been committed. If this one is then
-	// refused, wasCommitted tells whether that is the reason.
+	// maybeCommitted says that an earlier attempt may have been committed. If the retry is then refused, wasCommitted tells
+	// whether the earlier attempt is the reason, in which case the write has succeeded.
 	maybeCommitted bool
 	wasCommitted   func() (bool, error)
 
@@ -43,7 +43,7 @@ func (w *write) require(refusal error, query string, args ...any) {
 	w.statements = append(w.statements, statement{query, args, refusal})
 }
 
-// isRefused takes note of how many rows one of w's statements has changed.
+// isRefused records that statement s changed that many rows, and reports whether w has been refused.
 func (w *write) isRefused(s statement, changed int64) bool {
 	if changed == 0 && w.refused == nil {
 		w.refused = s.refusal
@@ -51,8 +51,8 @@ func (w *write) isRefused(s statement, changed int64) bool {
 	return w.refused != nil
 }
 
-// write returns once w is on disk. It cannot be cancelled, since the caller must learn
-// whether it is. If even a second attempt leaves that open, the error is [journal.ErrUnconfirmed].
+// write returns once w is on disk. It cannot be cancelled, since the caller must learn the outcome. If that is still
+// unknown after one retry, the error is [journal.ErrUnconfirmed].
 func (s *Store) write(w *write) error {
 	s.writer.do(w)
 	if errors.Is(w.failed, journal.ErrUnconfirmed) {
@@ -86,8 +86,8 @@ func unconfirmed(err error) error {
 // unreachable is the error of a transaction that could not begin.
 type unreachable struct{ error }
 
-// A writer groups concurrent writes into one transaction, and so one fsync.
-// Whichever caller gets a slot writes for all who are queued.
+// A writer groups concurrent writes into one transaction, and so one fsync. The caller that gets a slot commits all the
+// queued writes.
 type writer struct {
 	db    database
 	slots chan struct{} // holds a token for each transaction under way
@@ -143,7 +143,7 @@ func (w *writer) writeQueue() {
 	}
 }
 
-// rolledBack reports whether the database itself turned a transaction down.
+// rolledBack reports whether err is from a transaction that began and was certainly rolled back.
 func rolledBack(err error) bool {
 	_, neverBegan := errors.AsType[unreachable](err)
 	return err != nil && !neverBegan && !errors.Is(err, journal.ErrUnconfirmed)

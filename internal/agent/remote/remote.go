@@ -43,7 +43,7 @@ func (r Agents) Health(ctx context.Context, a *agent.Agent) (err error) {
 	return err
 }
 
-// Describe checks the agent's URL, and fills in what its card says. An agent that has a name may be down.
+// Describe checks the agent's URL, and fills in missing fields from its card. If a has a name, the card may be unreachable.
 func (r Agents) Describe(ctx context.Context, a *agent.Agent) error {
 	const field = "a2a_profile.url"
 	address, err := outbound.ParseURL("it", a.URL)

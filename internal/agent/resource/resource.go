@@ -27,7 +27,7 @@ type Meta struct {
 
 func (m *Meta) meta() *Meta { return m }
 
-// Deleted reports whether the resource waits to be restored.
+// Deleted reports whether the resource is soft-deleted.
 func (m *Meta) Deleted() bool { return !m.DeletedAt.IsZero() }
 
 // NewID returns a UUID. Later ones sort after earlier ones.

@@ -39,7 +39,7 @@ type Set[T any, P Stored[T]] struct {
 	changed func(owner string, live []*T)
 }
 
-// Open reads a bucket. kind, such as "agent", is for messages. changed is told each owner's
+// Open loads a bucket's resources. kind, such as "agent", appears in error messages. changed is called with each owner's
 // live resources, at once and after every change by any process. It must not call the set.
 func Open[T any, P Stored[T]](ctx context.Context, from kv.Bucket, kind string, changed func(owner string, live []*T)) (_ *Set[T, P], err error) {
 	s := &Set[T, P]{kind: kind, bucket: from, byOwner: map[string]map[string]*T{}, byID: map[string]*T{}}
@@ -148,8 +148,8 @@ func (s *Set[T, P]) Create(ctx context.Context, owner string, value *T, check Ch
 	})
 }
 
-// Replace stores value in place of a live resource. It has a Name, and the ID and UpdatedAt of
-// the version that it was made from: if there is a later one, to store it would undo that change.
+// Replace stores value in place of a live resource. value must have a Name, and the ID and UpdatedAt of the version that
+// it was made from. If there is a later version, Replace fails with CONFLICT.
 func (s *Set[T, P]) Replace(ctx context.Context, owner string, value *T, check Check[T]) (*T, error) {
 	return s.write(ctx, owner, check, func(time.Time) (old, _ *T, err error) {
 		m := P(value).meta()
@@ -201,7 +201,7 @@ func (s *Set[T, P]) write(ctx context.Context, owner string, check Check[T], cha
 	if err != nil {
 		return nil, err
 	}
-	if old != nil && !now.After(P(old).meta().UpdatedAt) { // each version has a time of its own
+	if old != nil && !now.After(P(old).meta().UpdatedAt) { // UpdatedAt identifies the version, so it must increase
 		now = P(old).meta().UpdatedAt.Add(time.Millisecond)
 	}
 	m := P(value).meta()
@@ -226,7 +226,7 @@ func (s *Set[T, P]) checkName(m *Meta, live []*T) error {
 		return Invalid("name", "is longer than %d characters", maxNameRunes)
 	case strings.ContainsFunc(m.Name, unicode.IsControl):
 		return Invalid("name", "has a control character in it")
-	case strings.Contains(m.Name, "*"): // which stands for every tool of a source
+	case strings.Contains(m.Name, "*"): // in a pattern, * means every tool of a source
 		return Invalid("name", "cannot hold *")
 	case slices.ContainsFunc(others, func(other *T) bool { return P(other).meta().Name == m.Name }):
 		return About("name", protocol.CodeConflict, "you have another %s named %q", s.kind, m.Name).WithHint("Rename or delete one of them.")

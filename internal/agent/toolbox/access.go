@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// redacted is shown in place of a secret. Sent back, it stands for that secret.
+	// redacted is shown in place of a secret. A client that sends it back keeps the stored secret.
 	redacted = redact.Placeholder
 
 	noAuth, bearerToken, apiKey, customHeader = "no-auth", "bearer-token", "api-key", "custom-header"
@@ -58,7 +58,7 @@ func (a Authentication) secrets() map[string]string {
 	return found
 }
 
-// credentials are the secrets that are cut from results. A plain header, such as a project's name, is none.
+// credentials returns the secrets to redact from results. An ordinary header, such as a project's name, is not one.
 func (a Authentication) credentials() []string {
 	found := []string{a.Token, a.Value}
 	for name, value := range a.Headers {
@@ -76,7 +76,7 @@ func (a Access) shown() Access {
 	return a
 }
 
-// isRedacted reports whether any of it stands for a stored secret.
+// isRedacted reports whether any field of a holds the placeholder for a stored secret.
 func (a Access) isRedacted() bool {
 	return strings.Contains(a.URL, redacted) || slices.Contains(slices.Collect(maps.Values(a.Authentication.secrets())), redacted)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// maxIdleTime is how long a session is kept that no call uses.
+// maxIdleTime is how long an unused session is kept open.
 const maxIdleTime = 30 * time.Minute
 
 // A connection reaches one MCP server. It opens a session on demand, and closes it when it is idle.
@@ -25,7 +25,7 @@ type connection struct {
 	server  *Server
 	account *linked.Source // nil if the server has credentials
 	sharing mcpsource.Sharing
-	dialing chan struct{} // held by the one who opens a session
+	dialing chan struct{} // a semaphore, held while a session is acquired or opened
 	offered bool          // in the catalogue; under the box's lock
 
 	mu      sync.Mutex
@@ -33,7 +33,7 @@ type connection struct {
 	closed  bool
 }
 
-// newConnection contacts nobody. A server with no credentials says by itself if it wants OAuth.
+// newConnection does no I/O. A server with no credentials may turn out to need OAuth, so it gets an optional account link.
 func (b *Box) newConnection(s *Server) *connection {
 	c := &connection{box: b, server: s, dialing: make(chan struct{}, 1)}
 	address, err := url.Parse(s.Access.URL)

@@ -52,14 +52,14 @@ func (b *Box) knownLocked(s *Server) ([]protocol.ToolDefinition, bool) {
 // saveListing stores a server's tools, if they have changed.
 func (b *Box) saveListing(ctx context.Context, s *Server, source catalog.Source) error {
 	tools, err := definitions(source)
-	if err := cmp.Or(err, b.open(ctx)); err != nil { // an account can be linked while the buckets are being read
+	if err := cmp.Or(err, b.open(ctx)); err != nil { // a link can trigger this before the buckets have been read
 		return err
 	}
 	if before, known := b.KnownTools(s); known && bytes.Equal(codec.MustMarshal(before), codec.MustMarshal(tools)) {
 		return nil
 	}
 	return b.listings.Update(kv.ForUser(ctx, s.Owner), s.ID, func(old *listing) (*listing, error) {
-		if b.servers.Known(s.Owner, s.ID).Destination != s.Destination { // it has moved meanwhile
+		if b.servers.Known(s.Owner, s.ID).Destination != s.Destination { // its address has changed meanwhile
 			return old, nil
 		}
 		return &listing{Owner: s.Owner, Destination: s.Destination, Tools: tools}, nil
@@ -102,7 +102,7 @@ func (b *Box) followServers(owner string, live []*Server) {
 	}
 	for _, c := range before {
 		c.close()
-		// One that keeps its name is replaced in place, so that no call finds it missing.
+		// A server that keeps its name is replaced in place, so that no call finds it missing.
 		if c.offered && !slices.ContainsFunc(live, func(s *Server) bool { return s.ID == c.server.ID && s.Name == c.server.Name }) {
 			b.options.Catalog.Unregister(owner, c.server.Source())
 		}
@@ -121,7 +121,7 @@ func (b *Box) followServers(owner string, live []*Server) {
 // Republish offers everything to the catalogue again, after a change of [Options.Policy] or of the configured sources.
 func (b *Box) Republish() {
 	if b.open(b.life) != nil {
-		return // it will be offered once it can be read
+		return // everything is published when open succeeds
 	}
 	b.scripts.Announce()
 	b.mu.Lock()

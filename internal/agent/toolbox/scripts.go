@@ -33,7 +33,7 @@ type Script struct {
 	Output      json.RawMessage `json:"output,omitzero"`
 	// Allow has the rights that an admin gave to this code and input.
 	Allow []protocol.Right `json:"allow,omitempty"`
-	// These are only shown again.
+	// These are only echoed back to the client.
 	File      string `json:"file,omitempty"`
 	Framework string `json:"framework,omitempty"`
 	Version   string `json:"version,omitempty"`
@@ -71,7 +71,7 @@ func (b *Box) Script(ctx context.Context, caller protocol.Caller, id string) (*S
 	return b.scripts.Get(ctx, caller.User, id)
 }
 
-// Scripts returns the caller's custom tools, but for those that its key does not reach.
+// Scripts returns the caller's custom tools, except those that the caller's key may not call.
 func (b *Box) Scripts(ctx context.Context, caller protocol.Caller) ([]*Script, error) {
 	if err := b.open(ctx); err != nil {
 		return nil, err
@@ -139,7 +139,7 @@ var (
 	pythonLine = regexp.MustCompile(`(?m)^\s*(from \S+ import |(async )?def \w+\(|@tool_plugin)`)
 )
 
-// CheckFileName refuses a file that its name shows to be of no use, whatever is in it.
+// CheckFileName refuses a Python file by its extension, before its content is read.
 func CheckFileName(name string) error {
 	if strings.EqualFold(path.Ext(name), ".py") {
 		return errPython

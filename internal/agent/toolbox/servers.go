@@ -35,7 +35,7 @@ type Server struct {
 
 	Destination string `json:"destination"`
 	Fingerprint string `json:"fingerprint,omitempty"`
-	// SecretName is where the whole Access is among the credentials, if it has a secret.
+	// SecretName names the stored credential that holds the unredacted Access, if that has a secret.
 	SecretName string `json:"secretName,omitempty"`
 	// Vouched means that the tools which the server declares read-only need no approval.
 	// It is set if whoever chose the server's origin, and every later editor, may approve calls.
@@ -68,7 +68,7 @@ func (b *Box) Server(ctx context.Context, caller protocol.Caller, id string) (*S
 	return s, mayUse(caller, s.Source())
 }
 
-// SaveServer stores a new server or, if it has the Meta of one, replaces that. It contacts nobody.
+// SaveServer stores a new server or, if s has an ID, replaces that one. It does not contact the server.
 func (b *Box) SaveServer(ctx context.Context, caller protocol.Caller, s Server) (saved *Server, err error) {
 	if err := b.open(ctx); err != nil {
 		return nil, err
@@ -210,7 +210,7 @@ func (b *Box) Try(ctx context.Context, given Access) ([]protocol.ToolDefinition,
 	return definitions(trial.Source())
 }
 
-// unreachable drops the upstream's status and data, which are not those of the request that failed.
+// unreachable wraps a failure to connect. It drops the upstream's status and data, which would be mistaken for the call's.
 func unreachable(err error) error {
 	failure := protocol.AsError(err, "")
 	return &protocol.Error{Code: protocol.CodeToolUnreachable, Message: "cannot connect to the MCP server: " + failure.Message, Hint: failure.Hint}

@@ -15,7 +15,7 @@ import (
 // minSaveInterval is the least time between two writes of one server's tools.
 const minSaveInterval = time.Second
 
-// A session is an open pool with one user, and the [mcpsource.Board] for its tools.
+// A session is an open [mcpsource.Pool] for the server's owner. It is also the [mcpsource.Board] that receives the pool's tools.
 type session struct {
 	connection *connection
 	pool       *mcpsource.Pool

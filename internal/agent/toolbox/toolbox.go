@@ -39,7 +39,7 @@ type Options struct {
 	Guarded     *outbound.Client
 	Credentials protocol.AuthProvider
 	Accounts    *linked.Accounts
-	// Policy marks the tools of an MCP server that only read, and says which ask.
+	// Policy applies the registry's policy to an MCP server's source: which tools count as reads, and which need approval.
 	Policy func(catalog.Source) catalog.Source
 	Logger *slog.Logger
 }
@@ -51,7 +51,7 @@ type Box struct {
 	end     context.CancelFunc
 	jobs    sync.WaitGroup
 
-	// The buckets are set once, and before opened is.
+	// The three buckets below are set once, under opening, before opened becomes true.
 	opening  sync.Mutex
 	opened   atomic.Bool
 	scripts  *resource.Set[Script, *Script]

@@ -26,7 +26,7 @@ type Tool struct {
 // Tool returns the script as a tool.
 func (s *Script) Tool() Tool { return Tool{new(s.definition()), s} }
 
-// ID is a UUID. A custom tool keeps it when it is renamed, and any other has that of its name.
+// ID returns a UUID. A custom tool keeps its id when renamed; any other tool's id derives from its name.
 func (t Tool) ID() string {
 	if t.Script != nil {
 		return t.Script.ID
@@ -76,7 +76,7 @@ func load(ctx context.Context, view engine.Tools, source string) error {
 	return err
 }
 
-// hasCustom is false if a configured source has taken the name.
+// hasCustom reports whether the view has the user's custom tools. A configured source may have taken their source's name.
 func hasCustom(view engine.Tools) bool {
 	_, ok := view.Registered(protocol.CustomSource, customOrigin)
 	return ok
@@ -148,7 +148,7 @@ func (b *Box) lookUp(view engine.Tools, idOrName string) (_ *protocol.ToolDefini
 	return nil, source
 }
 
-// choices is the catalogue that an agent's tools come from. Whoever defines an agent need not be able to run it.
+// choices returns the tools that the caller may give to an agent. That does not require the permission to execute.
 func (b *Box) choices(ctx context.Context, caller protocol.Caller) (engine.Tools, error) {
 	if err := b.open(ctx); err != nil {
 		return engine.Tools{}, err
@@ -211,7 +211,7 @@ func (b *Box) MCP(ctx context.Context, caller protocol.Caller, id string) (agent
 		return agent.Ref{}, notOffered(id)
 	}
 	if _, known := b.KnownTools(s); !known {
-		_, _ = b.list(ctx, s) // the agent goes on with its other tools
+		_, _ = b.list(ctx, s) // on failure, the agent goes on with its other tools
 	}
 	return agent.Ref{ID: id, Name: s.Name, Description: s.Description, Pattern: s.Source() + "." + wholeSource}, nil
 }

@@ -18,9 +18,8 @@ const (
 
 var errCutShort = protocol.Errorf(protocol.CodeParseError, "the request's body did not arrive whole, or in time")
 
-// Bound returns a writer and a body that draw on user's share of memory, under deadlines.
-// The body's errors are [protocol.Error] values. Closing it gives its memory back, so close it
-// once it is decoded, before any long wait.
+// Bound wraps a request's writer and body, so that they count against user's memory budget and have deadlines. The
+// body's errors are [protocol.Error] values. Close it once it is decoded, before any long wait, to free its memory.
 func (g *Gate) Bound(w http.ResponseWriter, r *http.Request, user string, maxBody int64) (http.ResponseWriter, io.ReadCloser) {
 	account, control := g.Budget.Open(user, budget.Held), http.NewResponseController(w)
 	bounded := &writer{ResponseWriter: w, control: control, account: account}
@@ -29,7 +28,7 @@ func (g *Gate) Bound(w http.ResponseWriter, r *http.Request, user string, maxBod
 	}
 	b := &body{account: account, source: http.MaxBytesReader(w, r.Body, maxBody)}
 	b.metered = account.Meter(r.Context(), b.source)
-	if user != budget.Unauthenticated { // or else the deadline of [Protect] stands
+	if user != budget.Unauthenticated { // an unauthenticated request keeps the deadline from [Protect]
 		b.control, b.deadline = control, time.Now().Add(bodyTimeout)
 	}
 	if r.ContentLength > maxBody {
@@ -52,7 +51,7 @@ func (b *body) Read(p []byte) (n int, _ error) {
 	}
 	b.allow(stallTimeout)
 	n, b.err = b.metered.Read(p)
-	if b.err == nil || b.err == io.EOF { //nolint:errorlint // as io.Reader has it
+	if b.err == nil || b.err == io.EOF { //nolint:errorlint // io.Reader returns EOF unwrapped
 		return n, b.err
 	}
 	b.account.Close()
@@ -64,13 +63,13 @@ func (b *body) Read(p []byte) (n int, _ error) {
 	return n, b.err
 }
 
-// Close reads on through a body that found no room, as many clients hear no reply until they have sent it all.
+// Close drains a body that was refused for lack of memory, since many clients read no reply until they have sent it all.
 func (b *body) Close() error {
 	b.account.Close()
 	if b.control != nil && errors.Is(b.err, budget.ErrFull) {
 		b.allow(drainTimeout)
 		b.control = nil
-		_, _ = io.Copy(io.Discard, b.source) // or else the connection closes after the reply
+		_, _ = io.Copy(io.Discard, b.source) // on failure, the connection closes after the reply
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 
 const (
 	maxUnauthenticated = 512 // connections
-	// When there are that many, a connection still has these times, one after the other.
+	// At that limit, a connection is safe from eviction for this long to send its header, and then this long to authenticate.
 	timeForHeader      = 750 * time.Millisecond
 	timeToAuthenticate = 250 * time.Millisecond
 	connectionBytes    = 48 << 10 // its goroutines' stacks, and the buffers of HTTP and TLS
@@ -37,20 +37,21 @@ func NewServer(handler http.Handler) *http.Server {
 	}
 }
 
-// connections are those of one server. Each counts against a user's memory, or is one of a few that are unpaid.
+// connections tracks one server's connections. Each is charged to a user's memory budget, or else is "unpaid". The
+// number of unpaid ones is limited to maxUnauthenticated.
 type connections struct {
 	mu     sync.Mutex
 	open   map[net.Conn]*Conn
 	unpaid map[*Conn]struct{}
 }
 
-// A Conn is a connection of [NewServer]. A nil one is another server's, which has its own bounds.
+// A Conn is a connection of [NewServer]. It is nil for a request through another server, which must set its own limits.
 type Conn struct {
 	pool   *connections
 	socket net.Conn
 
 	// Guarded by pool.mu.
-	safeUntil           time.Time // after this it may have to give way, if it is unpaid
+	safeUntil           time.Time // if unpaid, it may be evicted after this time
 	hasHeader, hijacked bool
 	closed              bool
 	account             *budget.Account // nil while it is unpaid
@@ -83,8 +84,8 @@ func (g *Gate) Charge(c *Conn, user string) error {
 	return nil
 }
 
-// add holds up the accept loop until there is room. An old connection gives way, not the
-// new one, or else a flood would keep out those who have a key.
+// add blocks the accept loop until there is room. It evicts an old connection rather than refuse the new one, or a flood
+// would keep out the clients that have a key.
 func (p *connections) add(ctx context.Context, socket net.Conn) context.Context {
 	c := &Conn{pool: p, socket: socket}
 	for !p.tryAdd(c) {
@@ -97,7 +98,7 @@ func (p *connections) tryAdd(c *Conn) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.unpaid) >= maxUnauthenticated {
-		// One whose header is unread may have a key, and only be waiting for a busy server.
+		// Prefer one that has sent its header. One whose header is unread may have a key, and only be waiting for a busy server.
 		old := cmp.Or(p.oldestLocked(true), p.oldestLocked(false))
 		if old == nil {
 			return false
@@ -105,16 +106,16 @@ func (p *connections) tryAdd(c *Conn) bool {
 		delete(p.unpaid, old)
 		socket := old.socket
 		if secure, ok := socket.(*tls.Conn); ok {
-			socket = secure.NetConn() // a TLS goodbye may wait for the peer
+			socket = secure.NetConn() // closing TLS may wait for the peer
 		}
-		go func() { _ = socket.Close() }() // which waits for a read that is under way
+		go func() { _ = socket.Close() }() // Close waits for a read in progress
 	}
 	c.safeUntil = time.Now().Add(timeForHeader)
 	p.open[c.socket], p.unpaid[c] = c, struct{}{}
 	return true
 }
 
-// oldestLocked returns nil if none has had its time.
+// oldestLocked returns the unpaid connection that has been evictable for longest, or nil if none is evictable yet.
 func (p *connections) oldestLocked(hasHeader bool) (oldest *Conn) {
 	earliest := time.Now()
 	for c := range p.unpaid {
@@ -139,7 +140,7 @@ func (p *connections) follow(socket net.Conn, now http.ConnState) {
 	}
 }
 
-// handlerReturned is the end of a WebSocket, which net/http does not report.
+// handlerReturned releases a hijacked connection, such as a WebSocket, whose end net/http does not report.
 func (c *Conn) handlerReturned() {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()

@@ -9,9 +9,9 @@ import (
 	"github.com/fermata/fermata/internal/codec"
 )
 
-// An EventWriter is one stream of server-sent events, and is safe for concurrent use. Each event is
-// written in one piece, and flushed. Until the first the response is untouched, so a refusal can still
-// be an HTTP error. A failure to write ends the request's context. One with a KeepAlive must be closed.
+// An EventWriter is one stream of server-sent events, and is safe for concurrent use. Each event is written whole, and
+// flushed. Nothing is written before the first event, so a refusal can still be an HTTP error. A failed write ends the
+// request's context. If KeepAlive is set, the writer must be closed.
 type EventWriter struct {
 	To     http.ResponseWriter
 	Header map[string]string // goes with the first event
@@ -45,7 +45,7 @@ func (w *EventWriter) Sent() int {
 	return w.sent
 }
 
-// Close has nothing more written.
+// Close stops the keep-alives, and discards any later events.
 func (w *EventWriter) Close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

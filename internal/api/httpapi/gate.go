@@ -31,8 +31,8 @@ func NewGate(authority *auth.Authority, memory *budget.Budget) *Gate {
 
 // A Route is a handler that needs a caller. Serve and Refuse are required.
 type Route struct {
-	// Serve has a request whose context ends if the caller's key does. If it returns an error,
-	// it must have written nothing. See [Gate.Bound] for the body.
+	// Serve handles the request, whose context ends if the caller's key does. If it returns an error, it must have written
+	// nothing. See [Gate.Bound] for the body.
 	Serve func(w http.ResponseWriter, r *http.Request, who *auth.Principal) error
 	// Refuse writes the error in the API's own format. The headers that go with the status are set.
 	Refuse func(w http.ResponseWriter, r *http.Request, status int, err *protocol.Error)

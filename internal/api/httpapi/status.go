@@ -35,7 +35,7 @@ func Status(header http.Header, err error) int {
 	case protocol.CodeRateLimited:
 		header.Set("Retry-After", strconv.Itoa(int((failure.RetryAfter()+time.Second-1)/time.Second)))
 	case protocol.CodeBusy, protocol.CodeStoreUnavailable:
-		if failure.Data == nil { // or else it names an execution that is held, and must not be started again
+		if failure.Data == nil { // Data names a held execution, which a retry would start twice
 			header.Set("Retry-After", "1")
 		}
 	}

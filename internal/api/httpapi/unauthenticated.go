@@ -17,8 +17,8 @@ const (
 	rememberedAddresses    = 4096
 )
 
-// Protect gives a request's body a short deadline, which [Gate.Bound] extends for a known user.
-// It goes before every route, as net/http reads a body even for a handler that does not.
+// Protect gives a request's body a short deadline, which [Gate.Bound] extends for a known user. Call it before every
+// route, as net/http reads a body even for a handler that does not.
 func Protect(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(unauthenticatedTimeout)) // not every server has deadlines
@@ -28,7 +28,7 @@ func Protect(w http.ResponseWriter, r *http.Request) {
 // CountUnauthenticated counts a request with no valid credential against its address. Past
 // the limit it returns RATE_LIMITED, and has the connection closed after the reply.
 func (g *Gate) CountUnauthenticated(w http.ResponseWriter, r *http.Request) error {
-	address, _, _ := net.SplitHostPort(r.RemoteAddr) // those with none share a limit
+	address, _, _ := net.SplitHostPort(r.RemoteAddr) // unparsable addresses share one limit
 	if g.addresses(address).Allow() {
 		return nil
 	}

@@ -13,8 +13,8 @@ const (
 	pieceBytes    = 1 << 20
 )
 
-// A writer cuts off a reader that has stalled, or whose user has too much unread. It cannot
-// answer BUSY, since the request has been carried out.
+// A writer disconnects a client that has stopped reading, or whose user has too much unread output. It cannot answer
+// BUSY instead, since the request has already been carried out.
 type writer struct {
 	http.ResponseWriter
 	control *http.ResponseController
@@ -49,7 +49,7 @@ func (w *writer) FlushError() error { return w.inTime(w.control.Flush) }
 
 func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// inTime leaves no deadline behind, since in HTTP/2 one would end a stream that is only quiet.
+// inTime runs write under a deadline, and then clears it: in HTTP/2, a leftover deadline would end an idle stream.
 func (w *writer) inTime(write func() error) error {
 	_ = w.control.SetWriteDeadline(time.Now().Add(stallTimeout)) // not every server has deadlines
 	err := write()

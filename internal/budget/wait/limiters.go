@@ -10,7 +10,7 @@ import (
 // Limiters gives each key a rate limiter of its own. It is safe for concurrent use.
 type Limiters func(key string) *rate.Limiter
 
-// NewLimiters remembers so many keys, and forgets the one that was used longest ago.
+// NewLimiters keeps limiters for that many keys, and evicts the least recently used.
 func NewLimiters(keys int, limit rate.Limit, burst int) Limiters {
 	byKey, _ := lru.New[string, *rate.Limiter](keys) // fails only for a size below 1
 	return func(key string) *rate.Limiter {

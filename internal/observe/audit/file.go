@@ -68,7 +68,7 @@ func (f *File) Write(_ context.Context, event protocol.AuditEvent) error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	reopenErr := f.reopenLocked() // the old file is then better than none
+	reopenErr := f.reopenLocked() // on failure, keep writing to the old file
 	_, err = f.file.Write(append(line, '\n'))
 	return errors.Join(reopenErr, err)
 }

@@ -19,7 +19,7 @@ const maxArguments = 16 << 10
 // Redact returns a call's arguments without the values that are named or shaped like secrets.
 func Redact(args json.RawMessage) json.RawMessage { return redactWith(redact.Placeholder, args) }
 
-// RedactData is [Redact] for a value that a script will read. It uses the marker that writes refuse.
+// RedactData is [Redact] for a value that a script will read. It uses [redact.Mark], so that a write which sends it is refused.
 func RedactData(value json.RawMessage) json.RawMessage { return redactWith(redact.Mark, value) }
 
 func redactWith(redacted string, args json.RawMessage) json.RawMessage {

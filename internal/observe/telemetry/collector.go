@@ -25,7 +25,7 @@ type collector struct {
 	request outbound.Request
 	timeout time.Duration
 	logger  *slog.Logger
-	failing bool // the SDK uploads one batch at a time
+	failing bool // needs no lock, as the SDK uploads one batch at a time
 }
 
 // otlpSetting prefers the variable for traces to the one for all signals.
@@ -33,7 +33,7 @@ func otlpSetting(name string) string {
 	return strings.TrimSpace(cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name)))
 }
 
-// collectorFromEnvironment returns nil if none is wanted, or with an error.
+// collectorFromEnvironment returns nil if the environment asks for no traces, or on an error.
 func collectorFromEnvironment(logger *slog.Logger) (*collector, error) {
 	exporter := strings.ToLower(os.Getenv("OTEL_TRACES_EXPORTER"))
 	switch {
@@ -91,12 +91,12 @@ func (c *collector) Stop(context.Context) error {
 	return nil
 }
 
-// UploadTraces logs a failure itself, once, where the SDK would print each to standard error.
+// UploadTraces logs only the first of a run of failures. It returns no error, as the SDK would print each one.
 func (c *collector) UploadTraces(ctx context.Context, spans []*otlp.ResourceSpans) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	request := c.request
-	// TracesData has the bytes of an ExportTraceServiceRequest, whose own package needs gRPC.
+	// TracesData encodes like ExportTraceServiceRequest, whose package would import gRPC.
 	if request.Body, err = proto.Marshal(&otlp.TracesData{ResourceSpans: spans}); err == nil {
 		_, err = c.client.Do(ctx, &request)
 	}

@@ -40,7 +40,7 @@ func newMeters(configured func(string) bool) *meters {
 		waits:        histogram("callback_wait_seconds", "From a callback to its answer.", slow, "type"),
 		replays:      counter("replays_total", "Programs rebuilt from their journals."),
 	}
-	// A rate misses the first count of a series that was never seen at 0.
+	// Create these series at 0, or Prometheus's rate() would miss their first increment.
 	m.started.series()
 	m.replays.series()
 	for _, status := range []protocol.Status{protocol.StatusSuccess, protocol.StatusError, protocol.StatusTimeout, protocol.StatusCancelled} {

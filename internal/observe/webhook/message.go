@@ -26,8 +26,8 @@ const (
 
 var mattermostPath = regexp.MustCompile(`/hooks/[a-z0-9]{26}$`)
 
-// WantsTextOnly reports whether address is that of a chat which refuses a whole message. Google Chat
-// takes no member that it does not know, and Mattermost reads "type" as the type of its post.
+// WantsTextOnly reports whether address is a chat service that must be sent only the text member. Google Chat refuses
+// unknown members, and Mattermost reads "type" as the type of its post.
 func WantsTextOnly(address *url.URL) bool {
 	return strings.EqualFold(address.Hostname(), "chat.googleapis.com") || mattermostPath.MatchString(address.Path)
 }
@@ -61,7 +61,7 @@ type data struct {
 	Plan      *planned  `json:"plan,omitzero"`
 }
 
-// planned describes a plan. It has no id, since it may not show all that the id would approve.
+// planned describes a plan. It omits the plan's id, since the message may not show every call that the id would approve.
 type planned struct {
 	Count    int            `json:"count"` // of the calls that need approval
 	Tools    map[string]int `json:"tools"` // the same, by tool
@@ -210,8 +210,8 @@ func quoteArguments(arguments json.RawMessage) string {
 	return " " + quote(string(summary))
 }
 
-// quote makes a code span, in which no chat reads Markdown. Chats escape in different ways, and
-// some find mentions and links even there, so the characters of those become look-alikes.
+// quote makes text a code span, so that chats do not read it as Markdown. Chats escape in different ways, and some find
+// mentions and links even in code, so the characters for those are replaced with look-alikes.
 func quote(text string) string {
 	inert := strings.NewReplacer("`", "'", "<", "‹", ">", "›", "&", "＆", "@", "＠", "://", ":∕∕", `\`, "＼")
 	return "`" + inert.Replace(terminal.Shorten(text, maxQuoted)) + "`"

@@ -64,7 +64,7 @@ type Engine interface {
 	Plan(ctx context.Context, caller protocol.Caller, params protocol.PlanParams) (*protocol.Plan, error)
 }
 
-// A notice is a message that is still to send. It is stored.
+// A notice is the stored record of a message that has yet to be sent.
 type notice struct {
 	ExecutionID string   `json:"executionId"`
 	Callbacks   []string `json:"callbacks"` // the first is the notice's id
@@ -163,7 +163,7 @@ func (s *Sender) attempt(ctx context.Context, id string, engine Engine) (time.Du
 	if err != nil || n == nil {
 		return 0, err
 	}
-	unlock, err := s.options.Bucket.Lock(ctx, n.ExecutionID) // one message may stand for several of its notices
+	unlock, err := s.options.Bucket.Lock(ctx, n.ExecutionID) // one message may cover several notices of the execution
 	if err != nil {
 		return 0, err
 	}
@@ -184,7 +184,7 @@ func (s *Sender) attempt(ctx context.Context, id string, engine Engine) (time.Du
 	case body == nil, s.deliver(ctx, id, n, body):
 		n = nil
 		s.dropOthers(context.WithoutCancel(ctx), id, open)
-	case ctx.Err() != nil: // the next process need not wait
+	case ctx.Err() != nil: // shutting down: leave it due for the next process
 		return 0, nil
 	default:
 		n.postpone()
@@ -192,7 +192,8 @@ func (s *Sender) attempt(ctx context.Context, id string, engine Engine) (time.Du
 	return 0, s.notices.Put(context.WithoutCancel(ctx), id, n, version, time.Time{})
 }
 
-// messageFor returns no body if there is nothing left to tell, and NOT_FOUND until what it tells of is committed.
+// messageFor builds a notice's message, or returns no body if there is nothing left to report. It fails with NOT_FOUND
+// until the pause or the failure is committed.
 func (s *Sender) messageFor(ctx context.Context, n *notice, engine Engine) (body []byte, open []protocol.Callback, err error) {
 	if n.Script == "" {
 		user, open, err := engine.Outstanding(ctx, n.ExecutionID, n.Callbacks)
@@ -227,7 +228,7 @@ func planOf(ctx context.Context, engine Engine, user string, open []protocol.Cal
 	return nil
 }
 
-// dropOthers deletes the notices of callbacks that a message has just told of. After a failure they are told of again.
+// dropOthers deletes the other notices that a message has just covered. If that fails, they are only sent again.
 func (s *Sender) dropOthers(ctx context.Context, id string, told []protocol.Callback) {
 	for _, callback := range told {
 		if other, version, _ := s.notices.Get(ctx, callback.ID); other != nil && callback.ID != id {
@@ -237,7 +238,7 @@ func (s *Sender) dropOthers(ctx context.Context, id string, told []protocol.Call
 }
 
 func (n *notice) postpone() {
-	const maxDoublings = 20 // which is past lastRetry, and far from an overflow
+	const maxDoublings = 20 // enough to pass lastRetry, without overflowing
 	n.Due = time.Now().Add(min(firstRetry<<min(n.Attempts, maxDoublings), lastRetry)).UnixMilli()
 	n.Attempts++
 }

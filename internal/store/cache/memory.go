@@ -17,7 +17,7 @@ import (
 
 const (
 	itemOverhead = 128      // about what an item costs beyond its key and value
-	smallValue   = 64 << 10 // is read without waiting for room in the memory budget
+	smallValue   = 64 << 10 // a value up to this size is read without waiting for the memory budget
 )
 
 // A Memory is a protocol.CacheProvider that drops the least recently used items to stay

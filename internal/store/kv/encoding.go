@@ -9,7 +9,7 @@ import (
 	"github.com/fermata/fermata/internal/codec"
 )
 
-// ErrDamaged says that an item is not as it was written. It is never used, nor replaced by [Table.Update].
+// ErrDamaged says that an item is corrupt. Such an item is never used, and [Table.Update] does not replace it.
 var ErrDamaged = errors.New("is damaged")
 
 // An object is stored with a checksum as its first member, since damage that leaves valid JSON could lift a restriction.
@@ -30,7 +30,7 @@ func encode(value any) ([]byte, error) {
 	return body, err
 }
 
-// Decode reads the body of an item that a [Table] stored. One with no checksum need only fit value.
+// Decode reads the body of an item that a [Table] stored. A body with no checksum is accepted if it decodes.
 func Decode(body []byte, value any) error {
 	if bytes.HasPrefix(body, []byte(checksumStart)) {
 		members := body[min(checksumLength, len(body)):]
@@ -48,7 +48,7 @@ func (t Table[T]) decode(item Item) (*T, error) {
 		return nil, nil
 	}
 	value := new(T)
-	if Decode(item.Body, value) != nil { // the cause may quote the item
+	if Decode(item.Body, value) != nil { // dropped, as the error could quote the item
 		t.Bucket.ReportDamage(item)
 		return nil, fmt.Errorf("the stored item %q %w: an admin can delete it with `fermata store discard-damaged`", item.ID, ErrDamaged)
 	}

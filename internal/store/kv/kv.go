@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// What a write may expect of an item, besides a version that it has read.
+// Special values for the version that [Bucket.Put] expects.
 const (
 	Absent int64 = 0
 	Any    int64 = -1
@@ -36,13 +36,12 @@ type Bucket interface {
 	Get(ctx context.Context, id string) (Item, error)
 	// List returns the items whose ids start with prefix, in the order of their ids.
 	List(ctx context.Context, prefix string) ([]Item, error)
-	// Last returns a part of what List does, counted and ordered from its end, and the length of the whole.
+	// Last returns one page of List's items in reverse order, and the total number of items.
 	Last(ctx context.Context, prefix string, skip, limit int) (items []Item, total int, err error)
 	// Put writes an item that has the expected version, and returns once it is on disk.
 	// A nil body deletes it. With a zero time it never expires.
 	Put(ctx context.Context, id string, body []byte, expected int64, expires time.Time) error
-	// Changes returns what was written or deleted since a version, oldest first.
-	// To expire is no change.
+	// Changes returns what was written or deleted since a version, oldest first. Expiry does not count as a change.
 	Changes(ctx context.Context, since int64) ([]Item, error)
 	// Watch calls sync on another goroutine: at once, soon after each write to the bucket by any
 	// process, and again after a failure. The store also calls it to catch up on demand. stop waits for that goroutine.
@@ -53,7 +52,7 @@ type Bucket interface {
 	ReportDamage(item Item)
 }
 
-// LockLife is how long a holder that is alive, but stuck, keeps others waiting.
+// LockLife is how long a lock lasts if its holder is alive but stuck.
 const LockLife = 2 * time.Minute
 
 type userKey struct{}

@@ -43,8 +43,8 @@ func (t Table[T]) Put(ctx context.Context, id string, value *T, expected int64, 
 	return t.Bucket.Put(ctx, id, body, expected, expires)
 }
 
-// Update stores what change makes of an item, with no expiry. Nil stands for no item, as argument
-// and as result. If another writer got there first, change is called again with the new value.
+// Update stores the result of change, with no expiry. A nil argument means that the item is absent, and a nil result
+// deletes it. If another writer got there first, change is called again with the new value.
 func (t Table[T]) Update(ctx context.Context, id string, change func(old *T) (*T, error)) error {
 	for ctx.Err() == nil {
 		value, version, err := t.Get(ctx, id)
@@ -61,7 +61,7 @@ func (t Table[T]) Update(ctx context.Context, id string, change func(old *T) (*T
 	return context.Cause(ctx)
 }
 
-// Take deletes an item and returns it. Of those who race for it, all but one get nil.
+// Take deletes an item and returns it. If several callers race, only one gets it, and the others get nil.
 func (t Table[T]) Take(ctx context.Context, id string) (*T, error) {
 	for {
 		value, version, err := t.Get(ctx, id)

@@ -16,8 +16,8 @@ type WatchCache[T any] struct {
 	version int64
 }
 
-// NewWatchCache calls apply for each stored item, and from then on for each change, in order
-// and one at a time. A nil value says that the item is gone, and may name one never seen.
+// NewWatchCache calls apply for each stored item, and from then on for each change, in order and one at a time. A nil
+// value says that the item is gone; apply may never have seen that id.
 func NewWatchCache[T any](ctx context.Context, from Bucket, apply func(id string, value *T)) (*WatchCache[T], error) {
 	c := &WatchCache[T]{table: Table[T]{from}, apply: apply}
 	if err := c.Sync(ctx); err != nil {
@@ -36,7 +36,7 @@ func (c *WatchCache[T]) Sync(ctx context.Context) error {
 		return err
 	}
 	for _, item := range items {
-		value, _ := c.table.decode(item) // which reports the damage
+		value, _ := c.table.decode(item) // decode reports the damage
 		c.apply(item.ID, value)
 		c.version = item.Version
 	}

@@ -25,8 +25,8 @@ type chunk struct {
 	Body   []byte      `json:",omitzero"`
 }
 
-// Forward has a node's [HandleHTTP] answer a request, and streams the response to w.
-// It reports false, and writes nothing, if none came.
+// Forward sends a request to a node's [HandleHTTP], and streams the response to w. If no response comes, it writes
+// nothing and reports false.
 func Forward[T any](ctx context.Context, e *Exchange, node, service string, request Request[T], w http.ResponseWriter) (answered bool) {
 	stream := e.Dial(node, service, request)
 	defer stream.Close()

@@ -17,7 +17,7 @@ const (
 	maxOutboxBytes = 512 << 20
 )
 
-// An outbox gathers messages while the last ones are being stored, so that they share a write.
+// An outbox collects messages while earlier ones are being stored, so that they share one write.
 type outbox struct {
 	filled wait.Notifier
 
@@ -25,7 +25,7 @@ type outbox struct {
 	batches []Batch
 	bytes   int
 	count   int64
-	account *budget.Account // of bytes, and of the batches that are being stored
+	account *budget.Account // charged for bytes plus storing
 	storing int
 }
 
@@ -68,14 +68,14 @@ func (o *outbox) stored() {
 	o.account.Set(int64(o.bytes))
 }
 
-// Charge has account hold the bytes that are not yet sent, so that new work is refused while they are many.
+// Charge counts unsent bytes against account, so that a large backlog makes the server refuse new work.
 func (e *Exchange) Charge(account *budget.Account) {
 	e.outbox.mu.Lock()
 	defer e.outbox.mu.Unlock()
 	e.outbox.account = account
 }
 
-// sendAll stores no batch before the earlier ones, which is what keeps them in order.
+// sendAll stores the outbox's batches. It retries a failed write before it takes more, which keeps them in order.
 func (e *Exchange) sendAll(ctx context.Context) {
 	for open := true; open; {
 		open = e.outbox.filled.Wait(ctx)

@@ -22,8 +22,8 @@ const (
 // A receiver is the state of the goroutine in receiveAll.
 type receiver struct {
 	*Exchange
-	latest    map[string]int64 // by sender, the number of the last batch that was opened
-	opened    []Batch          // and not yet discarded
+	latest    map[string]int64 // by sender, the number of the last batch dispatched
+	opened    []Batch          // dispatched, but not yet deleted from the store
 	pollUntil time.Time
 }
 
@@ -37,11 +37,11 @@ func (e *Exchange) receiveAll(ctx context.Context) {
 	discarding := make(chan struct{}, 1) // holds a token while a deletion is under way
 	defer func() {
 		if discarding <- struct{}{}; len(r.opened) > 0 {
-			_ = e.transport.DiscardBatches(r.opened) // or else another process does
+			_ = e.transport.DiscardBatches(r.opened) // on failure, another process deletes them as undeliverable
 		}
 	}()
 
-	r.tidy(ctx) // since a command may not last until the first tick
+	r.tidy(ctx) // a short-lived command may exit before the first tick
 	for err := r.collect(ctx); ; {
 		var again <-chan time.Time
 		if err != nil {
@@ -64,7 +64,7 @@ func (e *Exchange) receiveAll(ctx context.Context) {
 			r.pollUntil = time.Now().Add(pollTime)
 		case mayDiscard <- struct{}{}:
 			go func(opened []Batch) {
-				_ = e.transport.DiscardBatches(opened) // or else they are collected, and discarded, again
+				_ = e.transport.DiscardBatches(opened) // on failure, they are collected and discarded again
 				<-discarding
 			}(r.opened)
 			r.opened = nil
@@ -77,7 +77,7 @@ func (e *Exchange) receiveAll(ctx context.Context) {
 }
 
 func (r *receiver) tidy(ctx context.Context) {
-	_ = r.transport.DiscardUndeliverable(context.WithoutCancel(ctx)) // or else the next time
+	_ = r.transport.DiscardUndeliverable(context.WithoutCancel(ctx)) // on failure, the next tidy retries
 	maps.DeleteFunc(r.latest, func(node string, _ int64) bool { return r.isDead(ctx, node) })
 }
 
@@ -87,7 +87,7 @@ func (r *receiver) collect(ctx context.Context) error {
 	if err != nil || len(batches) == 0 {
 		return err
 	}
-	if err := r.transport.Leased(self); err != nil { // this process was frozen, and the senders may have given up
+	if err := r.transport.Leased(self); err != nil { // the senders may have given up on this node
 		return err
 	}
 	for _, b := range batches {

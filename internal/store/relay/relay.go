@@ -14,7 +14,7 @@ import (
 	"github.com/fermata/fermata/internal/budget/wait"
 )
 
-// A Batch is the messages that one node had for another at one moment.
+// A Batch is a group of messages from one node to another, stored together.
 type Batch struct {
 	From, To string
 	Number   int64 // grows with each batch from a node
@@ -23,22 +23,22 @@ type Batch struct {
 
 // A Transport carries batches between nodes. It is safe for concurrent use.
 type Transport interface {
-	// Node is this process's name. Leased is nil while others surely take that name for alive.
+	// Node is this process's name. Leased returns nil while other nodes certainly count that name as alive.
 	Node() string
 	Leased(node string) error
 	Alive(ctx context.Context, node string) (bool, error)
-	// OnNodes has wake, which must not block, called whenever a node may have died or got a new name.
+	// OnNodes calls wake whenever a node may have died or got a new name. wake must not block.
 	OnNodes(wake func()) (stop func())
 
 	// SendBatches stores all or none, and may be repeated.
 	SendBatches(batches []Batch) error
-	// Batches returns those for a node, each sender's in order, until they are discarded.
+	// Batches returns the undiscarded batches for a node, in order for each sender.
 	Batches(ctx context.Context, node string) ([]Batch, error)
 	DiscardBatches(batches []Batch) error
 	// DiscardUndeliverable deletes the batches for dead nodes.
 	DiscardUndeliverable(ctx context.Context) error
-	// OnBatches has wake, which must not block, called whenever there may be new ones.
-	// If prompt is false, that is only now and then.
+	// OnBatches calls wake whenever there may be new batches. wake must not block. If prompt is false, wake is called only
+	// after a periodic check, so the caller must poll for low latency.
 	OnBatches(wake func()) (stop func(), prompt bool)
 }
 
@@ -79,11 +79,10 @@ func New(transport Transport) *Exchange {
 // Close ends every stream, waits for the handlers, and sends their remaining messages.
 func (e *Exchange) Close() { e.close() }
 
-// Transport returns what the exchange was made with, which knows the nodes.
+// Transport returns the transport that was passed to [New].
 func (e *Exchange) Transport() Transport { return e.transport }
 
-// Handle has serve called, on a goroutine of its own, for each stream that is opened to a
-// service. The stream is closed when it returns.
+// Handle calls serve, on its own goroutine, for each stream that is opened to a service. The stream is closed when serve returns.
 func (e *Exchange) Handle(service string, serve func(*Stream)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -45,10 +45,10 @@ func (e *Exchange) newStream(local string, key streamKey) *Stream {
 // Context ends with the stream. Messages that came before may still be received.
 func (s *Stream) Context() context.Context { return s.life }
 
-// Send never blocks. A message that cannot be sent closes the stream, so that it has no gap.
+// Send never blocks. If a message cannot be sent, the stream closes, so the receiver never sees a gap.
 func (s *Stream) Send(message any) { s.send(frame[any]{Message: message}) }
 
-// Close ends the stream, for the other end once it has all that was sent.
+// Close ends the stream. The other end still receives all that was sent before.
 func (s *Stream) Close() { s.send(frame[any]{Closes: true}) }
 
 func (s *Stream) send(f frame[any]) {
@@ -88,7 +88,7 @@ func (s *Stream) forget() {
 // Receive decodes the next message. It returns [ErrEnded] once there will be none.
 func (s *Stream) Receive(ctx context.Context, into any) error {
 	for {
-		ended := s.life.Err() != nil // first, as messages come before the end
+		ended := s.life.Err() != nil // read first, so that no message sent before the end is missed
 		if message := s.next(); message != nil {
 			return codec.UnmarshalStored(message, into)
 		} else if ended {

@@ -27,7 +27,7 @@ func patchRegExp(vm *goja.Runtime, class *goja.Object) {
 		}
 		call := goja.FunctionCall{Arguments: args}
 		pattern, flags := call.Argument(0), call.Argument(1)
-		if forSubclass || !goja.IsString(pattern) || !goja.IsString(flags) || strings.Contains(pattern.String(), "\uFFFD") { // U+FFFD may hide a lone surrogate
+		if forSubclass || !goja.IsString(pattern) || !goja.IsString(flags) || strings.Contains(pattern.String(), "\uFFFD") { // maybe a lone surrogate
 			return standard(withPatchedPattern(vm, call))
 		}
 		key := [2]string{pattern.String(), flags.String()}

@@ -103,7 +103,7 @@ func chooseEntry(body []ast.Statement, exported string) (string, error) {
 	return chooseDeclared(body)
 }
 
-// uncalled returns the name of the top-level function that e refers to, if no other statement than statement uses it.
+// uncalled returns the name of the top-level function that e refers to, unless another statement also uses that function.
 func uncalled(body []ast.Statement, e ast.Expression, statement ast.Statement) (name string, isFunction bool) {
 	id, ok := e.(*ast.Identifier)
 	if !ok {

@@ -24,7 +24,7 @@ func parseYAML(out *output, text string, options yamlOptions) error {
 	if err != nil {
 		return err
 	}
-	documents = slices.DeleteFunc(documents, func(root *yaml.Node) bool { return root.ShortTag() == "!!null" && root.Value == "" }) // an extra --- leaves an empty document
+	documents = slices.DeleteFunc(documents, func(root *yaml.Node) bool { return root.ShortTag() == "!!null" && root.Value == "" }) // left by an extra ---
 	r := yamlReader{out: out}
 	switch {
 	case options.All:

@@ -90,7 +90,7 @@ func (l *lazy) Get(trap string) goja.Value {
 		baseOf(built).val, baseOf(built).privateElements = o, l.baseObject.privateElements
 		*selfOf(o), *selfOf(l.target), l.source = *selfOf(built), *selfOf(built), nil
 	}
-	if trap == "set" { // or goja would set a symbol key on the real object's prototype
+	if trap == "set" { // goja would set a symbol key on the target's prototype, so make the real object the prototype of an empty target
 		l.baseObject.prototype = l.baseObject.val
 		*selfOf(l.target) = box{objectMethods, unsafe.Pointer(&l.baseObject)}
 	}
