@@ -91,24 +91,24 @@ func (p *process) kill() { _ = p.cmd.Process.Kill() }
 func (p *process) reap() string {
 	p.kill()
 	_ = p.cmd.Wait()
-	lastWords, _ := io.ReadAll(io.LimitReader(p.stderr, 4<<10))
+	stderr, _ := io.ReadAll(io.LimitReader(p.stderr, 4<<10))
 	closeAll(p.stdin, p.stdout, p.stderr)
 	p.gauge.close()
-	return string(lastWords)
+	return string(stderr)
 }
 
 // exitCause ends the process, and says why it stopped answering. The cause is a [protocol.Error] if it was
 // the script's fault.
 func (p *process) exitCause() error {
-	lastWords := p.end()
-	said := func(phrase string) bool { return strings.Contains(lastWords, phrase) }
+	stderr := p.end()
+	said := func(phrase string) bool { return strings.Contains(stderr, phrase) }
 	switch {
 	case said("stack overflow"):
 		return wire.StackOverflow()
 	case said("out of memory") || said("cannot allocate memory"):
 		return memoryLimit(p.memory)
 	case said("fatal error: ") || said("panic: ") || said("SIGSEGV"):
-		firstLine, _, _ := strings.Cut(lastWords, "\n")
+		firstLine, _, _ := strings.Cut(stderr, "\n")
 		return wire.Crash(wire.Clip(firstLine, 200))
 	}
 	return ErrWorkerLost

@@ -206,17 +206,14 @@ func New(options Options) *Engine {
 		options.Relay.Handle(remote.Service, func(stream *relay.Stream) { remote.Serve(stream, e.locateForProxy) })
 	}
 
-	ctx, cancel := context.WithCancel(context.Background())
-	var sweeper sync.WaitGroup
-	sweeper.Go(func() { e.sweep(ctx) })
-	if !options.Passive {
-		sweeper.Go(func() {
-			if err := options.Store.IndexOld(ctx); err != nil && ctx.Err() == nil {
-				options.Logger.Warn("older executions cannot be searched until the next start", "error", err)
-			}
-		})
-	}
-	e.stopSweeping = func() { cancel(); sweeper.Wait() }
+	e.stopSweeping = wait.Spawn(e.sweep, func(ctx context.Context) {
+		if options.Passive {
+			return
+		}
+		if err := options.Store.IndexOld(ctx); err != nil && ctx.Err() == nil {
+			options.Logger.Warn("older executions cannot be searched until the next start", "error", err)
+		}
+	})
 	return e
 }
 

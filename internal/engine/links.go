@@ -65,7 +65,7 @@ func (x *execution) awaitLink(t *task, link protocol.Link) {
 			WithHint("It was not run. Run `fermata link %s` first, or leave out pausable: false.", link.Source))
 	case c.Links >= maxLinks:
 		x.giveUp(c, notLinked(c.Tool, link.Source, "it was asked for too many times"))
-	case !t.reachable: // t may have missed a link signal, so retry once the execution is stored
+	case !t.wasStored: // t may have missed a link signal, so retry once the execution is stored
 		x.enqueue(&task{call: c, serve: t.serve, commitFirst: true, resumable: t.resumable})
 	default:
 		x.ask(c, callbacks.ForLink(link))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/fermata/fermata/internal/budget/wait"
 	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/engine/request"
 	"github.com/fermata/fermata/internal/engine/state"
@@ -33,14 +34,7 @@ func (x *execution) attach(r *request.Request) {
 	x.attachments = slices.Insert(x.attachments, 0, a)
 }
 
-func (a *attachment) closed() bool {
-	select {
-	case <-a.Peer.Done():
-		return true
-	default:
-		return false
-	}
-}
+func (a *attachment) closed() bool { return wait.Closed(a.Peer.Done()) }
 
 // offerQuestions gives each open callback to one connection, if one will take it.
 func (x *execution) offerQuestions() {

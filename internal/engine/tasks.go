@@ -28,7 +28,7 @@ type task struct {
 	awaited int                                 // how many of those have no result
 
 	firstAttempt bool                       // no earlier task of its write can have taken effect
-	reachable    bool                       // the execution was stored when the task started, so signals could reach it
+	wasStored    bool                       // the execution was stored when the task started, so signals could reach it
 	links        map[string]protocol.Answer // the accounts linked or refused meanwhile, by source
 }
 
@@ -122,7 +122,7 @@ func (x *execution) startTask(t *task) {
 	t.account = x.engine.options.Budget.Open(x.user, budget.Result)
 	ctx, stop := context.WithCancel(budget.With(context.Background(), t.account))
 	ctx = x.activity.Calling(ctx, c)
-	t.started, t.stop, t.firstAttempt, t.reachable = true, stop, x.withheld[c], x.stored()
+	t.started, t.stop, t.firstAttempt, t.wasStored = true, stop, x.withheld[c], x.stored()
 	delete(x.withheld, c)
 	tool, write := c.Tool, c.Decision.Write
 	invocation := &protocol.Invocation{

@@ -5,6 +5,7 @@ import (
 
 	"github.com/fermata/fermata/internal/codec/placeholder"
 	"github.com/fermata/fermata/protocol"
+	"github.com/fermata/fermata/sandbox/internal/builtins/native"
 	"github.com/fermata/fermata/sandbox/internal/compile"
 	"github.com/fermata/fermata/sandbox/internal/wire"
 )
@@ -64,11 +65,11 @@ func (r *Runtime) deferred() *deferred {
 	return &deferred{r: r, promise: r.vm.ToValue(promise), at: r.here(), resolve: resolve, reject: reject}
 }
 
-func (p *deferred) fulfill(value goja.Value) { rethrow(p.resolve(value)) }
+func (p *deferred) fulfill(value goja.Value) { native.Check(p.resolve(value)) }
 
 // refuse rejects the promise with an Error that points at the call, and returns the promise.
 func (p *deferred) refuse(problem *protocol.Error) goja.Value {
-	rethrow(p.reject(p.r.newError(problem, p.at)))
+	native.Check(p.reject(p.r.newError(problem, p.at)))
 	return p.promise
 }
 
@@ -118,11 +119,4 @@ func (r *Runtime) request(call wire.Call, args goja.Value) goja.Value {
 func notAnObject(tool string) *protocol.Error {
 	return protocol.Errorf(protocol.CodeInvalidArguments, "%s takes one object of named arguments", tool).
 		WithHint("Pass them by name, as in ({ id: 7 }).")
-}
-
-// rethrow passes on an exception or an interrupt from a nested call into the VM.
-func rethrow(err error) {
-	if err != nil {
-		panic(err)
-	}
 }
