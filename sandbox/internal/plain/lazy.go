@@ -17,7 +17,7 @@ type (
 		baseObject baseObject
 		target     *goja.Object
 		handler    box
-		call, ctor func() //nolint:unused // they keep the size equal to goja's
+		call, ctor func() // they keep the size equal to goja's
 	}
 	jsProxyHandler struct{ handler *goja.Object }
 	dynamicObject  struct {
