@@ -67,7 +67,7 @@ func newExecution(e *Engine, record journal.Record, s *state.State, tools *catal
 		activity: activity.NewReporter(e.options.Observer, s, record.User), offers: map[*state.Question]offer{},
 		routing: routing{taskOf: map[*state.Call]*task{}, withheld: map[*state.Call]bool{}, parkedUntil: map[*state.Call]time.Time{}},
 		commits: commits{record: record},
-		memory:  memory{account: e.options.Budget.Open(record.User, budget.Held), counted: s.Size, freed: s.Dropped},
+		memory:  memory{account: e.options.Budget.Open(record.User, budget.Held), counted: s.Size, freed: s.Dropped, inherited: s.Start.Inheritance.Size()},
 	}
 }
 

@@ -26,6 +26,7 @@ type memory struct {
 	account   *budget.Account
 	counted   int           // the journal's size when it was last counted
 	freed     int           // bytes of the journal that are only on disk
+	inherited int           // bytes of an earlier execution's calls, which the journal's size leaves out
 	held      []*state.Call // the calls whose result values are in memory
 	heldBytes int
 	// undelivered holds the budget accounts of large results that their programs have yet to take. While such an account is
@@ -35,7 +36,7 @@ type memory struct {
 
 // footprint estimates the bytes that the execution holds. Unsaved entries count three times, as a commit copies them twice.
 func (x *execution) footprint() int64 {
-	return int64(executionOverhead+callOverhead*len(x.Calls)+x.Size-x.freed+2*x.unsavedBytes) + x.viewer.Catalog.Footprint()
+	return int64(executionOverhead+callOverhead*len(x.Calls)+x.Size+x.inherited-x.freed+2*x.unsavedBytes) + x.viewer.Catalog.Footprint()
 }
 
 func (x *execution) mustSpill() bool {

@@ -55,6 +55,24 @@ func TestAUserPastItsShareIsRefusedAndOthersAreNot(t *testing.T) {
 	expectEmpty(t, n, memory)
 }
 
+func TestAContinuationHoldsWhatItInherits(t *testing.T) {
+	memory := budget.New(8 * mib)
+	n := newWorld(t).start(engine.Options{Budget: memory})
+	const reads = `for (let i = 0; i < 10; i++) await api.shop.big({bytes: 1e6});`
+	first, second := n.execute(reads+`throw 1`), n.execute(reads+`throw 2`)
+	next := &protocol.ExecutionConfig{Code: `await api.shop.hang({})`, ResumeFromState: &protocol.ResumeState{ExecutionID: first.ID}, Wait: noWait}
+	running := n.must(n.Execute(t.Context(), engine.Client{Caller: ann}, next))
+	next.Code, next.ResumeFromState.ExecutionID, next.Wait = reads+`return 1`, second.ID, nil
+	_, err := n.Execute(t.Context(), engine.Client{Caller: ann}, next)
+	expectCode(t, err, protocol.CodeBusy)
+	n.cancel(running)
+	for deadline := time.Now().Add(10 * time.Second); !memory.Ample() && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	expect(t, n.run(*next), `{"result": 1}`) // alone, it runs although it is larger than the budget
+	expectEmpty(t, n, memory)
+}
+
 func TestAnExecutionThatCannotSpillFails(t *testing.T) {
 	memory := budget.New(4 * mib)
 	n := newWorld(t).start(engine.Options{Budget: memory})

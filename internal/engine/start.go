@@ -118,7 +118,12 @@ func (e *Engine) prepare(ctx context.Context, from Client, id string, program jo
 	first := []journal.Entry{{At: now, Start: start}}
 	x := newExecution(e, record, state.Fold(id, first), tools)
 	x.unsaved, x.unsavedBytes = first, x.Size
-	return x, x.account.Reserve(x.footprint())
+	// An inheritance is counted but need not fit, or else a large execution could never be continued.
+	if err := x.account.Reserve(x.footprint() - int64(x.inherited)); err != nil {
+		return nil, err
+	}
+	x.account.Set(x.footprint())
+	return x, nil
 }
 
 // inherit makes start the continuation of an ended execution.

@@ -91,6 +91,15 @@ type Inheritance struct {
 	Restored bool `json:"restored,omitzero"`
 }
 
+// Size is about how many bytes i takes. It is 0 for nil.
+func (i *Inheritance) Size() (size int) {
+	for n := 0; i != nil && n < len(i.Calls); n++ {
+		c := &i.Calls[n]
+		size += len(c.Args) + (&Entry{Normalized: c.Normalized, Result: &c.Result}).Size()
+	}
+	return size
+}
+
 // Recorded is a call of an earlier execution.
 type Recorded struct {
 	Op    sandbox.Op      `json:"op"`
