@@ -8,6 +8,7 @@ import (
 	"github.com/dop251/goja"
 
 	"github.com/fermata/fermata/sandbox/internal/builtins/native"
+	"github.com/fermata/fermata/sandbox/internal/values"
 )
 
 // sortThen makes sort or toSorted follow V8 when it is given a comparator. goja's treats -0 as "less",
@@ -16,7 +17,7 @@ func sortThen(finish func(vm *goja.Runtime, array *goja.Object, sorted []goja.Va
 	return func(vm *goja.Runtime, standard native.Func) native.Func {
 		return func(call goja.FunctionCall) goja.Value {
 			array, isObject := call.This.(*goja.Object)
-			if native.Body(call.Argument(0)) == nil || !isObject || array.ClassName() != "Array" {
+			if native.Body(call.Argument(0)) == nil || !isObject || !values.IsArray(array) {
 				return standard(call)
 			}
 			return finish(vm, array, sorted(vm, array, call.Argument(0)))

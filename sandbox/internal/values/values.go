@@ -127,6 +127,9 @@ func Get(v goja.Value, name string) goja.Value {
 	return goja.Undefined()
 }
 
+// IsArray reports whether o is an array, and not a proxy of one.
+func IsArray(o *goja.Object) bool { return kindOf(o) == kindArray }
+
 // Items returns the elements of v, if it is an array.
 func Items(v goja.Value) ([]goja.Value, bool) {
 	o, ok := v.(*goja.Object)
