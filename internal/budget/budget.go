@@ -43,6 +43,7 @@ type Budget struct {
 
 	mu        sync.Mutex
 	used      int64
+	lasting   int64 // the part of used that is from [Budget.Hold]
 	byUser    map[string]int64
 	overdrawn [kinds]*Account
 	waiting   []*waiter
@@ -81,8 +82,12 @@ func (b *Budget) Fits(user string, bytes int64) bool {
 
 // Ample reports whether so little is held that nothing needs to be spilled.
 func (b *Budget) Ample() bool {
-	used, limit := b.Usage()
-	return used <= limit/4
+	if b == nil {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used-b.lasting <= (b.limit-b.lasting)/4
 }
 
 // Exhausted reports whether what [Account.Set] has recorded is far past the limit, with user past its share.
@@ -103,11 +108,12 @@ func (b *Budget) Usage() (used, limit int64) {
 
 // An Account is the bytes of one holder, who must close it. It is safe for concurrent use. A nil one has no limit.
 type Account struct {
-	budget *Budget
-	user   string
-	kind   Kind
-	bytes  int64 // guarded by budget.mu
-	closed bool  // likewise
+	budget  *Budget
+	user    string
+	kind    Kind
+	lasting bool
+	bytes   int64 // guarded by budget.mu
+	closed  bool  // likewise
 }
 
 // Open returns an empty account.
@@ -213,6 +219,9 @@ func (a *Account) addLocked(bytes int64) {
 	}
 	b := a.budget
 	a.bytes, b.used = a.bytes+bytes, b.used+bytes
+	if a.lasting {
+		b.lasting += bytes
+	}
 	if b.byUser[a.user] += bytes; b.byUser[a.user] == 0 {
 		delete(b.byUser, a.user)
 	}

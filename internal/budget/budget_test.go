@@ -26,6 +26,24 @@ func TestOneUserLeavesRoomForOthers(t *testing.T) {
 	}
 }
 
+func TestWhatLastsLeavesRoomForWork(t *testing.T) {
+	b := New(256 * mib)
+	for _, user := range []string{"ann", "bob", "eve", "joe"} {
+		for _, things := range []string{"connections", "sessions"} {
+			_, err := b.Hold(user, things, mib)
+			if err != nil {
+				t.Errorf("%s may have no %s", user, things)
+			}
+			for err == nil {
+				_, err = b.Hold(user, things, mib)
+			}
+		}
+	}
+	if used, _ := b.Usage(); !b.Fits("ann", 64*mib) || !b.Ample() {
+		t.Errorf("%d MiB of idle things hold up work", used/mib)
+	}
+}
+
 func TestCallersWithNoKeyGetASmallShare(t *testing.T) {
 	b := New(160 * mib)
 	if !b.Fits(Unauthenticated, 10*mib) || b.Fits(Unauthenticated, 11*mib) {

@@ -72,21 +72,18 @@ func (m *meter) count(cost int64) error {
 // so that a user whose executions fill theirs still gets the results.
 func (b *Budget) OpenOutput(user string) *Account { return b.Open(user+"\x00output", Held) }
 
-// Hold reserves bytes for one of a user's things that last, such as "connections", or returns BUSY. Each sort has
-// a share of its own. That is at most half the budget, since they do not end by themselves and make room for others.
+// Hold reserves bytes for one of a user's things that last, such as "connections", or returns BUSY. They do not
+// end by themselves to make room for work, so all users' together get five eighths of the budget, and one sort of one user's half.
 func (b *Budget) Hold(user, things string, bytes int64) (*Account, error) {
-	account := b.Open(user+"\x00"+things, Held)
-	if b != nil && (b.held(account.user)+bytes > b.limit/2 || !account.Queue(bytes)) {
+	if b == nil {
+		return nil, nil
+	}
+	account := &Account{budget: b, user: user + "\x00" + things, lasting: true}
+	if !account.Queue(bytes) {
 		return nil, protocol.Errorf(protocol.CodeBusy, "this user's %s fill their share of the server's memory", things).
 			WithHint("Nothing was done. Close some of them, or raise limits.totalMemory.")
 	}
 	return account, nil
-}
-
-func (b *Budget) held(user string) int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.byUser[user]
 }
 
 // Output is [Budget.OpenOutput] for the account's user.
@@ -106,6 +103,9 @@ func (a *Account) Queue(bytes int64) bool {
 	b := a.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if own := b.byUser[a.user] + bytes; a.lasting && own > b.floor() && HasShare(own, b.lasting+bytes, b.limit/8*5) {
+		return false
+	}
 	if !b.fitsLocked(a.user, bytes) && (b.byUser[a.user] > b.limit/8 || b.used > 2*b.limit) {
 		return false
 	}
