@@ -26,6 +26,15 @@ func NewServer(handler http.Handler) *http.Server {
 	return &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			defer ConnOf(r).handlerReturned()
+			lines := 0
+			for _, values := range r.Header {
+				lines += len(values)
+			}
+			if lines > maxHeaderLines { // each takes a hundred bytes, however short, for as long as its request lasts
+				Protect(w, r)
+				http.Error(w, "The request has too many headers.", http.StatusRequestHeaderFieldsTooLarge)
+				return
+			}
 			handler.ServeHTTP(w, r)
 		}),
 		MaxHeaderBytes:    maxHeaderBytes,

@@ -145,6 +145,13 @@ func TestAUsersConnectionsHaveAShareOfMemory(t *testing.T) {
 	})
 }
 
+func TestAHeaderHasALimitOfLines(t *testing.T) {
+	testGate(t, func(p *pipes) {
+		p.expect(p.post("/", withKey+strings.Repeat("A:\r\n", maxHeaderLines-2), 0, 0), http.StatusOK, "")
+		p.expect(p.post("/", withKey+strings.Repeat("A:\r\n", maxHeaderLines), 0, 0), http.StatusRequestHeaderFieldsTooLarge, "")
+	})
+}
+
 func TestTheOldestUnauthenticatedConnectionGivesWay(t *testing.T) {
 	testGate(t, func(p *pipes) {
 		known := p.post("/", withKey, 2, 1)

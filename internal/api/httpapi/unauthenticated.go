@@ -11,6 +11,7 @@ import (
 // The limits on callers that have shown no valid credential.
 const (
 	maxHeaderBytes         = 32 << 10
+	maxHeaderLines         = 200
 	unauthenticatedTimeout = 10 * time.Second // for a header, and again for a body
 	addressRate            = 50               // requests a second
 	addressBurst           = 1000
