@@ -20,9 +20,19 @@ func CheckItems(data []byte, t reflect.Type) error {
 	if bytes.Count(data, []byte(","))+bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) <= budget.MaxItems {
 		return nil
 	}
+	return ReserveItems(nil, data, t)
+}
+
+// ReserveItems is [CheckItems] for a request that stays decoded while it waits. Unless its items are few,
+// it reserves what they take as entries of maps.
+func ReserveItems(account *budget.Account, data []byte, t reflect.Type) error {
+	const few, entryBytes = 128, 384
 	c := counter{scanner: newScanner(data)}
-	if c.count(t); c.items > budget.MaxItems {
+	switch c.count(t); {
+	case c.items > budget.MaxItems:
 		return errTooMany
+	case c.items > few:
+		return account.Reserve(int64(c.items) * entryBytes)
 	}
 	return nil // a syntax error is for the decoder to explain
 }

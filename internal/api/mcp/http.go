@@ -22,7 +22,9 @@ const (
 	addressField = "address"
 	sessionIdle  = 24 * time.Hour
 	maxPeekBytes = 64 << 10
-	sessionBytes = 32 << 10 // its goroutines and buffers; it also keeps its initialize request
+	sessionBytes = 32 << 10 // its goroutines and buffers
+	// A session also keeps its initialize request, as maps, which may take this many times the size of their JSON.
+	decodedGrowth = 64
 )
 
 type principalKey struct{}
@@ -58,7 +60,7 @@ func (s *Server) trackSession(next mcp.MethodHandler) mcp.MethodHandler {
 		if err != nil {
 			return nil, err
 		}
-		account, err := s.options.Budget.Hold(who.Caller.User, "MCP sessions", sessionBytes+int64(len(kept)))
+		account, err := s.options.Budget.Hold(who.Caller.User, "MCP sessions", max(sessionBytes, decodedGrowth*int64(len(kept))))
 		if err != nil {
 			return nil, err
 		}

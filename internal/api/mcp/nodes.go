@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata/internal/auth"
+	"github.com/fermata/fermata/internal/budget"
 	"github.com/fermata/fermata/internal/jsonrpc"
 	"github.com/fermata/fermata/internal/store/relay"
 	"github.com/fermata/fermata/protocol"
@@ -42,7 +43,9 @@ func couldBeNode(name string) bool {
 
 func (s *Server) serveAnywhere(w http.ResponseWriter, r *http.Request, who *auth.Principal) error {
 	body, err := readBody(r)
-	if err := cmp.Or(err, jsonrpc.CheckItems(body, reflect.TypeFor[message]())); err != nil {
+	decoded := s.options.Budget.Open(who.Caller.User, budget.Held)
+	defer decoded.Close()
+	if err := cmp.Or(err, jsonrpc.ReserveItems(decoded, body, reflect.TypeFor[message]())); err != nil {
 		return err
 	}
 	node, err := s.sessionNode(r)
