@@ -15,6 +15,8 @@ import (
 	"github.com/coder/websocket"
 	"github.com/tidwall/gjson"
 
+	"github.com/fermata/fermata/internal/model"
+	"github.com/fermata/fermata/internal/testkit/modeltest"
 	"github.com/fermata/fermata/protocol"
 )
 
@@ -202,5 +204,29 @@ func TestReadersThatNeverRead(t *testing.T) {
 	atOnce(100, func(int) string { return srv.stall(postHead("/rpc", asHeavyUser, len(get)), get) })
 	if _, reply := srv.postAs("heavy", "/rpc", "["+strings.Repeat(get+",", 39)+get+"]"); !strings.Contains(reply, "TOO_LARGE") {
 		t.Errorf("a batch with 400 MB of replies got %d bytes: %.300s", len(reply), reply)
+	}
+}
+
+func TestWaitingRequestsWithLargeUnusedParts(t *testing.T) {
+	const sleep = `"code":"await new Promise(r => setTimeout(r, 25000))"`
+	for path, body := range map[string]string{
+		"/rpc":              `{"jsonrpc":"2.0","id":"PAD","method":"execute","params":{` + sleep + `}}`,
+		"/api/execute":      `{"config":{"x":"PAD"},` + sleep + `}`,
+		"/agents/AGENT/run": `{"input":"hi","x":"PAD"}`,
+		"/a2a/AGENT":        `{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":` + a2aMessage("NUMBER", "hi", `,"metadata":{"x":"PAD"}`) + `}`,
+	} {
+		t.Run(path, func(t *testing.T) {
+			vendor := modeltest.New(t, model.OpenAI, func(modeltest.Received) modeltest.Turn {
+				return modeltest.Turn{Text: "Not yet", Hold: t.Context().Done()}
+			})
+			srv := newSite(t).serveWatched(fmt.Sprintf("model: {chat: {baseUrl: %q, apiKey: %s, model: m}}\n", vendor.URL, modeltest.Key))
+			_, agent := srv.postAs("heavy", "/agents/", `{"type":"config","name":"a","framework":"langchain","instruction":"Wait."}`)
+			path, padded := strings.Replace(path, "AGENT", gjson.Get(agent, "data.id").Str, 1), strings.Replace(body, "PAD", strings.Repeat("x", 4_000_000), 1)
+			for i := range 450 {
+				body := strings.Replace(padded, "NUMBER", fmt.Sprint(i), 1)
+				srv.stall(postHead(path, asHeavyUser, len(body)), body)
+				time.Sleep(25 * time.Millisecond) // so that each is read before the next
+			}
+		})
 	}
 }

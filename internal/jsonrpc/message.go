@@ -160,7 +160,7 @@ func (m *message) request() (Request, *protocol.Error) {
 	switch {
 	case invalid != "":
 	case m.id != nil && m.replyID() == nil:
-		invalid = "id must be a string, a number or null"
+		invalid = "id must be a string, a number or null, of at most 4 KiB"
 	case text(m.version) != "2.0":
 		invalid = `jsonrpc must be "2.0"`
 	case kind(m.method) != '"':
@@ -177,9 +177,12 @@ func (m *message) request() (Request, *protocol.Error) {
 		WithHint(`A request looks like {"jsonrpc":"2.0","id":1,"method":"execute","params":{"code":"return 1"}}.`)
 }
 
+// maxIDBytes bounds an id, which stays in memory, uncounted, until its reply.
+const maxIDBytes = 4 << 10
+
 // replyID returns the id to echo, or nil if m has none that is valid.
 func (m *message) replyID() json.RawMessage {
-	if k := kind(m.id); k == '"' || k == '0' || k == 'n' {
+	if k := kind(m.id); (k == '"' || k == '0' || k == 'n') && len(m.id) <= maxIDBytes {
 		return m.id
 	}
 	return nil

@@ -25,6 +25,7 @@ import (
 	"github.com/fermata/fermata/internal/agent"
 	"github.com/fermata/fermata/internal/api/httpapi"
 	"github.com/fermata/fermata/internal/auth"
+	"github.com/fermata/fermata/internal/budget"
 	"github.com/fermata/fermata/internal/jsonrpc"
 	"github.com/fermata/fermata/internal/source/a2a/a2adata"
 	"github.com/fermata/fermata/internal/store/kv"
@@ -94,10 +95,12 @@ type handler struct {
 	old, oldREST bool
 	// freeBody gives back the request's memory before a long wait. By then the run is charged for the message.
 	freeBody func()
+	kept     *budget.Account // from then on, for the copy of the body that the SDK keeps until its reply
 }
 
 func (o *Options) serve(w http.ResponseWriter, r *http.Request, who *auth.Principal) error {
-	h := &handler{Options: o, caller: who.Caller, baseURL: o.BaseURL(r), version: majorVersion(r)}
+	h := &handler{Options: o, caller: who.Caller, baseURL: o.BaseURL(r), version: majorVersion(r), kept: o.Gate.Budget.Open(who.Caller.User, budget.Held)}
+	defer h.kept.Close()
 	if err := h.prepare(r); err != nil {
 		return err
 	}
@@ -149,8 +152,9 @@ func (h *handler) prepare(r *http.Request) (err error) {
 		return protocol.Errorf(protocol.CodeInvalidParams, "message is missing")
 	}
 	body = a2adata.Layout{OldREST: h.oldREST}.Wrap(body)
-	charged, buffered := r.Body, bytes.NewReader(body)
+	charged, buffered, size := r.Body, bytes.NewReader(body), int64(len(body))
 	r.Body, h.freeBody = io.NopCloser(buffered), func() {
+		h.kept.Set(size)
 		buffered.Reset(nil)
 		charged.Close()
 	}

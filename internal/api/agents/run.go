@@ -36,12 +36,12 @@ func (a agentRoutes) run(r request) error {
 	if _, err := r.decodeOver(nil, given, &body); err != nil {
 		return err
 	}
-	id, runID := r.id(), resource.NewID()
+	id, runID, detach := r.id(), resource.NewID(), body.Detach // so that the body need not stay in memory
 	s := a.newStream(r, id, runID)
 	s.ignored = *r.ignored
 	run, err := a.service.Start(r.Context(), r.caller, id, runID, agent.Input{Text: body.Input, History: body.History}, s.onEvent)
 	// A client may hang up at a pause and then decide, and the decision may get here first.
-	if r.Context().Err() != nil && !body.Detach && !s.paused {
+	if r.Context().Err() != nil && !detach && !s.paused {
 		_, _ = a.service.Cancel(context.WithoutCancel(r.Context()), r.caller, runID) // nobody is left to tell
 	}
 	return s.end(run, err)

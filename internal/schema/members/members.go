@@ -77,7 +77,7 @@ func (c *checker) unknown(name string, value gjson.Result, fields []field, path 
 	case value.Type != gjson.False && restriction.MatchString(name):
 		c.refusal = &Refusal{path, "looks like a restriction, and would not be enforced", "Leave it out, and use a rule of the server's policy."}
 	case len(c.ignored) < maxIgnored:
-		c.ignored = append(c.ignored, path)
+		c.ignored = append(c.ignored, strings.Clone(path)) // or else it keeps all the data in memory
 	}
 }
 
