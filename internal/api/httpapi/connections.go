@@ -17,7 +17,7 @@ const (
 	// At that limit, a connection is safe from eviction for this long to send its header, and then this long to authenticate.
 	timeForHeader      = 500 * time.Millisecond
 	timeToAuthenticate = 250 * time.Millisecond
-	connectionBytes    = 48 << 10 // its goroutines' stacks, and the buffers of HTTP and TLS
+	connectionBytes    = 96 << 10 // its goroutines' stacks, the buffers of HTTP and TLS, and a share of a large header
 )
 
 // NewServer returns a server that bounds its headers and its connections.
@@ -26,6 +26,15 @@ func NewServer(handler http.Handler) *http.Server {
 	return &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			defer ConnOf(r).handlerReturned()
+			lines := 0
+			for _, values := range r.Header {
+				lines += len(values)
+			}
+			if lines > maxHeaderLines { // each takes a hundred bytes, however short, for as long as its request lasts
+				Protect(w, r)
+				http.Error(w, "The request has too many headers.", http.StatusRequestHeaderFieldsTooLarge)
+				return
+			}
 			handler.ServeHTTP(w, r)
 		}),
 		MaxHeaderBytes:    maxHeaderBytes,
