@@ -62,7 +62,8 @@ func (m *meter) count(cost int64) error {
 		return m.account.Wait(m.ctx, more)
 	}
 	err := m.account.Reserve(more)
-	if err != nil && !New(m.account.budget.limit).Fits(m.account.user, cost) {
+	// Even an idle server holds a little, such as the sender's connection.
+	if b := m.account.budget; err != nil && !New(b.limit-b.floor()).Fits(m.account.user, cost) {
 		return errNeverFits
 	}
 	return err
