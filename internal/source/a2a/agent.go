@@ -22,7 +22,7 @@ type Options struct {
 	URL     string // of the agent, or of its card
 	Auth    outbound.Auth
 	Headers map[string]string // sent with every request
-	// Accounts, if set, give each call its user's token, and CardReader the one to read the card with.
+	// Accounts, if set, supply the user's token for each call. CardReader supplies the token for fetching the card.
 	Accounts   outbound.Accounts
 	CardReader outbound.Account
 	Client     *outbound.Client
@@ -37,17 +37,17 @@ func (o *Options) Validate() error {
 // Destination is where calls go, with no credentials in it.
 func (o *Options) Destination() string { return outbound.Destination(o.URL) }
 
-// An Agent is a remote one. It holds no connection, and is safe for concurrent use.
+// An Agent is a remote A2A agent. It holds no connection, and is safe for concurrent use.
 type Agent struct {
 	options Options
 	address *url.URL
 	header  http.Header
 	auth    outbound.Auth
-	secrets []string      // of every request; a user's token comes on top
+	secrets []string      // redacted in every call, along with that call's user token
 	suspect wait.Notifier // says that a call has failed, so a health check is due
 }
 
-// New does no I/O.
+// New returns an agent for valid options. It does no I/O.
 func New(options Options) (*Agent, error) {
 	address, badAddress := outbound.ParseURL("url", options.URL)
 	header, secrets, badHeader := outbound.FixedHeader(options.Headers)

@@ -41,7 +41,7 @@ type Card struct {
 	AdditionalInterfaces []oldInterface
 
 	chosen   a2a.AgentInterface
-	endpoint *url.URL // of chosen
+	endpoint *url.URL // the parsed URL of the chosen interface
 }
 
 type oldInterface struct {
@@ -49,7 +49,7 @@ type oldInterface struct {
 	Transport a2a.TransportProtocol
 }
 
-// addOldInterfaces is ours, as the SDK's parser misses the default transport, and refuses a card with two OAuth flows.
+// addOldInterfaces fills SupportedInterfaces from a 0.3 card. The SDK's parser misses the default transport, and rejects some cards.
 func (c *Card) addOldInterfaces() {
 	if c.URL == "" || len(c.SupportedInterfaces) > 0 {
 		return
@@ -89,8 +89,8 @@ func (a *Agent) findCard(ctx context.Context) (*Card, error) {
 	if !notFound(err) || strings.Trim(a.address.Path, "/") == "" {
 		return card, err
 	}
-	// The address may be an endpoint, with its card at the root. That one must say so, or a
-	// misspelt path would reach another agent.
+	// The address may be an endpoint whose card is at the site's root. That card must list the address, or a misspelt path
+	// would reach another agent.
 	namesIt := func(i a2a.AgentInterface) bool {
 		return strings.TrimSuffix(i.URL, "/") == strings.TrimSuffix(outbound.Display(a.address), "/")
 	}
@@ -106,7 +106,7 @@ func notFound(err error) bool {
 	return err != nil && protocol.AsError(err, "").Status == http.StatusNotFound
 }
 
-// cardBelow also looks where the card was before A2A 0.3, whose messages are those of 0.2.
+// cardBelow reads the card at the well-known path under base, or else at the path used before A2A 0.3.
 func (a *Agent) cardBelow(ctx context.Context, base *url.URL) (*Card, error) {
 	read := func(path string) (*Card, error) {
 		below := base.JoinPath(path)
@@ -142,7 +142,7 @@ func (a *Agent) readCard(ctx context.Context, address *url.URL) (*Card, error) {
 	return card, nil
 }
 
-// choose takes the first interface that Fermata speaks and that is at the configured origin, but 1.0 before 0.3.
+// choose picks the first supported interface at the configured origin, preferring A2A 1.0 to 0.3.
 func (c *Card) choose(origin *url.URL) error {
 	for _, extension := range c.Capabilities.Extensions {
 		if extension.Required {
@@ -152,7 +152,7 @@ func (c *Card) choose(origin *url.URL) error {
 	refusal := protocol.Errorf(protocol.CodeToolFailed, "the agent's card offers A2A 1.0 or 0.3 over neither JSON-RPC nor HTTP+JSON").
 		WithHint("Fermata does not speak gRPC.")
 	old := c.interfacesOf(string(a2av0.Version))
-	slices.SortStableFunc(old, func(a, b a2a.AgentInterface) int { return cmp.Compare(b.ProtocolBinding, a.ProtocolBinding) }) // JSON-RPC first, on which its SDKs agree
+	slices.SortStableFunc(old, func(a, b a2a.AgentInterface) int { return cmp.Compare(b.ProtocolBinding, a.ProtocolBinding) }) // JSON-RPC first: the 0.3 SDKs disagree on HTTP+JSON
 	for _, offered := range append(c.interfacesOf("1."), old...) {
 		endpoint, err := outbound.ParseURL("url", offered.URL)
 		switch {
@@ -175,7 +175,7 @@ func (c *Card) interfacesOf(version string) []a2a.AgentInterface {
 	})
 }
 
-// What a card adds to a tool is bounded, as a model reads it.
+// These limit how much of a card goes into a tool's description and keywords, since a model reads them.
 const (
 	maxDescription = 1000 // characters
 	maxSkillText   = 300

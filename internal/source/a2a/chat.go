@@ -14,7 +14,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// threadLife is how long a chat can be taken up where it stopped.
+// threadLife is how long after its last answer a chat can be continued.
 const threadLife = 30 * 24 * time.Hour
 
 // A Turn is something that was said in a chat.
@@ -23,12 +23,11 @@ type Turn struct {
 	Content string `json:"content"`
 }
 
-// Chats talk to agents for callers that hold a history, and no ids. A history that ends with
-// an agent's own answer continues that context, and its task if the answer was a question.
-// Any other history is sent along as text.
+// Chats talk to agents for callers that send a chat's whole history and no A2A ids. If the history ends with the agent's own answer,
+// the chat continues in that context, and in that task if the answer was a question. Any other history is sent as text.
 type Chats struct{ Threads kv.Bucket }
 
-// Ask returns an agent's answer to text, or its question. It gives the answer to say as it arrives.
+// Ask sends text to an agent, and returns its answer or question. The answer is also streamed to say.
 func (c Chats) Ask(ctx context.Context, a *Agent, call *protocol.Invocation, history []Turn, text string, files []File, say func(string)) (string, error) {
 	card, err := a.Card(ctx)
 	if err != nil {
@@ -39,7 +38,7 @@ func (c Chats) Ask(ctx context.Context, a *Agent, call *protocol.Invocation, his
 		return fmt.Sprintf("%x", sha256.Sum256(codec.MustMarshal([]any{call.Caller.User, a.options.URL, turns})))
 	}
 	r := request{Text: transcript(history, text)}
-	// This message changes the agent's context, which then no longer matches the stored history.
+	// Take deletes the entry, because after this message the agent's context no longer matches that history.
 	switch thread, err := threads.Take(ctx, key(history)); {
 	case err != nil:
 		return "", err

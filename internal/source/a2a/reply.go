@@ -13,7 +13,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A handle says where a task stands, and is all that it takes to go on with it.
+// A handle is a task's state and the ids needed to continue the task.
 type handle struct {
 	State     string     `json:"state"`
 	TaskID    a2a.TaskID `json:"taskId,omitempty"`
@@ -83,7 +83,7 @@ func (f *follower) reply() reply {
 	r.content = contentOf(parts)
 	r.Text = cmp.Or(strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), "\n\n"), messageText(said))
 	if len(r.Artifacts) == 1 {
-		r.Artifacts = nil // it would say the same again
+		r.Artifacts = nil // a single artifact would repeat the reply's content
 	}
 	return r
 }

@@ -40,14 +40,14 @@ type request struct {
 	Wait      *bool           `json:"wait"`
 }
 
-// A follower makes one call, and keeps its task up to date.
+// A follower makes one call to an agent, and tracks the state of the resulting task.
 type follower struct {
 	*wire
 	sdk  a2aclient.Transport
 	call *protocol.Invocation
-	say  func(text string) // if set, takes the answer as it arrives, in place of events
+	say  func(text string) // if set, receives the answer's text in place of progress events
 	task a2a.Task          // a bare message counts as a completed task with no id
-	// answered is the question that the message answers. An agent may show it a while longer.
+	// answered is the status with the question that our message answers. An agent may keep reporting it for a while.
 	answered a2a.TaskStatus
 }
 
@@ -67,13 +67,13 @@ func (f *follower) send(ctx context.Context, r request) error {
 		message.Parts = append(message.Parts, a2a.NewTextPart(r.Text))
 	}
 	if r.Data != nil {
-		if f.card.isOld() && !gjson.ParseBytes(r.Data).IsObject() { // 0.3 has no other data
+		if f.card.isOld() && !gjson.ParseBytes(r.Data).IsObject() { // A2A 0.3 allows only objects as data
 			r.Data = codec.MustMarshal(map[string]any{"value": r.Data})
 		}
 		message.Parts = append(message.Parts, a2a.NewDataPart(a2adata.Wrapped(r.Data)))
 	}
 	for _, file := range r.Files {
-		if file.URL == "" && f.card.isOldREST() { // some take base64 of base64, and nothing shows which
+		if file.URL == "" && f.card.isOldREST() { // some agents expect base64 twice, and we cannot tell which
 			return protocol.Errorf(protocol.CodeInvalidArguments, "nothing was sent: the agent has only HTTP+JSON of A2A 0.3, whose SDKs disagree on how a file is encoded").
 				WithHint("Give the file's url, or have the agent offer JSON-RPC.")
 		}
@@ -82,7 +82,7 @@ func (f *follower) send(ctx context.Context, r request) error {
 	wait := r.Wait == nil || *r.Wait
 	heard, err := f.deliver(ctx, &a2a.SendMessageRequest{Tenant: f.card.chosen.Tenant, Message: message}, wait)
 	if heard && wait && !oversize(err) && f.task.ID != "" {
-		err = f.await(ctx) // also if the stream broke: the task outlives it
+		err = f.await(ctx) // even if the stream broke, since the task keeps running
 	}
 	if err == nil {
 		return nil
@@ -102,7 +102,7 @@ func (f *follower) send(ctx context.Context, r request) error {
 // deliver makes the one request that carries the message. heard reports that the agent received it.
 func (f *follower) deliver(ctx context.Context, send *a2a.SendMessageRequest, wait bool) (heard bool, _ error) {
 	if !wait || !f.card.Capabilities.Streaming {
-		// A request that blocks would not name its task, which could then not be cancelled.
+		// A blocking request reveals the task's id only at the end, too late to cancel the task.
 		send.Config = &a2a.SendMessageConfig{ReturnImmediately: true, HistoryLength: new(0)}
 		result, err := f.sdk.SendMessage(ctx, nil, send)
 		if err != nil {
@@ -200,7 +200,7 @@ func (f *follower) abandon(ctx context.Context) {
 	_ = f.cancel(ctx) // the outcome is unknown either way
 }
 
-// checkID refuses an id that would lead to another path, since the SDK does not escape it.
+// checkID rejects a task id that would change the request's URL path, since the SDK does not escape ids.
 func (c *Card) checkID(id a2a.TaskID) error {
 	if c.chosen.ProtocolBinding == a2a.TransportProtocolHTTPJSON && (strings.ContainsAny(string(id), `/\?#%`) || strings.Trim(string(id), ".") == "") {
 		return protocol.Errorf(protocol.CodeInvalidArguments, "%.100q cannot be a task's id", id)
@@ -252,7 +252,7 @@ func (f *follower) addArtifact(chunk *a2a.Artifact, appended bool) {
 	case appended:
 		f.task.Artifacts[i].Parts = append(f.task.Artifacts[i].Parts, chunk.Parts...)
 	default:
-		text = strings.TrimPrefix(text, textOf(f.task.Artifacts[i].Parts)) // some end by repeating the whole
+		text = strings.TrimPrefix(text, textOf(f.task.Artifacts[i].Parts)) // some agents end by sending the whole text again
 		f.task.Artifacts[i] = chunk
 	}
 	switch {

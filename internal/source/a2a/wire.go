@@ -43,7 +43,7 @@ func (w *wire) transport() a2aclient.Transport {
 	client, endpoint := &http.Client{Transport: w}, w.card.endpoint
 	switch {
 	case w.card.isOldREST():
-		transport, _ := a2av0.NewRESTTransport(a2av0.RESTTransportConfig{URL: endpoint.String(), Client: client}) // fails only for what is no URL
+		transport, _ := a2av0.NewRESTTransport(a2av0.RESTTransportConfig{URL: endpoint.String(), Client: client}) // fails only for an invalid URL
 		return transport
 	case w.card.isOld():
 		return a2av0.NewJSONRPCTransport(a2av0.JSONRPCTransportConfig{URL: endpoint.String(), Client: client})
@@ -55,7 +55,7 @@ func (w *wire) transport() a2aclient.Transport {
 
 type readKey struct{}
 
-// reading marks the requests that change nothing, which JSON-RPC's POST does not show.
+// reading marks ctx's requests as read-only. The HTTP method cannot tell, since JSON-RPC always uses POST.
 func reading(ctx context.Context) context.Context { return context.WithValue(ctx, readKey{}, true) }
 
 // RoundTrip fails for any status but 2xx, with an error that says whether a write may have run.
@@ -80,10 +80,10 @@ func (w *wire) RoundTrip(r *http.Request) (_ *http.Response, err error) {
 	if token := strings.TrimPrefix(reply.Request.Header.Get("Authorization"), "Bearer "); w.account != nil && token != w.token {
 		w.token, w.redactor = token, redact.New(append(slices.Clip(w.agent.secrets), token, w.token))
 	}
-	reply.StatusCode = http.StatusOK // the only success that the SDK knows, though JavaScript's 0.3 answers 201
+	reply.StatusCode = http.StatusOK // the SDK accepts only 200, but JavaScript's 0.3 server answers 201
 	body := http.MaxBytesReader(nil, reply.Body, protocol.MaxValueBytes)
 	metered := budget.From(r.Context()).Meter(r.Context(), body)
-	if strings.Contains(r.Header.Get("Accept"), "text/event-stream") { // which is then how the SDK reads it
+	if strings.Contains(r.Header.Get("Accept"), "text/event-stream") { // the SDK will parse the body as events
 		reply.Body = struct {
 			io.Reader
 			io.Closer
@@ -99,8 +99,8 @@ func (w *wire) RoundTrip(r *http.Request) (_ *http.Response, err error) {
 	return reply, nil
 }
 
-// explain turns an error of the SDK into ours. One that is neither outbound's nor the
-// agent's refusal means that the reply was lost or unreadable, and gets the code ifLost.
+// explain converts an SDK error to a protocol error. Unless the error came from outbound or is the agent's refusal, the
+// reply was lost or unreadable, and the code is ifLost.
 func (w *wire) explain(err error, ifLost protocol.Code) error {
 	if needed, ok := errors.AsType[*protocol.LinkRequired](err); ok {
 		return needed

@@ -14,13 +14,13 @@ import (
 
 func approval(s config.Source) protocol.ApprovalMode {
 	if s.Scripts != nil {
-		return cmp.Or(s.Approval, protocol.ApproveNever) // each call inside is judged
+		return cmp.Or(s.Approval, protocol.ApproveNever) // policy checks each call that the script makes
 	}
 	return cmp.Or(s.Approval, protocol.ApproveWrites)
 }
 
-// mode describes the settings that decide whether a call asks if no rule does, and which of an MCP
-// server's tools there are. Paused executions store it, so its text must not change.
+// mode encodes a source's default approval, its reads and its MCP tool filter as text. Paused executions store that text,
+// so the format must not change.
 func mode(s config.Source) string {
 	lines := append([]string{string(approval(s))}, slices.Sorted(slices.Values(s.Reads))...)
 	if m := s.MCP; m != nil && len(m.IncludeTools)+len(m.ExcludeTools) > 0 {
@@ -29,7 +29,7 @@ func mode(s config.Source) string {
 	return strings.Join(lines, "\n")
 }
 
-// markReads goes by original names, as an allow rule does: an alias can pass to another tool.
+// markReads marks matching tools as reads. It matches original names only, since an alias can move to another tool.
 func (s *Sources) markReads(source string, patterns []string, tools []protocol.Tool) []protocol.Tool {
 	tools = slices.Clone(tools)
 	for _, pattern := range patterns {
@@ -46,7 +46,7 @@ func (s *Sources) markReads(source string, patterns []string, tools []protocol.T
 	return tools
 }
 
-// registryMode is the same for registered sources. It is empty for the default.
+// registryMode is [mode] for registered sources. It is empty for the default settings.
 func registryMode(r config.Registry) string {
 	if registryApproval(r) == protocol.ApproveWrites && len(r.Reads) == 0 {
 		return ""
@@ -79,7 +79,7 @@ func (s *Sources) UnderRegistryPolicy(source catalog.Source) catalog.Source {
 	return source
 }
 
-// Unasked reports whether policy lets the caller call any tool of a registered source with no approval.
+// Unasked reports whether policy lets the caller use a registered source's tools without approval, whatever their names.
 func (s *Sources) Unasked(caller protocol.Caller, name string) bool {
 	p, anything := s.Plan(), &protocol.ToolDefinition{Namespace: name, Name: policy.AnyTool}
 	p.classify(anything)

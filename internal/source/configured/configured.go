@@ -33,8 +33,8 @@ type Plan struct {
 	Sources map[string]config.Source
 	Policy  *policy.Policy
 
-	scripts         map[string]supervisor.Spec // of the sources of saved scripts, whose files are read
-	rules           policy.Config              // Policy, as it was written
+	scripts         map[string]supervisor.Spec // for the sources of saved scripts, whose files Check has already read
+	rules           policy.Config              // Policy before it was compiled
 	registry        config.Registry
 	registeredReads func(policy.Use) bool // registry.Reads, compiled
 	warnings        []string
@@ -92,14 +92,14 @@ type Sources struct {
 	Supervisor *supervisor.Supervisor
 	Accounts   *linked.Accounts
 
-	config    config.Config // as the server started with it
+	config    config.Config // the config at startup; a reload does not change it
 	logger    *slog.Logger
 	outbound  *outbound.Client
 	budget    *budget.Budget
 	processes *mcpsource.ProcessLimit
 	current   atomic.Pointer[Plan]
 
-	// The policy's names are checked once both are set.
+	// checkPolicy does nothing until the sources have settled and CheckPolicyNames has been called.
 	settled, checking atomic.Bool
 }
 
@@ -136,8 +136,8 @@ func (s *Sources) Close() {
 // Plan returns the plan in force.
 func (s *Sources) Plan() *Plan { return s.current.Load() }
 
-// Apply puts a plan in force; call it from one goroutine at a time. It reports whether registered
-// sources must be published again: their policy has changed, or the names that may hide theirs.
+// Apply puts a plan in force; call it from one goroutine at a time. It reports whether registered sources must be
+// published again, because their policy changed or the configured names that can shadow them did.
 func (s *Sources) Apply(plan *Plan) (republish bool) {
 	for _, warning := range plan.warnings {
 		s.logger.Warn(warning)

@@ -24,8 +24,8 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// lineageVariable tells a process which configs led to its being started. A Fermata that
-// finds its own there has started itself, through a wrapper, and would do so without end.
+// lineageVariable holds hashes of the configs of a process's Fermata ancestors. A Fermata that finds its own config there
+// was started by itself, and would otherwise recurse without end.
 const lineageVariable = "FERMATA_STARTED_BY"
 
 var errStartedItself = errors.New("this Fermata was started from the same config, so it starts no more processes; remove that entry")
@@ -33,7 +33,7 @@ var errStartedItself = errors.New("this Fermata was started from the same config
 func (s *Sources) mcpSpec(name string, source config.Source) supervisor.Spec {
 	m, options := source.MCP, *config.MCPOptions(&source)
 	options.Name, options.Client, options.Logger, options.Budget = name, s.outbound, s.logger, s.budget
-	// Taken before the lineage is added to the environment, so that an approval does not depend on it.
+	// Compute these before the lineage is added to Env, so that an approval does not depend on the lineage.
 	options.Destination, options.Fingerprint = mcpsource.Destination(options), mcpsource.Fingerprint(options)
 	lineage, own := os.Getenv(lineageVariable), fmt.Sprintf("%.6x;", sha256.Sum256([]byte(s.config.Name)))
 	if m.Command != "" {
@@ -61,15 +61,15 @@ func (s *Sources) mcpSpec(name string, source config.Source) supervisor.Spec {
 	}}
 }
 
-// withMCPAccounts makes the source one where accounts can be linked. With no config, that is
-// asked of a user only if the server refuses a request.
+// withMCPAccounts lets users link accounts at an MCP source. If no OAuth config is given, a user is asked to link only
+// after the server refuses a request.
 func (s *Sources) withMCPAccounts(sharing mcpsource.Sharing, given *oauth.Config, options *mcpsource.Options, pool *mcpsource.Pool) mcpsource.Sharing {
 	cfg := *cmp.Or(given, &oauth.Config{})
 	perUser := cfg.Flow != oauth.FlowClientCredentials
 	address, _ := url.Parse(options.URL) // validated
 	site := s.Accounts.AtServer(&linked.Source{
 		Name: options.Name, Destination: options.Destination, Config: cfg, Changed: pool.Forget,
-		Optional: given == nil || !perUser && !cfg.NamesIssuer(), // only a refusal says where the issuer is
+		Optional: given == nil || !perUser && !cfg.NamesIssuer(), // the issuer is then found from a 401 reply
 	}, linked.Server{URL: address, Guarded: s.guardedFor(address), Challenge: func(ctx context.Context) (outbound.Challenge, error) {
 		if !perUser {
 			return outbound.Challenge{}, nil
@@ -82,17 +82,16 @@ func (s *Sources) withMCPAccounts(sharing mcpsource.Sharing, given *oauth.Config
 	return sharing
 }
 
-// guardedFor returns the client for the addresses that an MCP server names. Only a server
-// on this machine may name this machine. Its idle connections close by themselves.
+// guardedFor returns a client for the URLs that an MCP server supplies. It may reach loopback addresses only if the server
+// is itself local. The client need not be closed, as its idle connections expire.
 func (s *Sources) guardedFor(server *url.URL) *outbound.Client {
-	ip, _ := netip.ParseAddr(server.Hostname()) // a name is no loopback address
+	ip, _ := netip.ParseAddr(server.Hostname()) // a host name gives the zero Addr, which is not loopback
 	local := ip.IsLoopback() || strings.EqualFold(server.Hostname(), "localhost")
 	return outbound.New(outbound.Options{Guard: &outbound.Guard{Allow: s.config.Outbound.Allow, Loopback: func() bool { return local }}})
 }
 
-// filterTools keeps the tools that an MCP server's IncludeTools and ExcludeTools want. A server's
-// list changes, so an exclusion that matches nothing is no mistake. But if it is one typo from
-// a tool's name, that tool is left out too.
+// filterTools applies IncludeTools and ExcludeTools. An exclusion that matches nothing is not an error, since a server's
+// tools change. But if the exclusion looks like a typo of a tool's name, that tool is left out, to be safe.
 func (s *Sources) filterTools(source string, m *config.MCP, tools []protocol.Tool) []protocol.Tool {
 	if m == nil || len(m.IncludeTools)+len(m.ExcludeTools) == 0 {
 		return tools

@@ -31,8 +31,8 @@ func (s *Sources) Linkable() (names []string) {
 	return names
 }
 
-// takesOAuth is also true of an MCP server with no credentials, which says by itself if it wants
-// OAuth. But a shared session is no place for several users' accounts.
+// takesOAuth reports whether a source may use OAuth. An MCP server with no credentials may, since it asks for OAuth if it
+// needs it. One with a shared session may not, since that would mix users' accounts.
 func takesOAuth(s config.Source) bool {
 	if s.Auth.OAuth != nil {
 		return true
@@ -41,7 +41,7 @@ func takesOAuth(s config.Source) bool {
 		!slices.ContainsFunc(slices.Sorted(maps.Keys(s.Headers)), redact.SuggestsSecret)
 }
 
-// accountsAt returns nil without a config. own is nil unless the server has an account of its own.
+// accountsAt returns a source's accounts, or nil if cfg is nil. own is Fermata's own account, in the client credentials flow.
 func (s *Sources) accountsAt(name, destination string, cfg *oauth.Config) (users outbound.Accounts, own outbound.Account) {
 	if cfg == nil {
 		return nil, nil

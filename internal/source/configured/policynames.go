@@ -19,8 +19,8 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// CheckPolicyNames starts to warn of names in the policy that match nothing: now if the sources have
-// settled, and whenever they settle. Until it is called, registered sources may still be missing.
+// CheckPolicyNames enables warnings about names in the policy that match nothing. The check runs whenever the sources have
+// settled. Call it once registered sources are loaded, or their names would be reported too.
 func (s *Sources) CheckPolicyNames() {
 	s.checking.Store(true)
 	s.checkPolicy()
@@ -33,7 +33,7 @@ func (s *Sources) checkPolicy() {
 		return
 	}
 	for _, mistake := range InOrder(s.RightsMistakes()) {
-		if _, repeated := p.warned.LoadOrStore(mistake.Error(), true); !repeated && !s.config.Passive { // doctor reports it as a failure
+		if _, repeated := p.warned.LoadOrStore(mistake.Error(), true); !repeated && !s.config.Passive { // a passive server is fermata doctor's, which reports these itself
 			s.logger.Error(mistake.Error())
 		}
 	}
@@ -166,7 +166,7 @@ func matching(tools []*catalog.Entry, patterns []string, restricting bool) []*ca
 	return slices.DeleteFunc(slices.Clone(tools), func(tool *catalog.Entry) bool { return !matches(useOf(tool)) })
 }
 
-// acceptedArguments reports false unless there are tools, and each lists what it takes.
+// acceptedArguments returns the tools' argument names. known is false if there are no tools, or a schema lists no arguments.
 func acceptedArguments(tools []*catalog.Entry) (names []string, known bool) {
 	for _, tool := range tools {
 		var input struct {

@@ -45,8 +45,8 @@ func (p *Plan) rightsMistakes(tools *catalog.Catalog) map[string][]error {
 	return mistakes
 }
 
-// checkRights checks the names in rights against the tools that this machine defines. Those of a
-// remote source wait until it has loaded, as neither its outage nor its changes may stop a server.
+// checkRights checks the names in rights against locally defined tools. Names in a remote source are checked only after it
+// loads, since that source's outage or changes must not stop this server from starting.
 func (p *Plan) checkRights(own []protocol.Tool) error {
 	named := map[string]bool{}
 	for _, script := range p.Scripts() {
@@ -61,7 +61,7 @@ func (p *Plan) checkRights(own []protocol.Tool) error {
 	tools, ownBySource := catalog.New(), map[string][]protocol.Tool{}
 	for name, source := range p.Sources {
 		if tools.Expect(name, ""); named[name] {
-			if local, err := readLocal(name, source); err == nil && local.Name != "" { // any fault is reported when it loads
+			if local, err := readLocal(name, source); err == nil && local.Name != "" { // an error is reported when the source loads
 				_ = tools.Add(local)
 			}
 		}
@@ -75,7 +75,7 @@ func (p *Plan) checkRights(own []protocol.Tool) error {
 	return errors.Join(InOrder(p.rightsMistakes(tools))...)
 }
 
-// InOrder lists the result of [Sources.RightsMistakes].
+// InOrder flattens the result of [Sources.RightsMistakes], sorted by script name.
 func InOrder(mistakes map[string][]error) (all []error) {
 	for _, name := range slices.Sorted(maps.Keys(mistakes)) {
 		all = append(all, mistakes[name]...)

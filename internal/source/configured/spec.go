@@ -29,8 +29,8 @@ func (s *Sources) spec(plan *Plan, name string) (spec supervisor.Spec) {
 	default:
 		spec = s.openAPISpec(name, source)
 	}
-	// A change to the key loads the source again. What Adjust applies is left out of it,
-	// but OpenAPI and GraphQL also use Reads to decide how a request is sent.
+	// The source is reloaded when its key changes, so the key omits the settings that Adjust can apply in place. Reads stays
+	// in for OpenAPI and GraphQL, where it also decides how a request is sent.
 	key := source
 	key.Approval, key.ReadAhead = "", nil
 	if source.OpenAPI == "" && source.GraphQL == nil {
@@ -39,7 +39,7 @@ func (s *Sources) spec(plan *Plan, name string) (spec supervisor.Spec) {
 	spec.Name, spec.Key = name, []any{key, spec.Key}
 	spec.Adjust = func(loaded catalog.Source) catalog.Source {
 		loaded.Approval = approval(source)
-		// OpenAPI and GraphQL define reads as free of side effects, so an unneeded one does no harm.
+		// Read-ahead is on by default for OpenAPI and GraphQL, whose reads have no side effects, so a wasted read is harmless.
 		loaded.ReadAhead = *cmp.Or(source.ReadAhead, new(source.OpenAPI != "" || source.GraphQL != nil))
 		loaded.Tools = s.filterTools(name, source.MCP, s.markReads(name, source.Reads, loaded.Tools))
 		return loaded

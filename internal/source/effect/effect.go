@@ -87,7 +87,7 @@ func OfWrite(names ...string) protocol.OperationType {
 
 func isQuestion(w word) bool { return w.text == "can" || w.text == "is" || w.text == "has" }
 
-// namesTopic reports whether the words after an ambiguous one make it a noun: inviteRequests.list.
+// namesTopic reports whether the following words make an ambiguous word a noun, as "invite" is in inviteRequests.list.
 func namesTopic(rest []word) bool {
 	return len(rest) > 0 && rest[0].sense == topic ||
 		slices.ContainsFunc(rest, func(w word) bool { return w.sense == reading && w.leads })

@@ -1,6 +1,6 @@
 // Package fingerprint makes the digests for [protocol.Tool.Fingerprint].
 //
-// Journals store them, so a change in what goes into one makes every open approval ask again.
+// Journals store them, so changing a digest's inputs makes every open approval ask again.
 package fingerprint
 
 import (
@@ -34,7 +34,7 @@ func OfFixed(query string, header http.Header, secrets []string) string {
 	return OfSettings(settings, secrets)
 }
 
-// OfSettings returns a digest of settings less their secrets, so that rotating one changes nothing.
+// OfSettings returns a digest of settings with their secrets redacted, so that rotating a secret does not change it.
 func OfSettings(settings, secrets []string) string {
 	return Of(redact.New(secrets).Text(strings.Join(settings, "\x00")))
 }

@@ -43,7 +43,7 @@ func (s *schema) flaw(format string, args ...any) {
 	s.flaws = append(s.flaws, fmt.Sprintf(format, args...))
 }
 
-// declare reports whether a type is new. If not, it adds to the first declaration.
+// declare adds a type, and reports whether it is new. A repeated declaration is merged into the first.
 func (s *schema) declare(definition *ast.Definition) bool {
 	switch first := s.Types[definition.Name]; {
 	case first == nil:
@@ -63,7 +63,7 @@ func (s *schema) declare(definition *ast.Definition) bool {
 // scalarName matches the scalars that servers often provide, and so leave out of their schemas.
 var scalarName = regexp.MustCompile(`(?i)^(AWS\w+|\w*(Date|Time|Timestamp|JSON|JSONObject|URL|URI|UUID|Decimal)|BigInt|Long|Upload)$`)
 
-// typeNamed takes an undeclared type for a scalar.
+// typeNamed returns the named type. An undeclared type is declared as a scalar, and noted as a flaw.
 func (s *schema) typeNamed(name string) *ast.Definition {
 	if s.Types[name] == nil {
 		s.Types[name], s.opaque[name] = &ast.Definition{Kind: ast.Scalar, Name: name}, !scalarName.MatchString(name)
@@ -95,7 +95,7 @@ func (s *schema) mendFields(definition *ast.Definition) {
 	})
 }
 
-// link notes the members of a union and the interfaces of a type, less those that cannot be.
+// link records a union's members and a type's interfaces. It drops those that are undeclared or of the wrong kind.
 func (s *schema) link(definition *ast.Definition) {
 	only := func(kind ast.DefinitionKind, names []string) []string {
 		return slices.DeleteFunc(distinct(names, func(name string) string { return name }), func(name string) bool {

@@ -97,7 +97,7 @@ func (d *defaults) choose(definition *ast.Definition, at level) (text string, s 
 	return text + " }", s
 }
 
-// separate gives an alias to a field that an earlier member has in another shape, which GraphQL does not allow.
+// separate aliases each field that an earlier member selects with a different type, since GraphQL rejects such a conflict.
 func separate(picks []pick, member *ast.Definition, shapes map[string]string) {
 	for i := range picks {
 		p := &picks[i]

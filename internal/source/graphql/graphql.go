@@ -23,7 +23,7 @@ import (
 
 const maxLoggedFlaws = 10
 
-// A loader holds what the tools of one schema share while they are made.
+// A loader holds the state shared by the tools of one schema while they are built.
 type loader struct {
 	schema   *schema
 	endpoint *endpoint
@@ -73,7 +73,7 @@ func (l *loader) tool(kind ast.Operation, field *ast.FieldDefinition) protocol.T
 	}
 	result := l.schema.typeOf(field)
 	if kind == ast.Mutation && l.schema.rootFields(ast.Query).ForName(field.Name) != nil {
-		definition.Name = "mutation " + field.Name // no field can have such a name
+		definition.Name = "mutation " + field.Name // the space avoids a clash with any field's name
 	}
 	definition.Metadata.OperationType = l.operationType(definition.Name, op)
 	op.read = definition.Metadata.OperationType == protocol.Read
@@ -123,9 +123,8 @@ func description(kind ast.Operation, field *ast.FieldDefinition) string {
 	return text
 }
 
-// groupsMutations reports whether a mutation's result looks like a namespace of further
-// mutations, as in `mutation { users { deleteAll } }`. Selecting a field of one is what
-// changes the world, so nothing may be selected by default.
+// groupsMutations reports whether a mutation's result looks like a namespace of further mutations, as in `mutation { users
+// { deleteAll } }`. Selecting a field there has side effects, so such a result gets no default selection.
 func groupsMutations(mutation *ast.FieldDefinition, result *ast.Definition) bool {
 	if !result.IsCompositeType() {
 		return false

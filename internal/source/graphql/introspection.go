@@ -92,7 +92,7 @@ type introspected struct {
 	DeprecationReason string         `json:"deprecationReason"`
 }
 
-// parseIntrospection goes by way of SDL, so that both forms of a schema are read alike.
+// parseIntrospection converts an introspection result to SDL and parses that, so both forms of a schema share one reader.
 func parseIntrospection(text []byte) (*schema, error) {
 	var reply introspection
 	if err := codec.Unmarshal(text, &reply); err != nil {

@@ -38,7 +38,7 @@ type values map[string]json.RawMessage
 
 func (v values) has(name string) bool { return v[name] != nil && string(v[name]) != "null" }
 
-// rehearse builds the request and drops it, so that whatever passes can be sent.
+// rehearse checks the arguments by building the request, without sending it.
 func (op *operation) rehearse(args json.RawMessage) error {
 	_, _, err := op.parse(args)
 	return err
@@ -59,7 +59,7 @@ func (op *operation) call(ctx context.Context, call *protocol.Invocation) (json.
 	return op.result(response, full)
 }
 
-// parse returns the request that arguments stand for, and whether they ask for the whole reply.
+// parse builds the request for the arguments. full reports whether they ask for the whole reply.
 func (op *operation) parse(args json.RawMessage) (request *outbound.Request, full bool, err error) {
 	var arguments values
 	if err := codec.Unmarshal(args, &arguments); err != nil {
@@ -75,7 +75,7 @@ func (op *operation) parse(args json.RawMessage) (request *outbound.Request, ful
 	for _, variable := range selection.variables {
 		declared = append(declared, "$"+variable.Name+": "+variable.Type.String())
 	}
-	// An argument that is not given is not mentioned: some servers would take it for null.
+	// Leave out the arguments that were not given: some servers treat a declared but missing variable as null.
 	for _, argument := range op.field.Arguments {
 		if value := arguments[argument.Name]; value != nil {
 			name := argument.Name

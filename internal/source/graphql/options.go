@@ -18,12 +18,12 @@ type Options struct {
 	// Schema is a file of SDL or of introspection JSON. If it is empty, the endpoint is asked.
 	Schema string
 	Auth   outbound.Auth
-	// Accounts, if set, give each call its user's token, and Introspector the one to read the schema with.
+	// Accounts, if set, supply the user's token for each call. Introspector supplies the token for reading the schema.
 	Accounts     outbound.Accounts
 	Introspector outbound.Account
 	// Headers go with every request. A script cannot change them.
 	Headers map[string]string
-	// Reads, if set, tells the names of the tools that change nothing, whatever the schema says.
+	// Reads, if set, reports whether the named tool is a read, whatever the schema says.
 	Reads  func(name string) bool
 	Client *outbound.Client
 	Logger *slog.Logger // default: slog.Default

@@ -12,9 +12,9 @@ import (
 // The bounds of a default selection.
 const (
 	maxLeaves          = 100
-	maxSummaryLeaves   = 12 // a type with more is summarised by its identifying fields
+	maxSummaryLeaves   = 12 // a type with more leaves is summarised by its identifying fields
 	maxObjects         = 10
-	maxConnections     = 3 // a type with more has none selected, as there is no telling which matter
+	maxConnections     = 3 // if a type has more connections, none is selected: we cannot tell which matter
 	maxDetailedMembers = 4 // of a union or an interface
 	maxMembers         = 16
 	maxNestedBytes     = 8 << 10 // of the text that selects the objects in one type
@@ -23,7 +23,7 @@ const (
 
 var identifying = []string{"id", "key", "code", "number", "slug", "login", "username", "name", "title", "state", "status", "url", "message"}
 
-// picks selects among a type's own fields.
+// picks returns the default selection among a type's own fields.
 func (d *defaults) picks(definition *ast.Definition, at level) []pick {
 	var leaves, objects, connections ast.FieldList
 	for _, field := range definition.Fields {
@@ -99,8 +99,8 @@ func isWrapper(definition *ast.Definition) bool {
 	return isConnection(definition) || hasSuffix(definition.Name, "Payload", "Response", "Result", "Edge")
 }
 
-// levelWithin details what a wrapper holds. It goes only to a plain object, which holds only
-// summaries, so every selection ends.
+// levelWithin returns the level of detail for a field of parent. Only a plain object inside a wrapper is detailed. Its own
+// objects are then summarised, so the recursion ends.
 func (d *defaults) levelWithin(parent *ast.Definition, field *ast.FieldDefinition) level {
 	if child := d.typeOf(field); isWrapper(parent) && !isWrapper(child) && child.Kind == ast.Object {
 		return detailed
@@ -130,8 +130,8 @@ func (d *defaults) page(connection *ast.Definition, at level) []pick {
 	return picks
 }
 
-// leadsToPage reports whether a type is a connection or may stand for one. As an item of a
-// connection it would be selected without end.
+// leadsToPage reports whether a type is a connection, or an abstract type with one as a member. Selecting such a type as a
+// connection's item could recurse without end.
 func (d *defaults) leadsToPage(definition *ast.Definition) bool {
 	return isConnection(definition) || definition.IsAbstractType() && slices.ContainsFunc(d.members(definition), isConnection)
 }

@@ -61,7 +61,7 @@ func (op *operation) failure(response *outbound.Response, r reply, partial bool)
 		}
 	}
 	failure := response.Failure(protocol.CodeToolFailed, fmt.Sprintf("%s failed: %s", op, summary(faults)), codec.MustMarshal(r))
-	// A field below the root is resolved only once the root has been. Its error can make all above it null.
+	// An error below the root field shows that the root field ran, even if the error's null spread up to it.
 	resolved := partial || slices.ContainsFunc(faults, func(e replyError) bool { return len(e.Path) > 1 })
 	// An error with no path, after execution began, means that it was interrupted, for example by a time limit.
 	cutOff := r.Data != nil && slices.ContainsFunc(faults, func(e replyError) bool { return len(e.Path)+len(e.Locations) == 0 })

@@ -20,11 +20,11 @@ import (
 
 const maxSchemaBytes = 64 << 20
 
-// A schema has every type that it names. It is safe for concurrent use.
+// A schema is a GraphQL schema in which every referenced type is declared. It is safe for concurrent use.
 type schema struct {
 	*ast.Schema
 	selections *lru.Cache[selectionKey, *customSelection]
-	flaws      []string        // that were mended
+	flaws      []string        // the faults that were repaired while loading
 	opaque     map[string]bool // undeclared types that may be objects, and so are not selected by default
 }
 
@@ -80,7 +80,7 @@ func (s *schema) isRoot(definition *ast.Definition) bool {
 	return definition != nil && (definition == s.Query || definition == s.Mutation || definition == s.Subscription)
 }
 
-// rootFields returns the queries or the mutations, without introspection or a way back to a root.
+// rootFields returns the queries or the mutations, except introspection fields and fields that return a root type.
 func (s *schema) rootFields(kind ast.Operation) ast.FieldList {
 	root := s.Query
 	if kind == ast.Mutation {

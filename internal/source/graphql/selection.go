@@ -17,7 +17,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// Validating takes time that grows with the square of a selection's length.
+// Selections are limited in size, since validation takes quadratic time.
 const (
 	maxSelectionBytes  = 32 << 10
 	maxSelectionTokens = 2000
@@ -27,11 +27,11 @@ const (
 // A customSelection is a script's own selection, found valid.
 type customSelection struct {
 	text      string                     // printed from its syntax tree
-	variables ast.ArgumentDefinitionList // each with the type that its place asks for
-	values    *checker.Schema            // of the arguments {"$variables": …}; nil if it has no variables
+	variables ast.ArgumentDefinitionList // typed by where the selection uses them
+	values    *checker.Schema            // checks {"$variables": …}; nil if the selection has no variables
 }
 
-// A call is checked before it is sent, and scripts make the same one in a loop.
+// Parsed selections are cached: each call parses twice, to check and to send, and scripts repeat calls in loops.
 const rememberedSelections = 256
 
 type selectionKey struct {
@@ -57,7 +57,7 @@ func (s *schema) parseSelection(result *ast.Definition, text string) (*customSel
 	if err != nil {
 		return nil, err
 	}
-	// With result standing in as the root, the selection is an operation of its own.
+	// Make result the query root, so that the selection can be validated as a whole operation.
 	rooted := *s.Schema
 	rooted.Query = result
 	custom := new(customSelection)
@@ -107,13 +107,13 @@ func parseSelectionSet(text string) (*ast.QueryDocument, error) {
 	return document, nil
 }
 
-// checkField refuses a field that is unknown, or that is an operation: some schemas lead back
-// to their root, as with Relay's `query` in a payload, and policy would not see what is called there.
+// checkField rejects an unknown field, and any field of a root type. Some schemas lead back to their root, as with Relay's
+// `query` in a payload, and an operation called that way would bypass policy.
 func (s *schema) checkField(field *ast.Field) error {
 	parent := field.ObjectDefinition
 	switch {
 	case parent == nil || field.Name == "__typename" || parent.IsLeafType():
-		return nil // the validator has better words for whatever is wrong
+		return nil // leave any error to the validator, whose message is better
 	case s.isRoot(parent):
 		return protocol.Errorf(protocol.CodeInvalidArguments, "%s cannot reach %s.%s, which is an operation of its own", selectArgument, parent.Name, field.Name).
 			WithHint("Call its tool instead.")

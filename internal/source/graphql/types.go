@@ -47,7 +47,7 @@ func (all properties) get(name string) *jsonSchema {
 	return all[slices.IndexFunc(all, func(p property) bool { return p.name == name })].schema
 }
 
-// MarshalJSONTo writes an object.
+// MarshalJSONTo writes the properties as a JSON object, in order.
 func (all properties) MarshalJSONTo(encoder *jsontext.Encoder) error {
 	object := []byte{'{'}
 	for i, p := range all {
@@ -70,7 +70,7 @@ func newTypes(s *schema) *types { return &types{schema: s, definitions: map[stri
 
 func (t *types) define(name string, build func() *jsonSchema) jsonSchema {
 	if _, ok := t.definitions[name]; !ok {
-		t.definitions[name] = nil // first, in case it refers to itself
+		t.definitions[name] = nil // reserve the name first, in case the type refers to itself
 		t.definitions[name] = encode(build())
 	}
 	return jsonSchema{Ref: checker.DefinitionPrefix + name}
@@ -93,7 +93,7 @@ func (t *types) named(definition *ast.Definition) jsonSchema {
 			}
 		case ast.InputObject:
 			s = t.inputObject(definition)
-		default: // only the server knows what a scalar of its own looks like
+		default: // a custom scalar, whose form only the server knows
 			s = &jsonSchema{Type: []string{"string", "number", "boolean", "object", "array"}}
 		}
 		s.Description = strings.TrimSpace(definition.Description)
@@ -137,7 +137,7 @@ func (t *types) arguments(list ast.ArgumentDefinitionList) *jsonSchema {
 	return object
 }
 
-// wrap puts the lists and nulls of a type around the schema of the type that it names.
+// wrap adds t's list and nullability modifiers to the schema of its named type.
 func wrap(t *ast.Type, named jsonSchema) *jsonSchema {
 	s := &named
 	if t.Elem != nil {
@@ -157,7 +157,7 @@ func wrap(t *ast.Type, named jsonSchema) *jsonSchema {
 	return s
 }
 
-// literal returns a constant as JSON, with its digits.
+// literal converts a GraphQL constant to JSON, keeping the exact digits of numbers.
 func literal(value *ast.Value) json.RawMessage {
 	switch value.Kind {
 	case ast.IntValue, ast.FloatValue, ast.BooleanValue, ast.NullValue:

@@ -54,7 +54,7 @@ func (c *call) answerAll(ctx context.Context, questions object, round int) (json
 // codeVisitFirst is the URL elicitation error of revision 2025-11-25: the user must open some pages first.
 const codeVisitFirst = "-32042"
 
-// pagesToVisit returns the questions in such a refusal, or nil for any other outcome.
+// pagesToVisit returns the URL elicitations in a [codeVisitFirst] error, or nil for any other err.
 func pagesToVisit(err error) (questions object) {
 	if err == nil || statusOf(err) != 0 {
 		return nil
@@ -70,7 +70,7 @@ func pagesToVisit(err error) (questions object) {
 	return questions
 }
 
-// visit asks for the pages to be visited. If one is declined, the refusal stands.
+// visit asks the user to open the pages. If the user declines any, it returns refusal.
 func (c *call) visit(ctx context.Context, pages object, refusal error) error {
 	answers, err := c.answerAll(ctx, pages, 0)
 	for _, answer := range parseObject(answers) {
@@ -133,7 +133,7 @@ func fillForm(form, response json.RawMessage) (json.RawMessage, error) {
 	var misfit error
 	if response != nil && !isKind(response, '{') {
 		misfit = errors.New("it is not an object")
-	} else if wanted, err := schema.Compile(form, nil); err == nil { // a broken form is the server's to check
+	} else if wanted, err := schema.Compile(form, nil); err == nil { // if the form's schema is broken, let the server check the answer
 		misfit = wanted.Check(content.encode())
 	}
 	if misfit != nil {
@@ -143,7 +143,7 @@ func fillForm(form, response json.RawMessage) (json.RawMessage, error) {
 	return content.encode(), nil
 }
 
-// sample asks the client's model. A handler that knows only prompts gets the conversation as one.
+// sample asks the client's model. The messages are also joined into one prompt, for handlers that read only that.
 func (c *call) sample(ctx context.Context, params object) (json.RawMessage, error) {
 	if len(blocksOf(params.get("tools"))) > 0 {
 		return nil, errors.New("the server asked for sampling with tools, which Fermata does not offer")

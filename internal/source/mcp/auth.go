@@ -16,15 +16,15 @@ import (
 // errUnlinked travels through the SDK's transports in place of a [protocol.LinkRequired].
 var errUnlinked = &protocol.Error{Code: protocol.CodeToolUnreachable, Status: http.StatusUnauthorized, Message: "the server needs a linked account"}
 
-// A requestAuth is the account that requests are made with, and why the last one was not authorized.
-// It is kept in their context, since the SDK's transports forward nothing else.
+// A requestAuth holds the account for a call's requests, and why the last request was not authorized. It travels in the
+// context, since the SDK's transports pass on nothing else.
 type requestAuth struct {
-	account    outbound.Account // nil for nobody's
+	account    outbound.Account // nil for anonymous requests
 	execution  string           // the execution that pauses if an account link is needed
 	unattended bool             // no user is waiting, so nobody can be asked to link an account
 
 	needed  atomic.Pointer[protocol.LinkRequired]
-	refused atomic.Pointer[outbound.Challenge] // of a request that had no token
+	refused atomic.Pointer[outbound.Challenge] // the server's challenge to a request that had no token
 }
 
 type authKey struct{}
@@ -58,8 +58,8 @@ func (a *requestAuth) linkRequired() *protocol.LinkRequired {
 	return a.needed.Load()
 }
 
-// shares reports whether the failure of requests made with other holds for a too.
-// A missing account link is shared only within an execution: linking resumes only those that asked for it.
+// shares reports whether a failure under other's auth also applies to a. A missing account link is shared only within an
+// execution, since linking resumes only the executions that asked for it.
 func (a *requestAuth) shares(other *requestAuth) bool {
 	switch {
 	case a == other || a == nil || other == nil:
@@ -106,7 +106,7 @@ func (s signer) note(token string, err error) (string, error) {
 	return token, nil
 }
 
-// rememberedTokens is how many of an account's tokens are kept out of what a server says.
+// rememberedTokens is how many of an account's recent tokens are redacted from the server's replies.
 const rememberedTokens = 4
 
 // secrets are the credentials that a connection has sent, for redaction. They are safe for concurrent use.

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	maxRounds = 100 // of questions, in one call
+	maxRounds = 100 // how many rounds of questions one call may have
 	// Progress reports are journalled, so after this many only one a second is kept.
 	freeReports = 100
 
@@ -151,7 +151,7 @@ func (c *call) requestOn(ctx context.Context, s *session, params object) (object
 	return parseObject(reply), err
 }
 
-// report passes on a notification of progress.
+// report forwards a progress notification as an event of the call.
 func (c *call) report(params object) {
 	if !c.mayReport() {
 		return

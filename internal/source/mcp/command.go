@@ -22,7 +22,7 @@ var basicVariables = []string{
 // remoteShells pass their arguments to a shell that has another home folder.
 var remoteShells = []string{"ssh", "wsl"}
 
-// newCommand does for a leading ~ what a shell would have done.
+// newCommand builds the server's command. It expands a leading ~ in the arguments, as a shell would.
 func newCommand(o *Options) *exec.Cmd {
 	args := slices.Clone(o.Args)
 	if !slices.Contains(remoteShells, strings.TrimSuffix(strings.ToLower(filepath.Base(o.Command)), ".exe")) {
@@ -39,7 +39,7 @@ func newCommand(o *Options) *exec.Cmd {
 	return cmd
 }
 
-// findProgram looks on the PATH that the process will have, if that is not ours.
+// findProgram looks for the command on the PATH in o.Env, if one is set. Otherwise exec uses our own PATH.
 func findProgram(o *Options) string {
 	if filepath.Base(o.Command) == o.Command {
 		for _, dir := range filepath.SplitList(o.Env["PATH"]) {
@@ -53,14 +53,14 @@ func findProgram(o *Options) string {
 }
 
 func environment(o *Options) []string {
-	env := []string{} // nil would pass on all of ours
+	env := []string{} // with a nil Env, the process would inherit our whole environment
 	for _, name := range basicVariables {
 		if value, ok := os.LookupEnv(name); ok {
 			env = append(env, name+"="+value)
 		}
 	}
 	for name, value := range o.Env {
-		env = append(env, name+"="+textfile.ExpandHome(value)) // the last of a name wins
+		env = append(env, name+"="+textfile.ExpandHome(value)) // exec keeps the last value of a repeated name
 	}
 	return env
 }

@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// The least that RFC 6265 asks a client to keep for one host.
+// The cookie limits are the minimums that RFC 6265 requires a client to support for one host.
 const (
 	maxCookies     = 50
 	maxCookieBytes = 4096
@@ -25,7 +25,7 @@ func newCookieJar() *cookieJar {
 	return &cookieJar{jar: jar, known: map[[3]string]bool{}}
 }
 
-// addTo leaves alone the cookies that a request has from the source's headers.
+// addTo adds the jar's cookies to r, except those that the source's headers have already set.
 func (j *cookieJar) addTo(r *http.Request) {
 	for _, cookie := range j.jar.Cookies(r.URL) {
 		if _, err := r.Cookie(cookie.Name); err != nil {

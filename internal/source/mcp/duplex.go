@@ -14,7 +14,7 @@ import (
 // A duplex is a transport on which all calls share one stream from the server: stdio, or HTTP with SSE.
 type duplex struct {
 	session *session
-	// conn's Write returns a [*protocol.Error] when it knows what became of a message.
+	// conn's Write returns a [*protocol.Error] when it knows whether the message was delivered.
 	conn    mcp.Connection
 	waiting sync.Map // of waiter, by the request's id
 }
@@ -82,18 +82,18 @@ func (d *duplex) read() error {
 	}
 }
 
-// deliver waits until a large response fits in the budget. Meanwhile no more is read from the server.
+// deliver hands a response to its waiter. A large one first waits for the memory budget, which stalls reading from the server.
 func (d *duplex) deliver(response *jsonrpc.Response) {
 	s := d.session
 	s.watchdog.noteReceived()
-	s.finishCall(response.ID) // before the next message, which cannot be about this call
+	s.finishCall(response.ID) // at once, so that a later question is not attributed to this call
 	found, ok := d.waiting.LoadAndDelete(response.ID)
 	if !ok {
 		return
 	}
 	w := found.(waiter)
 	if size := len(response.Result); size > freeBytes {
-		_ = s.waitForMemory(w.ctx, budget.From(w.ctx), size) // it fails only if the waiter is leaving
+		_ = s.waitForMemory(w.ctx, budget.From(w.ctx), size) // fails only if the waiter is giving up anyway
 	}
 	w.reply <- response
 }

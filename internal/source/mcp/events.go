@@ -60,7 +60,7 @@ func (f *eventFilter) readEvent() {
 	}
 }
 
-// withoutStray returns a message unchanged. Of any other event it keeps only id and retry, which resume a broken stream.
+// withoutStray returns event if it is a message or the endpoint. Otherwise it keeps only id and retry, needed to resume the stream.
 func withoutStray(event []byte) (kept []byte) {
 	var name, data []byte
 	for line := range bytes.Lines(event) {

@@ -18,10 +18,10 @@ import (
 // statelessRevision has no sessions on the wire, and no requests from the server.
 const statelessRevision = "2026-07-28"
 
-// sessionRevisions are the older ones, the newest first.
+// sessionRevisions are the MCP revisions that have sessions, newest first.
 var sessionRevisions = []string{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"}
 
-// draftRevision came before the first, and some servers still name it.
+// draftRevision predates the first released revision, but some servers still report it.
 const draftRevision = "2024-10-07"
 
 // discoverTimeout is for old servers that ignore a method they do not know.
@@ -44,7 +44,7 @@ type serverCapabilities struct {
 // UnmarshalJSON passes over a capability of the wrong type: PHP writes an empty object as [].
 func (c *serverCapabilities) UnmarshalJSON(data []byte) error {
 	type plain serverCapabilities
-	_ = json.Unmarshal(data, (*plain)(c)) // it reads all that fits
+	_ = json.Unmarshal(data, (*plain)(c)) // Unmarshal still fills the fields that have the right type
 	return nil
 }
 
@@ -100,7 +100,7 @@ func (c *Connection) begin(ctx context.Context, open func(context.Context, *sess
 	return s, nil
 }
 
-// negotiate prefers the stateless revision.
+// negotiate agrees on a revision with the server, trying the stateless one first.
 func (s *session) negotiate(ctx context.Context) error {
 	probe, cancel := context.WithTimeout(ctx, discoverTimeout)
 	defer cancel()
@@ -108,7 +108,7 @@ func (s *session) negotiate(ctx context.Context) error {
 	if first == nil {
 		return nil
 	}
-	// It may only have been slow to start, or want an account before it says more.
+	// The server may still be stateless if discovery only timed out, or was refused for lack of an account.
 	undecided := probe.Err() != nil || isDenial(first)
 	err := s.initialize(ctx)
 	if err == nil || !undecided || isDenial(err) {

@@ -29,8 +29,8 @@ type roundTripFunc func(*http.Request) (*http.Response, error)
 
 func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// forward sends r with the source's headers and credentials and the session's cookies, to the source's
-// origin only. personal says that r may be one user's, whose cookies a shared session must not keep.
+// forward sends r with the source's headers and credentials and the session's cookies, to the source's origin only.
+// personal says that r may be one user's request, so a shared session must not keep the reply's cookies.
 func (s *session) forward(r *http.Request, to *url.URL, read, personal bool) (*http.Response, error) {
 	c := s.owner
 	home, _ := url.Parse(c.options.URL) // validated
@@ -49,11 +49,11 @@ func (s *session) forward(r *http.Request, to *url.URL, read, personal bool) (*h
 	auth.Secrets, out.Credentials = c.secrets.fixed(), &auth
 	if with := authOf(r.Context()); with != nil {
 		out.Account = signer{with, c.secrets}
-	} else if token := c.secrets.lastToken(); token != "" { // ending a session is not worth refreshing the token
+	} else if token := c.secrets.lastToken(); token != "" { // reuse the last token: ending a session is not worth a refresh
 		auth.Bearer = token
 	}
 	if r.Body != nil {
-		out.Body, _ = io.ReadAll(r.Body) // from memory
+		out.Body, _ = io.ReadAll(r.Body) // the body is in memory, so this cannot fail
 	}
 	reply, err := c.options.Client.Open(r.Context(), out)
 	if err == nil && outbound.SameOrigin(reply.Request.URL, home) && (!personal || c.userName() != "") {
@@ -80,9 +80,8 @@ func openSSE(ctx context.Context, s *session) (transport, error) {
 	return &duplex{session: s, conn: conn}, nil
 }
 
-// A streamable is a transport over Streamable HTTP. Each message gets an SDK connection of its
-// own, which costs no I/O. So one failure spoils no other call, and whatever arrives on a
-// connection belongs to its call.
+// A streamable is a transport over Streamable HTTP. Each message gets its own SDK connection, which costs no I/O. So one
+// failure affects no other call, and whatever arrives on a connection belongs to that connection's call.
 type streamable struct {
 	session   *session
 	endpoint  atomic.Pointer[url.URL]
@@ -101,7 +100,7 @@ func (h *streamable) exchange(ctx context.Context, r *request) (*jsonrpc.Respons
 	if !r.read && !h.isSessionValid(ctx) {
 		return nil, errSessionExpired
 	}
-	if ctx.Err() != nil { // perhaps while that check hung
+	if ctx.Err() != nil { // ctx may have ended during isSessionValid
 		return nil, unsent(context.Cause(ctx))
 	}
 	// The stream is cancelled a moment after the reply, so that it ends cleanly and its connection is reused.
@@ -154,7 +153,7 @@ func (h *streamable) await(ctx context.Context, r *request, account *budget.Acco
 	for {
 		message, err := conn.Read(ctx)
 		if err != nil {
-			return nil, errors.New(err.Error()) // drops the code, which may say "not sent" of the GET that resumes the stream
+			return nil, errors.New(err.Error()) // drop the code: "not sent" may be true only of the GET that resumes the stream
 		}
 		switch message := message.(type) {
 		case *jsonrpc.Request:
@@ -183,7 +182,7 @@ func (h *streamable) connect(ctx context.Context, through roundTripFunc) mcp.Con
 	return conn
 }
 
-// roundTrip sends r itself, or the GET with which the SDK picks up r's broken stream.
+// roundTrip sends an SDK request for r: either r itself, or the GET that resumes r's broken stream.
 func (h *streamable) roundTrip(out *http.Request, r *request) (*http.Response, error) {
 	out = out.Clone(out.Context())
 	if r.Method == methodListen && !h.session.isStateless() {
@@ -191,7 +190,7 @@ func (h *streamable) roundTrip(out *http.Request, r *request) (*http.Response, e
 		out.Header.Set("Accept", "text/event-stream")
 	}
 	if r.Method == methodInitialize {
-		h.id.Store(nil) // a refused offer may have been given one
+		h.id.Store(nil) // forget any session id from an earlier, refused offer
 	}
 	maps.Copy(out.Header, r.header)
 	reply, err := h.forward(out, r.read || out.Method == http.MethodGet, r.call != nil)
@@ -200,14 +199,14 @@ func (h *streamable) roundTrip(out *http.Request, r *request) (*http.Response, e
 	}
 	switch {
 	case r.isHandshake():
-		h.endpoint.Store(reply.Request.URL) // such as /mcp/ for /mcp: a write would not follow the redirect
+		h.endpoint.Store(reply.Request.URL) // remember a redirect, such as /mcp to /mcp/, since a write follows none
 		if id := reply.Header.Get(headerSession); id != "" && r.Method == methodInitialize {
 			h.id.Store(&id)
 		}
 	case r.Method == methodListen:
-		h.session.owner.stale.Notify() // a change may have been missed
+		h.session.owner.stale.Notify() // the tools may have changed while we were not listening
 	}
-	reply.Header.Del(headerSession) // or the SDK would end the session with its connection
+	reply.Header.Del(headerSession) // otherwise the SDK ends the session when this connection closes
 	return reply, nil
 }
 
@@ -227,12 +226,12 @@ func (h *streamable) forward(out *http.Request, read, personal bool) (*http.Resp
 
 var errSessionExpired = unsent(errors.New("the server has forgotten its session"))
 
-// isSessionValid checks a session that has been quiet, since a write gets only one attempt.
+// isSessionValid pings an idle session to see if the server still knows it. A write needs this, as it cannot be retried.
 func (h *streamable) isSessionValid(ctx context.Context) bool {
 	if h.id.Load() == nil || time.Since(time.Unix(0, h.lastReply.Load())) < time.Second {
 		return true
 	}
-	_, _ = h.exchange(ctx, h.session.newRequest(methodPing, nil, nil)) // it retires a forgotten session
+	_, _ = h.exchange(ctx, h.session.newRequest(methodPing, nil, nil)) // exchange retires the session if it is forgotten
 	return !h.session.isOver()
 }
 

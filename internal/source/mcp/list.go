@@ -36,7 +36,7 @@ type toolList struct {
 	tools        []*tool
 }
 
-// equals is false if either is nil.
+// equals reports whether two lists have the same tools and instructions. It is false if either is nil.
 func (l *toolList) equals(other *toolList) bool {
 	same := func(a, b json.RawMessage) bool { return bytes.Equal(a, b) }
 	return l != nil && other != nil && slices.EqualFunc(l.listed, other.listed, same) && l.instructions == other.instructions
@@ -63,7 +63,7 @@ func (c *Connection) watchTools() {
 			return
 		}
 		if c.options.Processes.isFull() && !c.hasSession() && !c.down.Load() {
-			continue // a list is not worth stopping another process for
+			continue // refreshing the list is not worth evicting another process
 		}
 		s, err := c.acquire(c.ctx)
 		if err == nil {
@@ -148,7 +148,7 @@ func (l *toolList) readTools() {
 		}
 		if first := l.byName[t.Name]; first != nil {
 			if first.Metadata.Operation() == protocol.Read {
-				first.Metadata = t.Metadata // there is no telling which of the two would run
+				first.Metadata = t.Metadata // either entry might run, so count the tool as a read only if both do
 			}
 			c.log.Warn("a tool is listed twice", "tool", c.excerpt(t.Name))
 			continue

@@ -53,7 +53,7 @@ type Connection struct {
 	current *opening
 }
 
-// An opening is a session whose handshake may still be running. Calls that need one share it.
+// An opening is a session whose handshake may still be running. All calls that need a session wait for the same opening.
 type opening struct {
 	done    chan struct{}
 	auth    *requestAuth // of the call that began it
@@ -74,7 +74,7 @@ func Connect(ctx context.Context, options Options) (*Connection, error) {
 	return c, nil
 }
 
-// newConnection does no I/O. background is for the requests that no call makes, and may be nil.
+// newConnection does no I/O. background, which may be nil, authorizes the requests that belong to no call.
 func newConnection(options Options, background *requestAuth, onList func(*toolList)) *Connection {
 	c := &Connection{
 		options:     options,
@@ -90,7 +90,7 @@ func newConnection(options Options, background *requestAuth, onList func(*toolLi
 	return c
 }
 
-// establish begins the first session, or closes the connection.
+// establish opens the first session. If that fails, it closes the connection.
 func (c *Connection) establish(ctx context.Context) error {
 	s, err := c.acquire(ctx)
 	if err != nil {
@@ -116,7 +116,7 @@ func (c *Connection) Close() {
 	c.setHealth(nil)
 }
 
-// userName is empty for a connection that serves no one user.
+// userName returns the user that the connection is dedicated to, or "" if there is none.
 func (c *Connection) userName() string {
 	if user := c.user.Load(); user != nil {
 		return *user
@@ -150,7 +150,7 @@ func (c *Connection) excerpt(text string) string {
 // acquire returns a live session, which the caller must release.
 func (c *Connection) acquire(ctx context.Context) (*session, error) {
 	own := authOf(ctx)
-	for ended := 0; ended < 2; { // the first may have ended since it was last used
+	for ended := 0; ended < 2; { // try twice, as the current session may have ended while idle
 		o, err := c.opening(own)
 		if err != nil {
 			return nil, err
@@ -178,8 +178,8 @@ func (c *Connection) acquire(ctx context.Context) (*session, error) {
 	return nil, errors.New("the server ended its session as soon as it began")
 }
 
-// opening returns the current session, or begins one. No caller's deadline cuts that
-// short, or a server that is slow to start would never come back.
+// opening returns the current session, or starts to open one. The handshake ignores the callers' deadlines, or a server
+// that is slow to start could never be reconnected.
 func (c *Connection) opening(with *requestAuth) (*opening, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -25,7 +25,7 @@ func parseObject(data []byte) (o object) {
 	return o
 }
 
-// get returns nil for a member that is missing or null. As in JSON.parse, the last of a name wins.
+// get returns nil for a member that is missing or null. If a name is repeated, the last wins, as in JSON.parse.
 func (o object) get(name string) json.RawMessage {
 	for _, m := range slices.Backward(o) {
 		if m.name == name {
@@ -45,7 +45,7 @@ func (o object) without(name string) object {
 	return slices.DeleteFunc(slices.Clone(o), func(m member) bool { return m.name == name })
 }
 
-// with puts a member last.
+// with returns a copy of o with the member set, and placed last.
 func (o object) with(name string, value json.RawMessage) object {
 	return append(o.without(name), member{name, value})
 }

@@ -28,9 +28,9 @@ type Options struct {
 
 	Command string
 	Args    []string
-	Env     map[string]string // all that the process gets, beside basics such as PATH and HOME
+	Env     map[string]string // the whole environment, apart from basics such as PATH and HOME
 	Dir     string
-	// Processes is shared by all sources, and Budget counts the lines that are being read. Nil means no limit.
+	// Processes is shared by all sources. Budget is charged for stdout lines while they are read. Either may be nil, for no limit.
 	Processes *ProcessLimit
 	Budget    *budget.Budget
 
@@ -41,11 +41,11 @@ type Options struct {
 	Auth      outbound.Auth
 	Client    *outbound.Client
 
-	Destination string       // by default, what [Destination] makes of the rest
-	Fingerprint string       // likewise, by [Fingerprint]
+	Destination string       // default: [Destination] of these options
+	Fingerprint string       // default: [Fingerprint] of these options
 	Logger      *slog.Logger // default: slog.Default
-	// OnHealth gets an error when a session stops answering, and nil once none is in that state.
-	// It must not call the source.
+	// OnHealth is called with an error when a session stops answering, and with nil once no session is unresponsive. It must
+	// not call the source.
 	OnHealth func(error)
 }
 
@@ -84,12 +84,12 @@ func (o *Options) validateHTTP() error {
 	return outbound.ValidateEndpoint(o.URL, o.Auth, o.Headers)
 }
 
-// Destination names a server by its program or origin, and a fingerprint of the rest, any
-// of which may be secret. Changing a credential does not change it.
+// Destination identifies a server by its program or origin, plus a hash of the other settings, which may be secret.
+// Changing a credential does not change the result.
 func Destination(o Options) string {
 	name := filepath.Base(o.Command)
 	if words := strings.Fields(o.Command); len(words) > 1 {
-		name = filepath.Base(words[0]) // perhaps a whole command line
+		name = filepath.Base(words[0]) // Command may mistakenly hold arguments, which may be secret
 	}
 	if address, err := url.Parse(o.URL); err == nil && address.Host != "" {
 		name = address.Scheme + "://" + address.Host
@@ -98,8 +98,8 @@ func Destination(o Options) string {
 	return fmt.Sprintf("%s#%x", name, digest[:6])
 }
 
-// Fingerprint also covers the settings that [Destination] leaves out for their names alone,
-// such as PROJECT_KEY=website.
+// Fingerprint hashes the settings without their credentials. Unlike [Destination], it includes settings whose names only
+// look secret, such as PROJECT_KEY=website.
 func Fingerprint(o Options) string { return fingerprint.OfSettings(o.settings(), o.Credentials()) }
 
 func (o *Options) settings() []string {
@@ -113,10 +113,10 @@ func assignments(values map[string]string) (list []string) {
 	return list
 }
 
-// Credentials returns those of Auth, and whatever else is one by its name, its shape or its place.
+// Credentials returns Auth's secrets, and any setting that looks like a credential by its name, form or position.
 func (o *Options) Credentials() []string { return o.settingsThat(redact.InSetting) }
 
-// settingsThat returns the secrets of Auth, and what pick finds in each setting. A URL has no name.
+// settingsThat returns Auth's secrets, and the values that pick selects from each setting. pick gets "" as a URL's name.
 func (o *Options) settingsThat(pick func(name, value string) []string) []string {
 	var found []string
 	settings := slices.Concat([]string{o.URL}, assignments(o.Env), assignments(o.Headers), o.Args)
@@ -132,7 +132,7 @@ func (o *Options) settingsThat(pick func(name, value string) []string) []string 
 	return append(found, o.Auth.All()...)
 }
 
-// secretsIn reads NAME=value, "Name: value", or a URL.
+// secretsIn applies pick to a setting of the form NAME=value, "Name: value", or a URL.
 func secretsIn(setting string, pick func(name, value string) []string) []string {
 	if address, err := url.Parse(setting); err == nil && address.Host != "" {
 		return pick("", setting)
@@ -141,7 +141,7 @@ func secretsIn(setting string, pick func(name, value string) []string) []string 
 	if at <= 0 {
 		return nil
 	}
-	name := strings.ReplaceAll(strings.ToLower(setting[:at]), "author_", "") // GIT_AUTHOR_NAME is none
+	name := strings.ReplaceAll(strings.ToLower(setting[:at]), "author_", "") // GIT_AUTHOR_NAME contains "auth", but is no secret
 	value := strings.TrimSpace(setting[at+1:])
 	if found := pick(name, value); len(found) > 0 {
 		return found
@@ -149,7 +149,7 @@ func secretsIn(setting string, pick func(name, value string) []string) []string 
 	return secretsIn(value, pick)
 }
 
-// mayRotate picks what a [Destination] leaves out. Destinations are stored, so it cannot change.
+// mayRotate picks the secrets that a [Destination] leaves out. Destinations are stored, so this logic must not change.
 func mayRotate(name, value string) []string {
 	if address, err := url.Parse(value); name == "" && err == nil {
 		password, _ := address.User.Password()

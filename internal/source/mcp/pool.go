@@ -11,7 +11,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A Board shows a pool's tools. Its methods are called one at a time, and must not call the pool.
+// A Board is where a pool publishes its tools. Its methods are called one at a time, and must not call the pool.
 type Board interface {
 	// Publish shows tools to their source's Owner or, if it has none, to everyone.
 	Publish(catalog.Source)
@@ -23,7 +23,7 @@ type Board interface {
 type Sharing struct {
 	// OneSession serves all users with one session, or one process.
 	OneSession bool
-	// Accounts supply bearer tokens. Unless Linked is set, all users have the same.
+	// Accounts supply bearer tokens. Unless Linked is set, all users share one account.
 	Accounts outbound.Accounts
 	// Linked reports whether a user has an account.
 	Linked func(ctx context.Context, user string) (bool, error)
@@ -31,8 +31,8 @@ type Sharing struct {
 	LinkFirst bool
 }
 
-// A Pool gives each user of a server a session of their own, and the tools that it lists.
-// What everyone sees is listed with nobody's account. It is safe for concurrent use.
+// A Pool gives each user of a server their own session, and the tools that this session lists. The public tool list is
+// fetched without any user's account. A Pool is safe for concurrent use.
 type Pool struct {
 	options Options
 	closing sync.WaitGroup
@@ -46,14 +46,14 @@ type Pool struct {
 	mu           sync.Mutex
 	board        Board
 	listing      *Connection  // reads the list that everyone sees; nil if the server refuses that
-	listingUser  *userSession // the user who has taken over that connection, or nil
-	listingTaken bool         // a user has taken it over once, so no other may
+	listingUser  *userSession // the user who has taken over the listing connection, or nil
+	listingTaken bool         // the listing connection can be taken over only once
 	public       *toolList
 	users        map[string]*userSession
 	draining     map[*userSession]bool // dropped, with calls in flight
 	changes      int                   // counts the calls of Forget
 	closed       bool
-	unresponsive int // connections
+	unresponsive int // how many connections have stopped answering
 }
 
 // NewPool returns a pool that does nothing until it is opened.
@@ -61,8 +61,8 @@ func NewPool(options Options) *Pool {
 	return &Pool{options: options, opened: make(chan struct{}), users: map[string]*userSession{}, draining: map[*userSession]bool{}}
 }
 
-// Open lists the tools that everyone sees: none, if the server shows them only to users with
-// an account. ctx bounds only that. Unless it fails, the pool must be closed.
+// Open fetches the public tool list, which is empty if the server lists tools only for users with an account. ctx bounds
+// only that fetch. Unless Open fails, the pool must be closed.
 func (p *Pool) Open(ctx context.Context, sharing Sharing) error {
 	defer close(p.opened)
 	if err := p.options.Validate(); err != nil {
@@ -94,7 +94,7 @@ func (p *Pool) Show(on Board) {
 	on.Publish(p.offer(p.public))
 }
 
-// Challenge waits for [Pool.Open], and returns how the server refused it, or zero.
+// Challenge waits for [Pool.Open], and returns the server's challenge to the anonymous listing, or zero if there was none.
 func (p *Pool) Challenge(ctx context.Context) (outbound.Challenge, error) {
 	select {
 	case <-p.opened:
@@ -151,7 +151,7 @@ func (p *Pool) onHealth(err error) {
 func (p *Pool) onList(list *toolList) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// The user who took over the listing connection may have linked an account just now.
+	// A list fetched with a token is not public. The user who took over the listing connection may just have linked an account.
 	personal := p.sharing.Linked != nil && list.from.secrets.lastToken() != ""
 	public := list.from == p.listing && !personal && !p.closed && !list.equals(p.public)
 	if public {
@@ -166,7 +166,7 @@ func (p *Pool) onList(list *toolList) {
 	}
 }
 
-// showLocked publishes a user's list, if it is not what everyone sees.
+// showLocked publishes a user's own list, or withdraws it if it equals the public list.
 func (p *Pool) showLocked(s *userSession) {
 	if s.connection != nil {
 		s.listed = s.connection.tools.Load()
@@ -211,8 +211,8 @@ func (p *Pool) Pending(user string) bool {
 	return p.sharing.Linked != nil && (s == nil || s.listed == nil && (p.needsAccount || s.linked))
 }
 
-// Fetch publishes the tools of a call's user. If that takes an account, it returns a
-// [*protocol.LinkRequired] or, for a call of no execution, NOT_LINKED.
+// Fetch publishes the tools of a call's user. If the user must first link an account, it returns a
+// [*protocol.LinkRequired], or NOT_LINKED if the call belongs to no execution.
 func (p *Pool) Fetch(ctx context.Context, call *protocol.Invocation) error {
 	user, asking := call.Caller.User, call.ExecutionID != ""
 	if p.needsAccount && !asking {

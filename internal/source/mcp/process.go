@@ -39,7 +39,7 @@ type process struct {
 
 func startProcess(_ context.Context, s *session) (transport, error) {
 	p := &process{owner: s.owner, writing: make(chan struct{}, 1), exited: make(chan struct{})}
-	// The limit allows for what is buffered of the next line.
+	// The limit has slack, since buffered reading also takes in the start of the next line.
 	p.meter = meter{session: s, ctx: s.ctx, limit: maxMessageBytes + 2*freeBytes}
 	if err := p.start(&s.owner.options); err != nil {
 		return nil, protocol.Errorf(protocol.CodeToolUnreachable, "cannot start %s: %v", s.owner.destination, err).
@@ -55,7 +55,7 @@ func (p *process) start(o *Options) error {
 		return errors.Unwrap(cmd.Err) // without the command, which may be a whole line with secrets in it
 	}
 	cmd.Stderr, cmd.WaitDelay = &p.output, exitGrace/5
-	// The pipes are our own, since Wait would close those of exec before the last reply is read.
+	// Use our own pipes: cmd.Wait would close those from cmd.StdoutPipe before the last reply is read.
 	theirIn, ourIn, err := os.Pipe()
 	if err != nil {
 		return err
@@ -79,13 +79,13 @@ func (p *process) start(o *Options) error {
 		_ = cmd.Wait()
 		p.status = fmt.Errorf("the server's process ended (%v)", cmd.ProcessState)
 		p.group.kill()
-		_ = ourOut.SetReadDeadline(time.Now().Add(exitGrace)) // a daemon that left the process group may still hold it
+		_ = ourOut.SetReadDeadline(time.Now().Add(exitGrace)) // a daemon that left the process group may keep stdout open
 		close(p.exited)
 	}()
 	return nil
 }
 
-// readLine counts a line against the budget until the next is read. By then its call counts it.
+// readLine charges each line to the memory budget until the next is read. By then the line is charged to its call.
 func (p *process) readLine(ctx context.Context) ([]byte, error) {
 	c := p.owner
 	p.meter.account.Close()
@@ -114,7 +114,7 @@ func (p *process) Read(ctx context.Context) (jsonrpc.Message, error) {
 		if id := brokenReplyID(line); id.IsValid() {
 			return &jsonrpc.Response{ID: id}, nil // with no result, so its call fails at once
 		}
-		if !bytes.Contains(line, []byte(`"jsonrpc"`)) { // a broken message may hold a user's data
+		if !bytes.Contains(line, []byte(`"jsonrpc"`)) { // keep broken messages out of the log, as they may hold a user's data
 			_, _ = p.output.Write(append(line, '\n'))
 		}
 	}
@@ -130,8 +130,7 @@ func brokenReplyID(line []byte) jsonrpc.ID {
 	return idOf([]byte(gjson.GetBytes(line, "id").Raw))
 }
 
-// exitError says why stdout ended. Its stderr goes only to the log, as that
-// may be about another user's call.
+// exitError says why stdout ended. The process's stderr goes only to the log, since it may be about another user's call.
 func (p *process) exitError(ctx context.Context) error {
 	select {
 	case <-p.exited:
@@ -163,7 +162,7 @@ func (p *process) Write(ctx context.Context, message jsonrpc.Message) error {
 	select {
 	case err := <-written:
 		if err != nil {
-			return unsent(errors.New("the server has stopped reading")) // it never got the whole line
+			return unsent(errors.New("the server has stopped reading")) // the server did not get the whole line, so it cannot have acted
 		}
 		return nil
 	case <-ctx.Done():

@@ -12,12 +12,12 @@ import (
 // A processGroup is a server, and all that it starts.
 type processGroup struct {
 	id int
-	// kill ends every member. It takes effect once, since the group's number is then free.
+	// kill ends every member. Only the first call acts, since the group's id may be reused afterwards.
 	kill func()
 }
 
-// A shell leads the group, and kills it when its input ends, which happens however Fermata dies.
-// A parent-death signal would reach npx, but not the server that npx started.
+// leaderScript runs in a shell that leads the group, and kills the group when its stdin closes, however Fermata dies. A
+// parent-death signal would reach npx, but not the server that npx started.
 const leaderScript = `trap '' TERM; read _; kill -KILL 0`
 
 func startProcessGroup(cmd *exec.Cmd) (*processGroup, error) {
@@ -47,7 +47,7 @@ func startProcessGroup(cmd *exec.Cmd) (*processGroup, error) {
 func (g *processGroup) interrupt() { g.signal(syscall.SIGTERM) }
 
 func (g *processGroup) signal(signal syscall.Signal) {
-	if g.id != 0 { // which would mean our own
+	if g.id != 0 { // killing group 0 would signal our own group
 		_ = syscall.Kill(-g.id, signal)
 	}
 }

@@ -43,9 +43,9 @@ func wrapBatchFile(cmd *exec.Cmd) error {
 	if !filepath.IsAbs(file) {
 		file = filepath.Join(cmd.Dir, file)
 	}
-	file, err := exec.LookPath(file) // which adds the extension
+	file, err := exec.LookPath(file) // LookPath adds the extension
 	if extension := strings.ToLower(filepath.Ext(file)); err != nil || extension != ".cmd" && extension != ".bat" {
-		return nil // starting it says what is wrong
+		return nil // not a batch file, or Start will report the error
 	}
 	system, err := windows.GetSystemDirectory()
 	if err != nil {

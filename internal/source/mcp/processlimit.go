@@ -28,7 +28,7 @@ type ProcessLimit struct {
 type slot struct {
 	owner   *Connection
 	granted chan struct{}
-	session *session // nil while it starts; under the limit's lock
+	session *session // nil while the process starts; guarded by ProcessLimit.mu
 }
 
 // NewProcessLimit allows that many processes at once.
@@ -61,7 +61,7 @@ func (l *ProcessLimit) run(ctx context.Context, c *Connection, start func(contex
 
 func (l *ProcessLimit) wait(ctx context.Context, own *slot) error {
 	l.update(func() { l.waiting = append(l.waiting, own) })
-	// Polling finds the processes that have become idle, at no cost to their calls.
+	// Poll for processes that have become idle, so that calls need not report to the limit.
 	poll, deadline := time.Tick(100*time.Millisecond), time.After(l.maxWait)
 	for {
 		select {
@@ -95,7 +95,7 @@ func (l *ProcessLimit) isFull() bool {
 	return len(l.slots) >= l.max
 }
 
-// update makes a change, and then gives out what room there is.
+// update runs change under the lock, and then grants any free slots to waiters.
 func (l *ProcessLimit) update(change func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -104,7 +104,7 @@ func (l *ProcessLimit) update(change func()) {
 	}
 }
 
-// grantLocked serves first the users who have the fewest busy processes.
+// grantLocked gives slots to waiters, stopping idle processes if needed. Users with the fewest busy processes go first.
 func (l *ProcessLimit) grantLocked() {
 	var idle []*slot
 	busy, busyByUser, exiting := 0, map[string]int{}, 0

@@ -30,7 +30,7 @@ var resourceTools = []struct{ method, declared string }{
 		"description":"Lists the URI patterns of further resources, as {resourceTemplates: [{uriTemplate, name}], nextCursor}."}`},
 }
 
-// withResources adds those of resourceTools whose names the server has not taken.
+// withResources adds resourceTools if the server has resources, except those whose names the server already uses.
 func withResources(listed []json.RawMessage, capabilities serverCapabilities) []json.RawMessage {
 	if capabilities.Resources == nil {
 		return listed
@@ -60,7 +60,7 @@ func methodOf(declared json.RawMessage) string {
 	return methodCallTool
 }
 
-// params are those of a call's first request.
+// params returns the JSON-RPC params of a call's first request.
 func (t *tool) params(arguments json.RawMessage) object {
 	if t.method != methodCallTool {
 		return parseObject(arguments)

@@ -56,10 +56,10 @@ func oneOrMany(blocks []json.RawMessage, valueOf func(json.RawMessage) json.RawM
 	if len(blocks) == 1 {
 		return blocks[0], nil
 	}
-	return codec.Marshal(blocks) // it fails if a value is nested to the limit already
+	return codec.Marshal(blocks) // fails if the array would exceed the nesting limit
 }
 
-// resourceValue gives a resource the form that a reply over HTTP has.
+// resourceValue converts a resource as an HTTP body is converted: to parsed JSON, text, or {mimeType, base64}.
 func resourceValue(block json.RawMessage) json.RawMessage {
 	content := parseObject(block)
 	text := content.get("text")
@@ -74,7 +74,7 @@ func resourceValue(block json.RawMessage) json.RawMessage {
 	return text
 }
 
-// blockValue leaves "42" and "true" as text: a note or a file may say just that.
+// blockValue parses a text block that holds a JSON object or array. "42" and "true" stay text, as a file may say just that.
 func blockValue(block json.RawMessage) json.RawMessage {
 	members := parseObject(block)
 	text := members.get("text")

@@ -32,7 +32,7 @@ type pendingCall struct {
 	call      *call
 	ctx       context.Context // ends when the call finishes
 	finish    context.CancelFunc
-	questions int // how many were asked through it; under the session's lock
+	questions int // how many questions were asked through this call; guarded by session.mu
 }
 
 // An openQuestion is a request from the server that waits for a callback.
@@ -73,7 +73,7 @@ func (s *session) finishCall(id jsonrpc.ID) {
 	}
 }
 
-// abandon notes that the server may still be at work on a call, unless its response has arrived.
+// abandon records that a call was given up with no response, so the server may still be working on it.
 func (s *session) abandon(id jsonrpc.ID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -85,7 +85,7 @@ func (s *session) abandon(id jsonrpc.ID) {
 	}
 }
 
-// takeQuestion decides at once which calls may have asked, and answers in the background.
+// takeQuestion handles a request from the server. It finds the calls that may have asked at once, and answers in the background.
 func (s *session) takeQuestion(question *jsonrpc.Request, within *call) {
 	switch question.Method {
 	case methodPing:
@@ -118,7 +118,7 @@ func (s *session) takeQuestion(question *jsonrpc.Request, within *call) {
 	}()
 }
 
-// admit finds the calls that may have asked, and opens the question if they are of one execution.
+// admit finds the calls that may have asked, and opens the question only if they all belong to one execution.
 func (s *session) admit(id jsonrpc.ID, q *openQuestion, within *call) *protocol.Error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -154,8 +154,8 @@ func (s *session) admit(id jsonrpc.ID, q *openQuestion, within *call) *protocol.
 	return nil
 }
 
-// askAmong asks through one of the calls that may have asked. If that one finishes first, it
-// was not the asker, and the question moves on to the next.
+// askAmong asks the question through one of the candidate calls. If that call finishes before the answer comes, it was not
+// the asker, so the next candidate is tried.
 func (s *session) askAmong(ctx context.Context, candidates []*pendingCall, question *jsonrpc.Request) (json.RawMessage, error) {
 	params := parseObject(s.owner.secrets.inResults().Result(question.Params))
 	for p := s.leastAsked(candidates); p != nil; p = s.leastAsked(candidates) {
@@ -186,7 +186,7 @@ func (s *session) leastAsked(candidates []*pendingCall) (chosen *pendingCall) {
 	return chosen
 }
 
-// closeQuestion returns nil for one that was not open.
+// closeQuestion withdraws an open question and returns it, or nil if there is none with that id.
 func (s *session) closeQuestion(id jsonrpc.ID) *openQuestion {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -198,7 +198,7 @@ func (s *session) closeQuestion(id jsonrpc.ID) *openQuestion {
 	return q
 }
 
-// reply sends an error if there is no answer: "cancel" would say that a person dismissed it.
+// reply answers a server's request. No answer is reported as an error, since "cancel" would mean that a person dismissed it.
 func (s *session) reply(question *jsonrpc.Request, result json.RawMessage, err error) {
 	response := &jsonrpc.Response{ID: question.ID, Result: result}
 	if wire, ok := errors.AsType[*jsonrpc.Error](err); ok {
@@ -206,7 +206,7 @@ func (s *session) reply(question *jsonrpc.Request, result json.RawMessage, err e
 	} else if err != nil {
 		response.Result, response.Error = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: protocol.AsError(err, "").Message}
 	}
-	// Never on the reader's goroutine: a server that is blocked writing may not be reading.
+	// Send from another goroutine, to keep reading: a server that is blocked on writing may not be reading.
 	select {
 	case s.replying <- struct{}{}:
 	case <-s.ctx.Done():

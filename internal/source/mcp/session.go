@@ -71,7 +71,7 @@ type session struct {
 	lastID       atomic.Int64
 	ctx          context.Context
 	end          context.CancelCauseFunc
-	closed       chan struct{} // once the transport has released everything
+	closed       chan struct{} // closed once the transport has released everything
 	watchdog     watchdog
 	replying     chan struct{} // holds a token for each response on its way to the server
 
@@ -142,7 +142,7 @@ var statelessMeta = object{
 	{"io.modelcontextprotocol/clientInfo", []byte(clientInfo)},
 }
 
-// newRequest gives a tool call its own id as its progress token.
+// newRequest builds a request, marked as a read. A tool call's id is also its progress token.
 func (s *session) newRequest(method string, params object, c *call) *request {
 	number := s.lastID.Add(1)
 	var meta object
@@ -156,7 +156,7 @@ func (s *session) newRequest(method string, params object, c *call) *request {
 	if meta != nil {
 		params = params.with("_meta", meta.encode())
 	}
-	id, _ := jsonrpc.MakeID(float64(number)) // a number is an id
+	id, _ := jsonrpc.MakeID(float64(number)) // cannot fail for a number
 	return &request{Request: &jsonrpc.Request{ID: id, Method: method, Params: params.encode()}, read: true, call: c}
 }
 
@@ -225,8 +225,8 @@ func lost(r *request, cause error) *protocol.Error {
 	}
 }
 
-// handle takes a request or notification from the server. It never waits for a callback's answer.
-// within is the call in whose stream it came, if the transport can tell.
+// handle processes a request or notification from the server, without waiting for a callback's answer. within is the call
+// whose stream carried the message, or nil if the transport cannot tell.
 func (s *session) handle(message *jsonrpc.Request, within *call) {
 	if message.IsCall() {
 		s.takeQuestion(message, within)
@@ -250,7 +250,7 @@ func (s *session) handle(message *jsonrpc.Request, within *call) {
 	}
 }
 
-// idOf returns the zero id for a value that is none.
+// idOf decodes a JSON-RPC id. It returns the zero id if value is not one.
 func idOf(value json.RawMessage) jsonrpc.ID {
 	var plain any
 	_ = codec.Unmarshal(value, &plain)
@@ -261,7 +261,7 @@ func idOf(value json.RawMessage) jsonrpc.ID {
 // listen keeps open the stream on which the server says that its tools have changed.
 func (s *session) listen() {
 	if _, isHTTP := s.transport.(*streamable); !isHTTP && !s.isStateless() {
-		return // the transport is that stream
+		return // notifications already arrive on the transport's one stream
 	}
 	wanted := object{{"notifications", []byte(`{"toolsListChanged":true}`)}}
 	waits := backoff.ExponentialBackOff{InitialInterval: firstRetry, MaxInterval: lastRetry, Multiplier: 2}
@@ -270,7 +270,7 @@ func (s *session) listen() {
 		_, err := s.transport.exchange(s.ctx, s.newRequest(methodListen, wanted, nil))
 		if status := statusOf(err); status >= 400 && status < 500 && status != http.StatusTooManyRequests {
 			if !first {
-				s.owner.stale.Notify() // it may have forgotten the session, which listing will show
+				s.owner.stale.Notify() // the server may have forgotten the session; listing will find out
 			}
 			return // if it offers no stream, the list is only polled
 		}

@@ -15,7 +15,7 @@ const fullResponseSchema = `{"type":"boolean","description":"Returns {content, s
 type tool struct {
 	protocol.ToolDefinition
 	owner        *Connection
-	method       string // that calls it
+	method       string // the JSON-RPC method that calls the tool
 	headerParams []headerParam
 	ownsFull     bool // it has an argument of its own named $full
 }
@@ -56,7 +56,7 @@ func (c *Connection) newTool(declared object) (*tool, error) {
 	return t, nil
 }
 
-// usableSchema returns nil for a schema that is broken: the server checks its own arguments.
+// usableSchema returns the schema under key, or nil if it is missing or broken. The server still checks its own arguments.
 func (c *Connection) usableSchema(declared object, key string) json.RawMessage {
 	text := declared.get(key)
 	if text == nil {
@@ -72,8 +72,8 @@ func (c *Connection) usableSchema(declared object, key string) json.RawMessage {
 	return nil
 }
 
-// operationOf reads annotations. In MCP, a tool that is not read-only is destructive unless
-// it denies that. One that gives neither hint is a plain write, as elsewhere in Fermata.
+// operationOf classifies a tool by its annotations. In MCP, a tool that is not read-only is destructive unless
+// destructiveHint is false. But a tool with neither hint is a plain write, as elsewhere in Fermata.
 func operationOf(hints object) protocol.OperationType {
 	readOnly, destructive := string(hints.get("readOnlyHint")), string(hints.get("destructiveHint"))
 	switch {

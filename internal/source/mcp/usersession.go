@@ -80,8 +80,8 @@ func (p *Pool) release(s *userSession) {
 	}
 }
 
-// connectionOf returns a user's connection. The first user takes over the one that listed the
-// tools, which has run no call: some servers allow only one session.
+// connectionOf returns a user's connection. Some servers allow only one session, so the first user takes over the
+// connection that listed the tools, which has run no call.
 func (p *Pool) connectionOf(s *userSession) *Connection {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -23,9 +23,9 @@ var (
 
 // A watchdog holds the signs of life of a session. A call only updates its counters.
 type watchdog struct {
-	received   atomic.Int64                  // responses, questions and progress reports
-	unanswered atomic.Bool                   // a request was sent after the last of those
-	throttled  atomic.Int64                  // readers that wait for memory, and so receive nothing
+	received   atomic.Int64                  // counts responses, questions and progress reports
+	unanswered atomic.Bool                   // a request was sent after the last message was received
+	throttled  atomic.Int64                  // readers waiting for memory, during which silence proves nothing
 	verdict    atomic.Pointer[chan struct{}] // set while unresponsive; closed on recovery or replacement
 }
 
@@ -34,12 +34,12 @@ func (w *watchdog) noteReceived() {
 	w.received.Add(1)
 }
 
-// isSilentSince reports whether the server has been silent since received had that value.
+// isSilentSince reports whether nothing has arrived since w.received had the given value, and no reader is throttled.
 func (w *watchdog) isSilentSince(received int64) bool {
 	return w.received.Load() == received && w.throttled.Load() == 0
 }
 
-// awaitVerdict holds a new call back from an unresponsive session, where a write would be lost.
+// awaitVerdict makes a new call wait until an unresponsive session recovers or is replaced, so that no write is lost in it.
 func (w *watchdog) awaitVerdict(ctx context.Context) error {
 	verdict := w.verdict.Load()
 	if verdict == nil {
@@ -66,8 +66,8 @@ func (s *session) watch() {
 	}
 }
 
-// owesReply is false while the server waits for the answer to a question: a simple one would
-// take a ping for that answer.
+// owesReply reports whether a request is unanswered. It is false while the server waits for our answer to a question,
+// since a simple server would mistake a ping for that answer.
 func (s *session) owesReply() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -114,11 +114,11 @@ func (s *session) probe(received int64) {
 		c.setHealth(nil)
 		return
 	}
-	<-s.closed       // some servers cannot run twice
-	c.stale.Notify() // listing the tools opens the next session, and restores the health
+	<-s.closed       // some servers cannot run two processes at once
+	c.stale.Notify() // listing the tools opens a new session, and marks the source healthy
 }
 
-// ping takes any outcome for a sign of life, since a session that breaks is replaced anyway.
+// ping counts any outcome as a sign of life, even an error, since a session that breaks is replaced anyway.
 func (s *session) ping(ctx context.Context) {
 	method := methodPing
 	if s.isStateless() {

@@ -19,7 +19,7 @@ const (
 	mediaBytes     = "application/octet-stream"
 )
 
-// A format is a way to write a body. Of those that an operation offers, the lowest is used, unless the arguments hold a file.
+// A format is a body's encoding. The lowest-numbered one that an operation offers is used, unless the arguments hold a file.
 type format int
 
 const (
@@ -38,10 +38,10 @@ type body struct {
 	key string
 	// always sends a body even when no field is given.
 	always bool
-	// declared lists the arguments if the schema does not say whether other fields are welcome.
+	// declared lists the known argument names, for catching typos. It is nil if the schema has a rule for other fields.
 	declared []string
 	fields   map[string]field // of a form or multipart body
-	// upload, if set, takes the place of this body when an argument is one of its files.
+	// upload, if set, is sent in place of this body when the arguments include one of upload's files.
 	upload *body
 }
 
@@ -51,11 +51,11 @@ type field struct {
 	styled      bool // the document gives a style, so objects are not written as JSON
 	contentType string
 	file        bool
-	place       int  // in the schema
-	named       bool // it is a file only if it is given as an object, since the usual body takes text for it
+	place       int  // the field's position in the schema
+	named       bool // only an object counts as a file, since the usual body takes text for this field
 }
 
-// fingerprints cover all that decides a body for given arguments.
+// fingerprints returns digests of every setting that affects how the body is built from arguments.
 func (b *body) fingerprints() []string {
 	all := []string{fingerprint.Of(b.key, b.contentType)}
 	for name, f := range b.fields {
@@ -135,7 +135,7 @@ func (b *body) isRevised() bool {
 func (l *loader) chooseMedia(content *node) (best *body, media *node) {
 	for contentType, offered := range content.members() {
 		b := &body{format: formatBytes, contentType: contentType}
-		declared, _ := l.resolve(offered.get("schema")) // translating it reports a broken reference
+		declared, _ := l.resolve(offered.get("schema")) // a broken reference is reported when the schema is translated
 		switch mediaType := outbound.MediaType(contentType); {
 		case outbound.IsJSON(mediaType), strings.HasSuffix(mediaType, "/*") && declared != nil && !isBytes(declared) && mediaType != "text/*":
 			b.format = formatJSON
@@ -146,13 +146,13 @@ func (l *loader) chooseMedia(content *node) (best *body, media *node) {
 		case outbound.IsText(mediaType) && !isBytes(declared):
 			b.format = formatText
 			if strings.Contains(strings.ToLower(contentType), "charset=") {
-				b.contentType = mediaType + "; charset=utf-8" // which is what is sent
+				b.contentType = mediaType + "; charset=utf-8" // we always send UTF-8
 			}
 		}
 		if strings.Contains(contentType, "*") {
 			b.contentType = map[format]string{formatJSON: mediaJSON, formatText: "text/plain", formatBytes: mediaBytes}[b.format]
 		}
-		// Kubernetes offers every kind of patch with the schema of an object, which a JSON Patch is not.
+		// Kubernetes gives every patch type an object schema, but a JSON Patch is an array, so prefer another JSON type.
 		misfit := best != nil && best.contentType == mediaJSONPatch && b.format == formatJSON && declared.str("type") == "object"
 		if best == nil || b.format < best.format || contentType == mediaJSON || misfit {
 			best, media = b, offered
@@ -202,7 +202,7 @@ func (l *loader) spread(op *operation, input, declared *node, shape shape, prope
 		additional = cmp.Or(l.schemas.keyword("additionalProperties", shape.additional), trueNode)
 	}
 	input.set("additionalProperties", additional)
-	if shape.additional == nil && len(properties.keys) > 0 { // other fields are allowed, but earn a warning
+	if shape.additional == nil && len(properties.keys) > 0 { // other fields are allowed, but cause a warning
 		*input = *input.without("additionalProperties")
 	}
 

@@ -10,7 +10,7 @@ import (
 
 // This file repairs schemas that no value could satisfy, by guessing what their authors meant.
 
-// mend takes a schema and its translation, which it may change.
+// mend repairs contradictions in to, the translation of from. It may modify to.
 func (s *schemas) mend(from, to *node) *node {
 	if types := typeNames(to.get("type")); types != nil && s.contradictsParts(from, types) {
 		to = to.without("type")
@@ -24,7 +24,7 @@ func (s *schemas) mend(from, to *node) *node {
 		}
 	}
 	if match := regexpLiteral.FindStringSubmatch(to.str("pattern")); match != nil {
-		if match[2] != "" { // with flags
+		if match[2] != "" { // the pattern has flags, which JSON Schema cannot express
 			return to.without("pattern")
 		}
 		to.set("pattern", newString(match[1]))
@@ -32,10 +32,10 @@ func (s *schemas) mend(from, to *node) *node {
 	return to
 }
 
-// regexpLiteral matches an anchored pattern in JavaScript's slashes, which AWS wraps further.
+// regexpLiteral matches an anchored pattern written as a JavaScript /literal/. AWS also puts .* around it.
 var regexpLiteral = regexp.MustCompile(`^(?:\.\*)?/(\^.*|.*\$)/g?([a-z]*)(?:\.\*)?$`)
 
-// contradictsParts reports whether a schema is composed of one whose type is none of its own.
+// contradictsParts reports whether a part of a composed schema allows none of the given types.
 func (s *schemas) contradictsParts(from *node, types []string) bool {
 	return slices.ContainsFunc(s.variants(from), func(part *node) bool {
 		others := slices.DeleteFunc(typeNames(knownTypes(part.get("type"))), func(name string) bool { return name == "null" })
@@ -64,8 +64,8 @@ func choicesOf(schema *node) []*node {
 	return nil
 }
 
-// mendChoices makes each listed value acceptable. One of another type than the schema's, such as
-// "1" for an integer, is accepted in both.
+// mendChoices makes every enum value valid. A value of the wrong type, such as "1" for an integer, is accepted both as
+// written and converted.
 func mendChoices(to *node) *node {
 	choices, types := choicesOf(to), typeNames(to.get("type"))
 	to = to.without("pattern", "minLength", "maxLength", "minimum", "maximum", "multipleOf")

@@ -82,7 +82,7 @@ func (b *body) checkSpelling(arguments []argument) error {
 // content returns the body as JSON, with its keys and digits as the script gave them.
 func (b *body) content(arguments []argument) json.RawMessage {
 	if b.key != "" {
-		return arguments[0].value // write has seen to it that there is no other
+		return arguments[0].value // write has checked that this is the only argument
 	}
 	object := []byte{'{'}
 	for i, a := range arguments {
@@ -133,8 +133,8 @@ func (b *body) multipart(request *outbound.Request, object *node) error {
 	return err
 }
 
-// inOrder sorts parts as the schema does, since servers that stream a file want its details
-// first. For that reason an undeclared part goes before any file.
+// inOrder sorts part names in the schema's order, since servers that stream a file need its other fields first. For the
+// same reason, an undeclared part goes before any file.
 func (b *body) inOrder(names []string) []string {
 	firstFile := len(b.fields)
 	for _, f := range b.fields {
@@ -182,7 +182,7 @@ func (f field) writePart(writer *multipart.Writer, name string, value *node) err
 	return err
 }
 
-// escapeQuoted escapes a part's name as browsers do, and the backslash, which would end it for other parsers.
+// escapeQuoted escapes a part's name as browsers do. It also escapes backslashes, which other parsers treat specially.
 var escapeQuoted = strings.NewReplacer("\r", "%0D", "\n", "%0A", `"`, "%22", `\`, `\\`)
 
 func decodeBytes(key, text string) ([]byte, error) {

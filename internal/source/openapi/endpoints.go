@@ -12,12 +12,12 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// An endpoint is an operation where the document has it.
+// An endpoint is an operation together with its method, path and server in the document.
 type endpoint struct {
 	name, method, path  string
 	operation, pathItem *node
-	parameters          []*node  // with those of its path that it does not override
-	server              *url.URL // nil if it has none that can be called
+	parameters          []*node  // including those inherited from the path item
+	server              *url.URL // nil if there is no usable server
 	broken              error    // why its server or its parameters cannot be read
 	template            template
 	route               *route
@@ -25,16 +25,16 @@ type endpoint struct {
 
 func (e endpoint) label() string { return strings.ToLower(e.method) + " " + e.path }
 
-// scopes are the places that can say something of an operation, the nearest first.
+// scopes returns the nodes from which an operation takes its settings, the most specific first.
 func (e endpoint) scopes() []*node { return []*node{e.operation, e.pathItem} }
 
-// methods have keys of their own in a path. Others are under additionalOperations.
+// methods are the HTTP methods that have their own key in a path item. Others are under additionalOperations.
 var methods = []string{"GET", "HEAD", "OPTIONS", "QUERY", "POST", "PUT", "PATCH", "DELETE", "TRACE"}
 
 // safeMethods change nothing, according to their standards.
 var safeMethods = []string{"GET", "HEAD", "OPTIONS", "QUERY", "PROPFIND", "REPORT", "SEARCH"}
 
-// endpoints lists the operations, each under a name of its own.
+// endpoints lists the operations, each with a unique name.
 func (l *loader) endpoints() []endpoint {
 	var all []endpoint
 	labels, uses := map[string]bool{}, map[string]int{}
@@ -72,7 +72,7 @@ func (l *loader) endpoints() []endpoint {
 	return all
 }
 
-// paths includes those that Azure keeps apart because they differ only in their query.
+// paths yields the path items, including Azure's x-ms-paths, which differ only in their query.
 func (l *loader) paths() iter.Seq2[string, *node] {
 	return func(yield func(string, *node) bool) {
 		for _, key := range []string{"paths", "x-ms-paths"} {
@@ -91,7 +91,7 @@ func (l *loader) paths() iter.Seq2[string, *node] {
 	}
 }
 
-// operations returns those of one path, by their methods as they are sent.
+// operations yields the operations of one path item, keyed by HTTP method.
 func (l *loader) operations(path string, item *node) iter.Seq2[string, *node] {
 	found := newObject()
 	add := func(method string, operation *node) {

@@ -20,18 +20,18 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A fetcher reads links on a source's own origin.
+// A fetcher is the tool that reads links on a source's own origin.
 //
-// A link to an operation becomes a call of it, which policy judges. Whatever the document does
-// not describe, be it a path or a name in the query, goes unasked only if the source gave the link.
+// A link to an operation becomes a call of that operation, which policy checks. A link with a path or query parameter that
+// the document lacks needs approval, unless the source itself returned that link.
 type fetcher struct {
-	general  *operation // has what a request takes if it is for no operation
+	general  *operation // the settings for a request that matches no operation
 	basePath string
-	reads    map[*route]*linkable // the GET operations that are tools, and reads
+	reads    map[*route]*linkable // the GET operations that are read tools
 	excluded []*regexp.Regexp     // in lower case
 }
 
-// fetch returns nil if only its operations name servers.
+// fetch returns the source's fetch tool, or nil if the document has no usable top-level server.
 func (l *loader) fetch(tools []protocol.Tool) *catalog.Fetch {
 	base, err := l.server(l.root)
 	if err != nil {
@@ -50,7 +50,7 @@ func (l *loader) fetch(tools []protocol.Tool) *catalog.Fetch {
 	}
 	metadata := protocol.ToolMetadata{OperationType: protocol.Read}
 	if slices.ContainsFunc(tools, func(tool protocol.Tool) bool { return tool.Metadata.SensitivityLevel == protocol.Sensitive }) {
-		metadata.SensitivityLevel = protocol.Sensitive // there is no telling whose attachment a link is
+		metadata.SensitivityLevel = protocol.Sensitive // a link may lead to a sensitive operation's data
 	}
 	input := newSchema("object").set("properties", newObject()).set("additionalProperties", falseNode)
 	addProperty(input, "url", newSchema("string"), true)
@@ -66,7 +66,7 @@ func (l *loader) fetch(tools []protocol.Tool) *catalog.Fetch {
 	}}
 }
 
-// A fetchPlan is what comes of a link.
+// A fetchPlan is the fetch tool's arguments, and the request and calls derived from its link.
 type fetchPlan struct {
 	Link string `json:"url"`
 	Full bool   `json:"$full"`
@@ -163,10 +163,10 @@ func checkOrigin(op *operation, address *url.URL) error {
 	return nil
 }
 
-// checkRedirect refuses every operation, since policy has not judged the call that it would be.
-// The source may send a file from another host, but the link may not choose that host.
+// checkRedirect refuses a redirect to any operation, since policy has not checked that call. The source may redirect to a
+// file on another host, but not to a host that the link itself names.
 func (f *fetcher) checkRedirect(link, target *url.URL) error {
-	written, _ := url.PathUnescape(strings.ToLower(link.RequestURI())) // checkAddress has read its escapes
+	written, _ := url.PathUnescape(strings.ToLower(link.RequestURI())) // checkAddress has validated the escapes
 	if !outbound.SameOrigin(link, target) && strings.Contains(strings.ToLower(written), strings.ToLower(target.Hostname())) {
 		return errors.New("it leads to another origin, which the link itself names")
 	}

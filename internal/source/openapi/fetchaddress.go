@@ -15,7 +15,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// This file tells where a link may lead, however its server reads it.
+// This file works out which operations a link may reach, allowing for the different ways in which servers parse URLs.
 
 const (
 	maxLinkBytes    = 16 << 10
@@ -28,10 +28,10 @@ var ambiguous = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`//|[.\pZ](/|$)|[./]\pZ*#|/\pZ|%[[:xdigit:]]{2}|%[uU][[:xdigit:]]{4}|[\\;?\pC\x{FFFD}\x{FF0E}\x{FF0F}\x{FF3C}]`)
 })
 
-// A pair is a member of a query.
+// A pair is one name=value of a query. written is its escaped text.
 type pair struct{ name, value, written string }
 
-// checkAddress returns the query, in order.
+// checkAddress rejects a link that is too long or ambiguous, and returns its query's pairs in order.
 func checkAddress(address *url.URL) (query []pair, err error) {
 	if len(address.Path)+len(address.RawQuery) > maxLinkBytes || strings.Count(address.Path, "/") > maxLinkSegments {
 		return nil, errors.New("the link is too long")
@@ -51,7 +51,7 @@ func checkAddress(address *url.URL) (query []pair, err error) {
 	return query, nil
 }
 
-// checkMethod is for the pairs that no operation declares. One that does may well filter by ?method=card.
+// checkMethod rejects a method override in a query. Pass only undeclared pairs: a declared ?method=card may be a filter.
 func checkMethod(query []pair) error {
 	if slices.ContainsFunc(query, func(p pair) bool { return slices.Contains(methodNames, foldName(p.name)) }) {
 		return errors.New("its query names another method, and it only reads")
@@ -59,10 +59,10 @@ func checkMethod(query []pair) error {
 	return nil
 }
 
-// methodNames are folded. They do in a query what [methodHeaders] do.
+// methodNames are the query names that override the HTTP method, as [methodHeaders] do, in [foldName]'s form.
 var methodNames = []string{"method", "httpmethod", "xhttpmethod", "xhttpmethodoverride", "xmethodoverride"}
 
-// foldName is equal for the names in a query that a server may take for one, such as page_size and pageSize[].
+// foldName normalizes a query name, so that names a server may treat alike, such as page_size and pageSize[], are equal.
 func foldName(name string) string {
 	name, _, _ = strings.Cut(strings.TrimLeft(name, "[ "), "[")
 	return strings.Map(func(r rune) rune {
@@ -79,14 +79,14 @@ func addPairs(address *url.URL, pairs []pair) {
 	}
 }
 
-// sendsItself reports whether the configuration decides a pair, so that a link's own is left out.
+// sendsItself reports whether the fixed query or the credentials supply p's name, in which case the link's pair is dropped.
 func (op *operation) sendsItself(p pair) bool {
 	_, fixed := op.fixed(p.name)
 	return fixed || op.credentials.occupy(inQuery, p.name)
 }
 
-// locate returns the routes that a GET of address may reach, and the escaped part of its path that
-// lies beyond them. Servers let a last variable span segments, and hang more below a path than documents say.
+// locate returns the routes that a GET of address may reach, and the escaped rest of its path beyond them. Prefixes count,
+// since servers let a last variable span segments, and serve undocumented paths below documented ones.
 func (f *fetcher) locate(address *url.URL) (reached []*route, rest string) {
 	whole := strings.TrimSuffix(address.EscapedPath(), "/")
 	for prefix := whole; ; prefix = prefix[:max(strings.LastIndexByte(prefix, '/'), 0)] {
@@ -112,11 +112,11 @@ func (f *fetcher) closest(escapedPath, query string) (best []*route) {
 	return best
 }
 
-// readingsOf decodes a path with and without its escaped slashes, and with and without a suffix such as .json.
-// A file may be named "Invoice #7.pdf", but a proxy that decodes the path ends it at the #.
+// readingsOf returns the ways a server may read a path: with %2F decoded or not, with or without a suffix such as .json,
+// and cut at a # or not, since a proxy that decodes "Invoice #7.pdf" ends the path there.
 func readingsOf(escapedPath string) (readings []string) {
 	for _, text := range []string{strings.NewReplacer("%2F", "%252F", "%2f", "%252F").Replace(escapedPath), escapedPath} {
-		decoded, _ := url.PathUnescape(text) // it came from a parsed address
+		decoded, _ := url.PathUnescape(text) // cannot fail: the path came from a parsed URL
 		start := beforeHash(decoded)
 		for _, reading := range []string{decoded, strings.TrimSuffix(decoded, path.Ext(decoded)), start, strings.TrimSuffix(start, path.Ext(start))} {
 			if !slices.Contains(readings, reading) {
@@ -143,7 +143,7 @@ func (f *fetcher) checkExcluded(address *url.URL) error {
 	return nil
 }
 
-// namesChange reports whether a path ends as /logout does. A file may be named anything.
+// namesChange reports whether a path's last segment names an action, as /logout does. File names do not count.
 func namesChange(address *url.URL) bool {
 	name := path.Base(beforeHash(address.Path))
 	if extension := strings.ToLower(path.Ext(name)); slices.Contains([]string{".php", ".aspx", ".jsp", ".do", ".action", ".cgi"}, extension) {

@@ -17,7 +17,7 @@ import (
 	"github.com/fermata/fermata/internal/schema"
 )
 
-// A linkable is an operation that a link may stand for.
+// A linkable is a read operation that a fetched link can be turned into.
 type linkable struct {
 	*operation
 	name        string
@@ -27,7 +27,7 @@ type linkable struct {
 
 var errOtherSpelling = errors.New("it may lead to an operation, but is not spelt as the source's description has it: call the operation by its name")
 
-// arguments reads an address back into those of a call. others is what the operation does not declare.
+// arguments converts a path and query back into a call's arguments. others are the pairs that the operation does not declare.
 func (op *linkable) arguments(escapedPath string, query []pair) (args *node, others []pair, err error) {
 	if args, err = op.pathArguments(escapedPath); err != nil {
 		return nil, nil, err
@@ -81,7 +81,7 @@ func (op *linkable) pathArguments(escapedPath string) (*node, error) {
 	return args, nil
 }
 
-// parameterFor also returns the member of an object that a name stands for, as in page[size].
+// parameterFor finds the parameter for a query name. For a name such as page[size], member is "size".
 func (op *linkable) parameterFor(name string) (_ parameter, member string, declared bool) {
 	inQuery := slices.DeleteFunc(slices.Clone(op.parameters), func(p parameter) bool { return p.in != inQuery })
 	if i := slices.IndexFunc(inQuery, func(p parameter) bool { return p.name == name }); i >= 0 {
@@ -126,7 +126,7 @@ func (op *linkable) addValue(args *node, p parameter, member, text string) error
 	return nil
 }
 
-// mayBe reports whether a parameter's schema names a type: itself, by reference, or in a part, as FastAPI's optional ones do.
+// mayBe reports whether a parameter's schema allows a type: directly, by $ref, or in an anyOf, oneOf or allOf.
 func (op *linkable) mayBe(p parameter, kind string) bool {
 	const maxParts = 16
 	parts := []gjson.Result{gjson.GetBytes(op.input, "properties."+gjson.Escape(p.key))}
@@ -143,8 +143,8 @@ func (op *linkable) mayBe(p parameter, kind string) bool {
 	return false
 }
 
-// callsAbove returns what an address below the operation's may be taken for: the operation
-// as it is and, if it ends in text, with the rest of the path in that.
+// callsAbove returns the calls that a server may take an address for, when its path goes on past the operation's by rest:
+// the operation without rest and, if its path ends in a string variable, with rest appended to that variable.
 func (op *linkable) callsAbove(address *url.URL, rest string, query []pair) ([]catalog.Call, error) {
 	args, _, err := op.arguments(strings.TrimSuffix(strings.TrimSuffix(address.EscapedPath(), "/"), rest), query)
 	if err != nil {
@@ -153,7 +153,7 @@ func (op *linkable) callsAbove(address *url.URL, rest string, query []pair) ([]c
 	calls := []catalog.Call{{Tool: op.name, Args: args.encode()}}
 	if last := len(op.path) - 1; last > 0 && op.path[last] == "" {
 		if p := op.inPath(op.path[last-1]); op.mayBe(p, "string") {
-			decoded, _ := url.PathUnescape(rest) // it came from a parsed address
+			decoded, _ := url.PathUnescape(rest) // cannot fail: the path came from a parsed URL
 			calls = append(calls, catalog.Call{Tool: op.name, Args: args.set(p.key, newString(args.str(p.key)+decoded)).encode()})
 		}
 	}

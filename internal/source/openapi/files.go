@@ -69,7 +69,7 @@ func bytesSchema() *node {
 	return newSchema("string").set("contentEncoding", newString("base64"))
 }
 
-// fileSchemas accept bytes, alone or with a name and a type.
+// fileSchemas returns the two forms of a file argument: base64 text, and {base64, filename, mimeType}.
 func fileSchemas() []*node {
 	text := newSchema("string")
 	named := newSchema("object").

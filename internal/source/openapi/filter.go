@@ -90,7 +90,7 @@ func (l *loader) filter(all []endpoint) ([]endpoint, error) {
 	}), nil
 }
 
-// entriesFor returns entries of a kind that would match something.
+// entriesFor returns the filter entries of a kind that would match an operation, for spelling suggestions.
 func entriesFor(kind string, all []endpoint) (entries []string) {
 	for _, e := range all {
 		switch kind {

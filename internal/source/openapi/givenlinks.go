@@ -31,8 +31,8 @@ func (g *givenLinks) hash(user, link string) uint64 {
 
 func (g *givenLinks) has(user, link string) bool { return g.hashes.Contains(g.hash(user, link)) }
 
-// noteLinks takes the strings of a reply that are links as a whole, and not those inside a text, which
-// anyone may have written. Nor does it take what a read echoes, or a script could give itself any link.
+// noteLinks records the links in a reply as given by the source. It skips links inside longer text, which anyone may have
+// written, and links that a read echoes from its arguments, or a script could make any link count as given.
 func (op *operation) noteLinks(call *protocol.Invocation, response *outbound.Response, value []byte) {
 	var sent string
 	if op.read {

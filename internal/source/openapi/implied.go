@@ -22,14 +22,14 @@ func namesVersion(p *node) bool {
 	return placeOf(p) == inHeader && versionHeader.MatchString(p.str("name")) || placeOf(p) == inQuery && versionQuery.MatchString(p.str("name"))
 }
 
-// presetOf returns the value that is sent for a parameter if a script gives none, or nil. Other
-// optional parameters have none, since their defaults are what the upstream does by itself.
+// presetOf returns the value to send for a parameter that a script omits, or nil. Optional parameters other than versions
+// have none, since the upstream applies their defaults itself.
 func (l *loader) presetOf(op *operation, p *node) *node {
 	if placeOf(p) != inPath && !p.flag("required") && !namesVersion(p) {
 		return nil
 	}
 	value, only := l.defaultOf(p)
-	// The end of a write's path names what is changed, and many a default is only an example.
+	// Never default the last variable of a write's path: it names what is changed, and many defaults are only examples.
 	if last := len(op.path) - 2; placeOf(p) == inPath && !op.read && !only && op.path[last] == p.str("name") && strings.Trim(op.path[last+1], "/") == "" {
 		return nil
 	}
@@ -39,7 +39,7 @@ func (l *loader) presetOf(op *operation, p *node) *node {
 // defaultOf returns a parameter's default or its only value, and whether it is the latter.
 func (l *loader) defaultOf(p *node) (value *node, only bool) {
 	declared := cmp.Or(p.get("schema"), p)
-	target, _ := l.resolve(declared) // translating it reports a broken reference
+	target, _ := l.resolve(declared) // a broken reference is reported when the schema is translated
 	if parts := target.get("allOf").list(); len(parts) > 0 {
 		target, _ = l.resolve(parts[0])
 	}
@@ -56,7 +56,7 @@ func (l *loader) defaultOf(p *node) (value *node, only bool) {
 	return value, only
 }
 
-// commonParameters returns those that most operations declare, each with the same default.
+// commonParameters returns the version and token parameters that most operations declare with the same default.
 func (l *loader) commonParameters(endpoints []endpoint) (common []*node) {
 	counts := map[[2]string]int{}
 	for _, e := range endpoints {
@@ -85,8 +85,8 @@ func (l *loader) withVersion(parameters []*node) []*node {
 	return parameters
 }
 
-// repeatsCredentials reports whether a parameter or a field is another place for the credentials
-// that an operation sends anyway. Its name is not enough: a token may be an invitation's.
+// repeatsCredentials reports whether a parameter or field duplicates the credentials that the operation already sends. The
+// name alone is not enough to tell: "token" may be an invitation's token.
 func (l *loader) repeatsCredentials(op *operation, name string, declared *node) bool {
 	sends := op.accounts != nil || op.header["Authorization"] != nil ||
 		slices.ContainsFunc(op.credentials, func(a outbound.Auth) bool { return a.Bearer+a.APIKey+a.Username+a.Password != "" })

@@ -79,7 +79,7 @@ func (n *node) scalar() string {
 func (n *node) str(key string) string { return n.get(key).scalar() }
 func (n *node) flag(key string) bool  { return n.str(key) == "true" }
 
-// number returns zero for anything else.
+// number returns the node's numeric value, or zero if it has none.
 func (n *node) number() float64 {
 	value, _ := strconv.ParseFloat(n.scalar(), 64)
 	return value
@@ -127,7 +127,7 @@ func (n *node) set(key string, value *node) *node {
 	return n
 }
 
-// add appends items to the array under key, which it makes if there are any.
+// add appends items to the array under key, creating the array if needed. With no items it does nothing.
 func (n *node) add(key string, items ...*node) {
 	if len(items) > 0 {
 		n.set(key, newArray(append(n.get(key).list(), items...)...))
@@ -145,7 +145,7 @@ func (n *node) without(keys ...string) *node {
 	return rest
 }
 
-// encode returns the node as JSON, with no spare capacity to keep alive.
+// encode returns the node as JSON. The result is trimmed to size, since it is kept for the source's lifetime.
 func (n *node) encode() []byte { return bytes.Clone(n.appendTo(nil)) }
 
 func (n *node) appendTo(out []byte) []byte {

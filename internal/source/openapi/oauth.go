@@ -9,11 +9,11 @@ import (
 	"github.com/fermata/fermata/internal/outbound"
 )
 
-// OAuth has a source's operations use their callers' accounts.
+// OAuth makes a source's operations use their callers' linked accounts.
 type OAuth struct {
-	// Accounts is called once the document is read, with every address that it sends calls to.
+	// Accounts is called once the document is read, with every address that the source sends calls to.
 	Accounts func(destinations []string, declared Endpoints) (outbound.Accounts, error)
-	// Scopes are always asked for. Of an operation's alternatives, the one that adds least to them is required.
+	// Scopes are always requested. Of an operation's security alternatives, the one that needs the fewest extra scopes is used.
 	Scopes       []string
 	IgnoreScopes bool
 }
@@ -70,7 +70,7 @@ func (l *loader) absolute(address string) string {
 	return reference.String()
 }
 
-// takesAccount is false for an operation that is open to all, or that other credentials serve.
+// takesAccount reports whether an operation uses the caller's OAuth token: not if it is public, or Schemes serve it.
 func (l *loader) takesAccount(e endpoint) bool {
 	own := e.operation.get("security")
 	if l.accounts == nil || own.is(kindArray) && len(own.items) == 0 {

@@ -28,8 +28,8 @@ type loader struct {
 	common   []*node // see commonParameters
 	linkable map[*route]*linkable
 	given    *givenLinks
-	schemes  map[string]outbound.Auth // of the options, each in the place that the document gives it
-	unmet    []string                 // operations that need other schemes
+	schemes  map[string]outbound.Auth // Options.Schemes, each placed where the document says
+	unmet    []string                 // operations whose security schemes have no credentials
 	accounts outbound.Accounts        // nil without OAuth
 }
 

@@ -22,7 +22,7 @@ import (
 
 // An operation is the plan for turning a tool's arguments into a request. It never changes once loaded.
 type operation struct {
-	accounts outbound.Accounts // nil unless it takes its user's token
+	accounts outbound.Accounts // nil unless the operation uses the caller's token
 	scopes   []string
 
 	client      *outbound.Client
@@ -30,14 +30,14 @@ type operation struct {
 	header      http.Header // shared by the source
 	route       *route
 	routes      *routes     // of the whole document
-	given       *givenLinks // likewise
+	given       *givenLinks // shared by the source
 	method      string
 	read        bool
 	idempotent  bool
 	accept      string
 	expectsJSON bool
 	origin      url.URL  // with any fixed query
-	path        []string // escaped text, and between each two the name of a variable
+	path        []string // alternates escaped text (even indexes) and variable names (odd)
 	parameters  []parameter
 	body        *body // nil if there is none
 	// revised says that releases from before fingerprints built a different request from the same
@@ -64,8 +64,8 @@ func (op *operation) setAddress(base *url.URL, t template) {
 	op.revised = op.revised || t.dialect
 }
 
-// fingerprint covers all that decides the request for given arguments. It takes the path's
-// template, since the server's part of the path may hold a credential.
+// fingerprint hashes everything that affects the request for given arguments. It uses the path's template and not the full
+// path, since the server's base path may hold a credential.
 func (op *operation) fingerprint(template, fixed string) string {
 	var places []string
 	for _, p := range op.parameters {
@@ -92,7 +92,7 @@ func (op *operation) checkRedirect(method string, target *url.URL) error {
 	return op.routes.check(op.route, method, target)
 }
 
-// rehearse builds the request and drops it, so that whatever passes can be sent.
+// rehearse checks the arguments by building the request, without sending it.
 func (op *operation) rehearse(args json.RawMessage) error {
 	_, _, err := op.parse(args)
 	return err
@@ -129,7 +129,7 @@ func (op *operation) send(ctx context.Context, call *protocol.Invocation, reques
 	}{response.Status, response.Headers(), value})
 }
 
-// parse returns the request that arguments stand for, and whether they ask for the whole reply.
+// parse builds the request for the arguments. full reports whether they ask for the whole reply.
 func (op *operation) parse(args json.RawMessage) (request *outbound.Request, full bool, err error) {
 	var arguments []argument
 	err = codec.EachMember(args, func(key string, value []byte) { arguments = append(arguments, argument{key, value}) })
@@ -243,8 +243,8 @@ func (op *operation) place(d *draft, p parameter, value *node) error {
 	return nil
 }
 
-// checkFixed refuses another value for a name of the fixed query. Most servers take the later
-// one, which could turn ?action=list into another operation.
+// checkFixed refuses an argument that would override a value in the operation's fixed query. Most servers use the later
+// value, which could turn ?action=list into another operation.
 func (op *operation) checkFixed(p parameter, value *node) error {
 	if fixed, ok := op.fixed(p.name); ok && !slices.Equal(fixed, style{plain: true}.parts(value)) {
 		return fmt.Errorf("%q cannot differ from the value that the operation's address fixes", p.key)
@@ -252,8 +252,8 @@ func (op *operation) checkFixed(p parameter, value *node) error {
 	return nil
 }
 
-// checkSpread refuses an object whose member would repeat a name of the fixed query, or stand
-// in for another argument, which is the one that policy judges.
+// checkSpread refuses an exploded object with a key that would override the HTTP method, the fixed query or another
+// argument. Policy checks that other argument, and would not see the override.
 func (op *operation) checkSpread(p parameter, value *node) error {
 	if !value.is(kindObject) || !p.explode || p.json || p.kind == "deepObject" {
 		return nil

@@ -25,14 +25,13 @@ type Options struct {
 	// An operation becomes a tool if it matches every list of Include that is not empty,
 	// and no list of Exclude.
 	Include, Exclude Filter
-	// Reads, if set, tells the names of the operations that change nothing, whatever the document says.
+	// Reads, if set, reports whether the named operation is a read, whatever the document says.
 	Reads func(name string) bool
 
-	// Schemes holds credentials by the names of the document's security schemes.
-	// Auth serves the operations that they do not.
+	// Schemes holds credentials by the names of the document's security schemes. Auth is for the operations that Schemes do not cover.
 	Schemes map[string]outbound.Auth
 	Auth    outbound.Auth
-	// OAuth, if set, gives the calls that Schemes do not serve their users' own tokens.
+	// OAuth, if set, sends the user's own token with the calls that Schemes do not cover.
 	OAuth *OAuth
 	// CertificateFile and KeyFile hold a client certificate for mutual TLS, as PEM.
 	// KeyFile may be empty if CertificateFile holds both.
@@ -44,8 +43,8 @@ type Options struct {
 	Logger *slog.Logger // default: slog.Default
 }
 
-// Destination tells the source that options describe from another, without loading it: by
-// its base URL or, failing that, by its document and variables. It holds no credentials.
+// Destination identifies a source without loading it: by its base URL or, failing that, by its document and variables. The
+// result holds no credentials.
 func Destination(options Options) string {
 	address := options.Location
 	if options.BaseURL != "" {
@@ -54,7 +53,7 @@ func Destination(options Options) string {
 	if isURL(address) || options.BaseURL != "" {
 		parsed, err := url.Parse(strings.TrimSpace(address))
 		if err != nil {
-			return "" // it will not load either
+			return "" // loading will report the bad URL
 		}
 		address = options.display(parsed)
 	}
@@ -112,7 +111,7 @@ func hidden(name, value string) bool {
 	return redact.SuggestsSecret(name) || redact.IsCredential(name, value)
 }
 
-// display writes an address without credentials, which a variable may be: /bot{token}.
+// display formats an address without credentials, including those in variables, as in /bot{token}.
 func (o *Options) display(address *url.URL) string {
 	text := outbound.Display(address)
 	for name, value := range o.Variables {

@@ -22,7 +22,7 @@ const (
 	inWholeQuery = "querystring" // a kind of inQuery
 )
 
-// places is in the order in which parameters of one name get to keep it.
+// places is in order of priority: of parameters with the same name, the first keeps it and the others get a prefix.
 var places = []string{inPath, inQuery, inHeader, inCookie}
 
 const idempotencyHeader = "Idempotency-Key"
@@ -32,7 +32,7 @@ type parameter struct {
 	key string // in the arguments
 	in  string
 	style
-	preset *node // is sent if the argument is left out; may be nil
+	preset *node // sent if the argument is left out; may be nil
 	rooted bool  // as in [variable]
 }
 
@@ -64,7 +64,7 @@ func (l *loader) addParameters(op *operation, input *node, t template, declared 
 	return nil
 }
 
-// addParameter takes the path's variable of the same name, which may be nil.
+// addParameter adds the parameter from. v is the path's variable of the same name, or nil.
 func (l *loader) addParameter(op *operation, input, from *node, v *variable) {
 	name, in := from.str("name"), placeOf(from)
 	p := parameter{key: name, in: in, style: styleOf(name, in, from), preset: l.presetOf(op, from)}
@@ -86,7 +86,7 @@ func (l *loader) addParameter(op *operation, input, from *node, v *variable) {
 		if v.glob != "" {
 			schema.set("pattern", newString("^"+v.pattern()+"$"))
 		}
-	case in == inPath && l.schemas.hasOnlyReadOnly(declared): // .NET describes a version by its class
+	case in == inPath && l.schemas.hasOnlyReadOnly(declared): // .NET describes a version string as an object with read-only fields
 		schema = described(anyOf([]*node{newSchema("string"), schema.without("description")}), schema)
 	case in == inQuery && fixed:
 		p.preset, required, op.revised = nil, false, true
@@ -98,7 +98,7 @@ func (l *loader) addParameter(op *operation, input, from *node, v *variable) {
 	op.parameters = append(op.parameters, p)
 }
 
-// moveToQuery gives the parameters that fill the template's query their names there.
+// moveToQuery turns the parameters used in a template's query, as in ?q={text}, into query parameters (here named q).
 func moveToQuery(declared []*node, queried map[string]string) []*node {
 	declared = slices.Clone(declared)
 	for i, p := range declared {
@@ -131,7 +131,7 @@ func described(schema, owner *node) *node {
 	return schema
 }
 
-// managedHeaders belong to the connection or to Fermata, whatever a document declares.
+// managedHeaders are set by the HTTP client or by Fermata, never by a script, even if a document declares them.
 var managedHeaders = []string{
 	"Accept", "Accept-Encoding", "Authorization", "Connection", "Content-Length", "Content-Type", "Host",
 	"Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
@@ -140,7 +140,7 @@ var managedHeaders = []string{
 // methodHeaders make many servers run another method than the request's own.
 var methodHeaders = []string{"X-Http-Method", "X-Http-Method-Override", "X-Method-Override"}
 
-// supplies reports whether a parameter's value comes from elsewhere than a script.
+// supplies reports whether Fermata sets a parameter itself, so that a script cannot.
 func (op *operation) supplies(in, name string) bool {
 	header := http.CanonicalHeaderKey(name)
 	managed := slices.Contains(managedHeaders, header) || op.read && slices.Contains(methodHeaders, header)

@@ -21,8 +21,8 @@ import (
 type route struct {
 	label, method string
 	metadata      protocol.ToolMetadata
-	anyMethod     bool // its path names a change, as /chat.delete does. Many such servers take it by GET too
-	literal       int  // bytes of its template outside variables. Of two routes that match, servers prefer the longer
+	anyMethod     bool // the path names a change, as /chat.delete does; many such servers accept GET too
+	literal       int  // length of the template's fixed text; of two matching routes, servers prefer the longer
 	query         url.Values
 	pattern       func() *regexp.Regexp
 }
@@ -85,7 +85,7 @@ func (r *route) exceeds(from *route) bool {
 		r.metadata.SensitivityLevel == protocol.Sensitive && from.metadata.SensitivityLevel != protocol.Sensitive)
 }
 
-// check refuses a request, made for a call of from, that would reach an operation that exceeds it.
+// check refuses a request, made for a call of from, that would reach an operation with a stricter policy.
 func (rs *routes) check(from *route, method string, address *url.URL) error {
 	reached := rs.closest(address, func(r *route) bool { return r.method == method })
 	if reached == nil {
@@ -98,7 +98,7 @@ func (rs *routes) check(from *route, method string, address *url.URL) error {
 	return fmt.Errorf("it leads to the operation %q, which is no plain read and must be called by its own name", reached[i].label)
 }
 
-// checkOwn is check for the first request of a read. It costs nothing where no route of its method is guarded.
+// checkOwn is [routes.check] for a read's own request, before any redirect. It is cheap if the method has no guarded routes.
 func (rs *routes) checkOwn(from *route, address *url.URL) error {
 	if !slices.ContainsFunc(rs.guarded[from.method], func(r *route) bool { return r.exceeds(from) && r.matches(address) }) {
 		return nil
@@ -106,8 +106,8 @@ func (rs *routes) checkOwn(from *route, address *url.URL) error {
 	return rs.check(from, from.method, address)
 }
 
-// checkSpanning refuses a request whose value of several segments leads to another operation.
-// Any other will do, since a rule or a filter may forbid it by name.
+// checkSpanning refuses a request in which a value with slashes leads to another operation. Even a read is refused, since
+// a rule or a filter may forbid that operation by name.
 func (rs *routes) checkSpanning(from *route, address *url.URL) error {
 	if reached := rs.closest(address, func(r *route) bool { return r.method == from.method && r.literal > from.literal }); reached != nil {
 		return fmt.Errorf("it leads to the operation %q, which must be called by its own name", reached[0].label)

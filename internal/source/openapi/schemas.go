@@ -26,7 +26,7 @@ type schemas struct {
 	warned      map[string]bool
 }
 
-// A definition is a schema as it is written, or as the base of others: open, and without its subtypes.
+// A definition identifies a translated schema. With asBase, it is the variant to extend: open, and without subtypes.
 type definition struct {
 	schema *node
 	asBase bool
@@ -47,7 +47,7 @@ func (s *schemas) translateAs(from *node, asBase bool) (to *node) {
 		return newObject().set("not", newObject())
 	case f.subtypes == nil:
 		to = s.translateOwn(from, asBase)
-	case asBase: // its alternatives may extend it
+	case asBase: // leave out the alternatives, which may themselves extend this schema
 		to = s.translateOwn(from.without("oneOf", "anyOf"), true)
 	default:
 		to = s.translateFamily(from, f)
@@ -58,7 +58,7 @@ func (s *schemas) translateAs(from *node, asBase bool) (to *node) {
 	return to
 }
 
-// translateOwn leaves out subtypes and null.
+// translateOwn translates a schema, ignoring its subtypes and whether it is nullable.
 func (s *schemas) translateOwn(from *node, asBase bool) *node {
 	to := newObject()
 	for keyword, value := range from.members() {
@@ -85,10 +85,10 @@ func (s *schemas) translateOwn(from *node, asBase bool) *node {
 	return s.mend(from, to)
 }
 
-// translateParts translates the schemas that one is composed of.
+// translateParts translates a schema's $ref, allOf, anyOf and oneOf.
 func (s *schemas) translateParts(from, to *node, asBase bool) {
 	if from.get("$ref").is(kindString) {
-		target, _ := s.target(from) // reference reports a broken one
+		target, _ := s.target(from) // s.reference reports a broken $ref
 		to.set("$ref", s.reference(from, asBase || from.get("properties") != nil && s.refusesPropertyOf(target, from)))
 	}
 	for _, part := range from.get("allOf").list() {
@@ -102,7 +102,7 @@ func (s *schemas) translateParts(from, to *node, asBase bool) {
 	}
 }
 
-// extends reports whether a schema is more than a reference with a description, which takes an allOf before 3.1.
+// extends reports whether a schema really extends its allOf. Before 3.1, allOf is also used just to describe a $ref.
 func (s *schemas) extends(from *node) bool {
 	parts := 0
 	for _, part := range append([]*node{from.without("allOf")}, from.get("allOf").list()...) {
@@ -113,7 +113,7 @@ func (s *schemas) extends(from *node) bool {
 	return parts > 1 || s.lineage.names[from] != ""
 }
 
-// refusesPropertyOf reports whether a part is closed, and lacks a property of the whole. Read strictly, it would refuse that property.
+// refusesPropertyOf reports whether part has additionalProperties: false and lacks a property of whole, so would reject it.
 func (s *schemas) refusesPropertyOf(part, whole *node) bool {
 	own := s.shapeOf(part)
 	return own.additional.is(kindFalse) && slices.ContainsFunc(s.shapeOf(whole).properties.keys, func(name string) bool { return own.properties.get(name) == nil })
@@ -190,7 +190,7 @@ func knownTypes(value *node) *node {
 	}
 }
 
-// typeNames reads the keyword type, where YAML makes a null of an unquoted "null".
+// typeNames returns the names in a type keyword. A null counts as "null", since YAML parses the unquoted word that way.
 func typeNames(value *node) []string {
 	var names []string
 	for _, item := range append([]*node{value}, value.list()...) {
@@ -201,8 +201,8 @@ func typeNames(value *node) []string {
 	return names
 }
 
-// required returns the distinct names that a request must have, and can: not the read-only,
-// nor one that a closed object does not declare. Replies share the definitions of requests.
+// required returns the distinct names, less those that a request cannot have: read-only properties, and those that a
+// closed object does not declare. Replies use the same definitions as requests.
 func (s *schemas) required(whole shape, names []string) []string {
 	var needed []string
 	for _, name := range names {
@@ -215,7 +215,7 @@ func (s *schemas) required(whole shape, names []string) []string {
 }
 
 func (s *schemas) readOnly(from *node) bool {
-	target, _ := s.resolve(from) // translating it reports a broken reference
+	target, _ := s.resolve(from) // a broken reference is reported when the schema is translated
 	return from.flag("readOnly") || target.flag("readOnly")
 }
 
@@ -256,12 +256,12 @@ func (s *schemas) define(target *node, ref string, asBase bool) *node {
 	if !ok {
 		if asBase {
 			if final, _ := s.resolve(target); s.discriminatorOf(final) == nil && !s.shapeOf(target).additional.is(kindFalse) {
-				return s.define(target, ref, false) // it would be the same
+				return s.define(target, ref, false) // the base variant would be identical
 			}
 			ref += "Base"
 		}
 		name = s.freeName(ref)
-		s.names[key], s.definitions[name] = name, nil // first, in case it refers to itself
+		s.names[key], s.definitions[name] = name, nil // reserve the name first, in case the schema refers to itself
 		s.definitions[name] = s.translateAs(target, asBase).encode()
 	}
 	return newString(schema.DefinitionPrefix + name)

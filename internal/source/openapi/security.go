@@ -26,7 +26,7 @@ func (all credentials) Authorize(request *http.Request) (secrets []string, err e
 	return secrets, nil
 }
 
-// occupy reports whether a key is sent in the place of a parameter.
+// occupy reports whether an API key is sent in the given header, query parameter or cookie.
 func (all credentials) occupy(in, name string) bool {
 	return slices.ContainsFunc(all, func(auth outbound.Auth) bool {
 		return in == inHeader && strings.EqualFold(name, auth.Header) || in == inQuery && name == auth.Query || in == inCookie && name == auth.Cookie
@@ -41,7 +41,7 @@ func (l *loader) scheme(name string) *node {
 	return scheme
 }
 
-// readSchemes finds a place for each of the options' credentials.
+// readSchemes matches each of Options.Schemes to the document's security scheme, which says where to send it.
 func (l *loader) readSchemes() error {
 	l.schemes = map[string]outbound.Auth{}
 	for _, name := range slices.Sorted(maps.Keys(l.options.Schemes)) {
@@ -67,8 +67,7 @@ func (l *loader) readSchemes() error {
 	return nil
 }
 
-// place returns credentials in the form that a scheme asks for. A token is a token, whether
-// it was given as a bearer token or as an API key.
+// place returns credentials in the form that a scheme asks for. A bearer token and an API key are interchangeable.
 func place(given outbound.Auth, scheme *node) (outbound.Auth, error) {
 	token := strings.TrimSpace(cmp.Or(given.Bearer, given.APIKey))
 	kind := strings.ToLower(scheme.str("type"))
@@ -145,8 +144,8 @@ func (l *loader) satisfy(names []string) credentials {
 	return all
 }
 
-// generalAuth returns [Options.Auth]. An API key that has no place in it takes that of the
-// nearest scheme for a key, or else of one for another kind of token.
+// generalAuth returns [Options.Auth]. If that does not say where its API key goes, the key goes where the operation's
+// nearest API key scheme says or, failing that, is sent as a bearer token.
 func (l *loader) generalAuth(operation *node) outbound.Auth {
 	auth := l.options.Auth
 	if !auth.LacksPlace() {

@@ -5,19 +5,19 @@ import (
 	"slices"
 )
 
-// References and allOf can make a small schema stand for an endless one.
+// maxShapeSchemas bounds the work of shapeOf, since references and allOf can expand a small schema enormously.
 const maxShapeSchemas = 1000
 
 // A shape is a schema seen as one object, through its references, allOf, oneOf and anyOf.
 // The schemas in it are the document's, not yet translated.
 type shape struct {
-	object     bool // something says that it is an object
-	other      bool // something says that it may not be
+	object     bool // some part of the schema says that the value is an object
+	other      bool // some part of the schema allows another type
 	properties *node
 	required   []string
 	// choices are the names that each alternative requires, if all of them require some.
 	choices [][]string
-	// additional is the schema of other properties, or nil if nothing speaks of them.
+	// additional is the schema of undeclared properties, or nil if the schema does not mention them.
 	additional *node
 }
 
@@ -44,7 +44,7 @@ func (s *schemas) shapeWithin(from *node, parents []*node, budget *int) shape {
 
 	parts := slices.Clone(from.get("allOf").list())
 	if from.get("$ref").is(kindString) {
-		target, _ := s.target(from) // translating it reports a broken reference
+		target, _ := s.target(from) // a broken reference is reported when the schema is translated
 		parts = append(parts, target)
 	}
 	for _, part := range parts {
@@ -108,7 +108,7 @@ func union(alternatives []shape) shape {
 	return either
 }
 
-// combine takes in another shape's properties, joining those that both have with keyword.
+// combine merges in part's properties. A property that both shapes have gets both schemas, joined by keyword.
 func (whole *shape) combine(part shape, keyword string) {
 	whole.object, whole.other = whole.object || part.object, whole.other || part.other
 	for name, property := range part.properties.members() {

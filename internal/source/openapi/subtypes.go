@@ -15,9 +15,9 @@ type family struct {
 // A subtype is a schema that extends another, or that a discriminator's mapping names.
 type subtype struct {
 	schema *node
-	ref    string   // names its definition
-	values []string // that choose it; none if its own schema allows none of them
-	mapped bool     // the document states them
+	ref    string   // the $ref that its definition is named after
+	values []string // the discriminator values that select it, less any that its schema rejects
+	mapped bool     // the values come from the discriminator's mapping
 }
 
 // A lineage indexes the document's named schemas by what they extend.
@@ -39,7 +39,7 @@ func (s *schemas) readLineage() {
 
 func (s *schemas) parents(from *node) (parents []*node) {
 	for _, part := range from.get("allOf").list() {
-		if parent, _ := s.resolve(part); parent != nil { // translating it reports a broken reference
+		if parent, _ := s.resolve(part); parent != nil { // a broken reference is reported when the schema is translated
 			parents = append(parents, parent)
 		}
 	}
@@ -59,7 +59,7 @@ func reachable(from *node, next func(*node) []*node) []*node {
 	return all
 }
 
-// discriminatorOf returns a schema's own, or the nearest that it inherits, or nil.
+// discriminatorOf returns a schema's own discriminator, or else the nearest inherited one, or nil.
 func (s *schemas) discriminatorOf(from *node) *node {
 	for _, ancestor := range reachable(from, s.parents) {
 		if found := ancestor.get("discriminator"); found != nil {
@@ -69,7 +69,7 @@ func (s *schemas) discriminatorOf(from *node) *node {
 	return nil
 }
 
-// familyOf has no subtypes for most schemas.
+// familyOf returns a schema's discriminator property and subtypes. Most schemas have neither.
 func (s *schemas) familyOf(from *node) family {
 	own := from.get("discriminator")
 	if own == nil && s.lineage.children[from] == nil {
@@ -80,7 +80,7 @@ func (s *schemas) familyOf(from *node) family {
 		return f
 	}
 	discriminator := s.discriminatorOf(from)
-	if f.property = cmp.Or(discriminator.str("propertyName"), discriminator.scalar()); f.property != "" { // version 2 has only the name
+	if f.property = cmp.Or(discriminator.str("propertyName"), discriminator.scalar()); f.property != "" { // in OpenAPI 2, it is a plain string
 		f.subtypes = s.findSubtypes(from, discriminator)
 	}
 	for i, sub := range f.subtypes {
@@ -143,23 +143,23 @@ func (s *schemas) allowed(sub subtype, property string) []string {
 	return values
 }
 
-// chooses is the schema of an object whose discriminator, if it has one, names a subtype.
+// chooses returns a schema that requires the discriminator, if present, to name sub.
 func (f family) chooses(sub subtype) *node {
 	return newObject().set("properties", newObject().set(f.property, newObject().set("enum", newStrings(sub.values...))))
 }
 
-// when applies a schema to the objects that name a subtype.
+// when returns a schema that applies then to objects whose discriminator names sub.
 func (f family) when(sub subtype, then *node) *node {
 	return newObject().set("if", f.chooses(sub).set("type", newString("object")).set("required", newStrings(f.property))).set("then", then)
 }
 
-// translateFamily lists the subtypes as alternatives, for declarations, and checks a value
-// against the one that it names. Any other value need only fit the schema as it is written.
+// translateFamily lists the subtypes under anyOf, for TypeScript declarations, and checks a value against the subtype that
+// its discriminator names. Any other value need only fit the schema as it is written.
 func (s *schemas) translateFamily(from *node, f family) *node {
 	listed := alternativesOf(from)
 	var choices, checks []*node
 	for _, sub := range f.subtypes {
-		// Only a named schema with no subtypes is sure not to lead back here.
+		// Use the base variant, to avoid a cycle, unless the subtype is a named schema with no subtypes of its own.
 		ref := s.define(sub.schema, sub.ref, s.lineage.names[sub.schema] == "" || s.familyOf(sub.schema).subtypes != nil || s.refusesPropertyOf(sub.schema, from.without("oneOf", "anyOf")))
 		choice := newObject()
 		if len(sub.values) > 0 {
@@ -186,9 +186,9 @@ func (s *schemas) translateFamily(from *node, f family) *node {
 // Some of Microsoft Graph's types have subtypes with thousands of fields, too many for one input schema.
 const maxSubtypeFields = 300
 
-// spreadSubtypes gives a body whose fields are arguments the fields of its subtypes too, and reports whether they fit.
+// spreadSubtypes adds the fields of a body's subtypes to input as arguments. It returns false if there are too many.
 func (s *schemas) spreadSubtypes(input, declared *node) bool {
-	from, _ := s.resolve(declared) // translating it reports a broken reference
+	from, _ := s.resolve(declared) // a broken reference is reported when the schema is translated
 	if parents := s.parents(from); len(parents) > 0 && from.get("discriminator") == nil && !s.extends(from) {
 		from = parents[0] // it only wraps a reference
 	}
@@ -200,7 +200,7 @@ func (s *schemas) spreadSubtypes(input, declared *node) bool {
 		if all.combine(part, "anyOf"); len(all.properties.keys) > len(own.properties.keys)+maxSubtypeFields {
 			return false
 		}
-		needed := slices.DeleteFunc(s.required(part, part.required), func(name string) bool { // a parameter has its name
+		needed := slices.DeleteFunc(s.required(part, part.required), func(name string) bool { // skip a field whose name a parameter has taken
 			return own.properties.get(name) == nil && isTaken(input, name)
 		})
 		if values = append(values, sub.values...); len(sub.values) > 0 && len(needed) > 0 {

@@ -13,7 +13,7 @@ func (l *loader) isSwagger() bool { return l.root.get("swagger") != nil }
 
 // upgradeRoot adds servers and components to the root.
 func (l *loader) upgradeRoot() {
-	address := "/" + strings.TrimPrefix(l.root.str("basePath"), "/") // alone, it is on the document's own host
+	address := "/" + strings.TrimPrefix(l.root.str("basePath"), "/") // with no host, this is relative to the document's URL
 	if host := l.root.str("host"); host != "" {
 		scheme := cmp.Or(l.location.Scheme, "https")
 		if schemes := l.root.get("schemes").strings(); slices.Contains(schemes, "https") {

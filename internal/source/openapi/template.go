@@ -8,19 +8,19 @@ import (
 
 // A template is a path as a document writes it, in any vendor's spelling.
 type template struct {
-	texts     []string // around the variables, so one more than those
+	texts     []string // the text around the variables; one longer than variables
 	variables []variable
-	query     string            // its fixed pairs
-	queried   map[string]string // the names in a query such as ?q={text}, by their variables
-	dialect   bool              // it has more than OpenAPI's {name}
+	query     string            // the query's pairs that have no variable
+	queried   map[string]string // query names by variable: ?q={text} gives text: q
+	dialect   bool              // the path uses syntax beyond OpenAPI's {name}
 }
 
 // A variable is a place in a path that an argument fills.
 type variable struct {
 	name   string
 	spans  bool   // its value may be several segments
-	rooted bool   // and may start with a slash, as Azure's ids do
-	glob   string // that its value must match, as in {name=shelves/*}
+	rooted bool   // the value may start with a slash, as Azure's ids do
+	glob   string // the pattern that the value must match, as in {name=shelves/*}
 }
 
 func parseTemplate(path string, parameters []*node) template {
@@ -62,7 +62,7 @@ func (d *document) restorePlus(path string) string {
 // frameworkVariable matches Express's /:id, Gin's /*path and Flask's <path:name>.
 var frameworkVariable = regexp.MustCompile(`/([:*])(\w+)|<(?:(\w+):)?(\w+)>`)
 
-// withBraces respells such variables. Only a declared parameter tells one from plain text.
+// withBraces rewrites each [frameworkVariable] as {name}, but only if it is a declared parameter: it could be plain text.
 func withBraces(path string, declared map[string]*node) string {
 	return frameworkVariable.ReplaceAllStringFunc(path, func(found string) string {
 		match := frameworkVariable.FindStringSubmatch(found)
@@ -105,7 +105,7 @@ var (
 	resourcePattern = regexp.MustCompile(`^\^?\w+/\[\^/\]\+`)
 )
 
-// spanningFlags are the keys with which a parameter keeps its slashes.
+// spanningFlags are the parameter keys that say that slashes in the value are not escaped.
 var spanningFlags = []string{"allowReserved", "x-ms-skip-url-encoding", "x-multi-segment", "x-multiSegment"}
 
 func (t *template) add(expression string, declared map[string]*node) {

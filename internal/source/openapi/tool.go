@@ -67,11 +67,11 @@ func (l *loader) input(e endpoint) (parameters []*node, body *node, err error) {
 	return e.parameters, body, cmp.Or(e.broken, err)
 }
 
-// contentOf returns the media of a parameter, a body or a response, which 3.2 may share by reference.
+// contentOf returns the content map of a parameter, body or response, resolving the references that OpenAPI 3.2 allows there.
 func (l *loader) contentOf(owner *node) *node {
 	content := newObject()
 	for contentType, media := range owner.get("content").members() {
-		media, _ = l.resolve(media) // a broken one accepts anything
+		media, _ = l.resolve(media) // a broken reference accepts anything
 		content.set(contentType, cmp.Or(media, newObject()))
 	}
 	return content
@@ -85,7 +85,7 @@ func addProperty(input *node, key string, property *node, required bool) {
 	}
 }
 
-// isTaken reports whether an input schema has an argument, or keeps its name for one of Fermata's.
+// isTaken reports whether key is already an argument in an input schema, or is reserved by Fermata.
 func isTaken(input *node, key string) bool {
 	return key == protocol.FullResponse || input.get("properties").get(key) != nil
 }
@@ -103,7 +103,7 @@ func (l *loader) output(operation *node) (accept string, output []byte, sure boo
 		if !strings.HasPrefix(status, "2") {
 			continue
 		}
-		response, _ = l.resolve(response) // a call works without it
+		response, _ = l.resolve(response) // ignore a broken reference: a call needs no output schema
 		if declared := response.get("schema"); declared != nil && declared.str("type") != "file" {
 			produces := cmp.Or(operation.get("produces"), l.root.get("produces")).strings()
 			return preferJSON, l.schemas.translate(declared).encode(), l.isStructured(declared) && (produces == nil || slices.ContainsFunc(produces, mayBeJSON))
@@ -183,8 +183,8 @@ func (e endpoint) pathEnd() string {
 	return text[strings.LastIndexByte(text, '/')+1:]
 }
 
-// cautions reports whether an operation or its path has an extension that does not plainly
-// say no. Overlooking "yes" or "X-Destructive" would let a call through unapproved.
+// cautions reports whether an operation or its path has the extension, in any letter case and with any value but a clear
+// "no". Overlooking "yes" or "X-Destructive" would let a call through unapproved.
 func (e endpoint) cautions(extension string) bool {
 	for _, scope := range e.scopes() {
 		for key, value := range scope.members() {

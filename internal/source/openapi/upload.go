@@ -23,7 +23,7 @@ func (l *loader) addUpload(op *operation, content *node, whole *shape, propertie
 	op.body.upload, op.revised = upload, true
 	if upload.format == formatMultipart {
 		upload.key = op.body.key
-		for _, name := range properties.keys { // so that none is taken for an undeclared file
+		for _, name := range properties.keys { // declare the usual fields, so that fieldFor mistakes none for a file
 			if _, declared := upload.fields[name]; !declared {
 				upload.fields[name] = field{place: len(upload.fields)}
 			}
@@ -73,7 +73,7 @@ func (l *loader) findUpload(content *node, raw bool) (multipart *body, own shape
 		}
 	}
 	for contentType, media := range content.members() {
-		declared, _ := l.resolve(media.get("schema")) // a broken one is no file
+		declared, _ := l.resolve(media.get("schema")) // a broken reference does not count as a file
 		if b, _ := l.chooseMedia(newObject().set(contentType, media)); raw && b.format == formatBytes && isBytes(declared) {
 			b.key, b.fields = uploadKey, map[string]field{uploadKey: {file: true}}
 			schemas = newObject().set(uploadKey, bytesSchema().set("description", newString("Bytes, in base64, to send in place of the other fields.")))
@@ -83,14 +83,14 @@ func (l *loader) findUpload(content *node, raw bool) (multipart *body, own shape
 	return multipart, own, nil
 }
 
-// fieldFor takes an undeclared field for a file if it is given as one, since some documents leave their files out.
+// fieldFor returns how to write a field. An undeclared {base64, filename} counts as a file, since some documents omit theirs.
 func (b *body) fieldFor(name string, value *node) field {
 	f, declared := b.fields[name]
 	f.file = f.file || !declared && b.format == formatMultipart && value.get("base64").is(kindString) && value.get("filename").is(kindString)
 	return f
 }
 
-// isCalledFor reports whether the fields of a call hold one of an upload's files.
+// isCalledFor reports whether a call's fields include one of the files of b, which is an upload body.
 func (b *body) isCalledFor(object *node) bool {
 	for name, value := range object.members() {
 		if f := b.fieldFor(name, value); f.file && !value.is(kindNull) && (!f.named || value.get("base64") != nil) {

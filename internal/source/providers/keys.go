@@ -22,7 +22,7 @@ type Key struct {
 	Provider string // the caller id of the agent's owner
 }
 
-// Key makes a key with which a consumer calls an agent directly. Whether it may is for the caller to decide.
+// Key issues a key with which a consumer calls an agent directly. The caller must check that the consumer is allowed to.
 func (r *Registry) Key(ctx context.Context, id, consumer string) (Key, error) {
 	m, err := r.member(ctx, id)
 	if err != nil {
@@ -51,7 +51,7 @@ func (r *Registry) sign(ctx context.Context, m *member, consumer string) (key Ke
 	return key, err
 }
 
-// readSecret never returns an empty one: no other key may stand in for a secret that is lost.
+// readSecret returns an agent's signing secret. A missing secret is an error, so nothing is signed with an empty one.
 func (r *Registry) readSecret(ctx context.Context, stored *registration) (string, error) {
 	credentials, err := r.options.Credentials.GetCredentials(ctx, stored.Secret)
 	if err != nil {

@@ -17,15 +17,15 @@ import (
 
 const (
 	maxPacers = 4096
-	// paceLife is how long a pace is kept after the last sign that it is needed.
+	// paceLife is how long calls stay spaced out after the last reply that reported a rate limit.
 	paceLife = 10 * time.Second
-	// A call fails with its 429 rather than wait longer than this, or be refused more often.
+	// A call fails with its 429 if told to wait longer than maxWait, or after maxRefusals refusals.
 	maxWait     = time.Minute
 	maxRefusals = 20
 	maxQueued   = 10 * time.Minute
 )
 
-// pacers has one for each endpoint that was called lately. The zero value is ready to use.
+// pacers holds a pacer for each recently called endpoint. The zero value is ready to use.
 type pacers struct {
 	mu         sync.Mutex
 	byEndpoint *simplelru.LRU[string, *pacer]
@@ -48,17 +48,17 @@ func (l *pacers) of(endpoint string) *pacer {
 // A pacer spaces out the calls to an endpoint, in order of arrival, unless its replies show that it
 // needs no spacing. It never waits for a reply before it sends the next call.
 type pacer struct {
-	head  chan struct{} // held by the call that leaves next
-	eased wait.Notifier // tells that call that it may leave sooner
+	head  chan struct{} // a lock, held by the next call to be sent
+	eased wait.Notifier // tells the holder of head that its wait has become shorter
 
 	mu         sync.Mutex
-	next       time.Time // before which no call leaves
+	next       time.Time // no call is sent before this time
 	gap        time.Duration
 	pacedUntil time.Time
-	oneAtATime bool // it allows one call a second, as the stock SDK does, or has yet to show otherwise
+	oneAtATime bool // assume one call a second, the stock SDK's limit, until a reply shows otherwise
 }
 
-// errNotSent wraps the error of an attempt that got no further than this process.
+// errNotSent wraps the error of an attempt that failed before any request was sent.
 type errNotSent struct{ error }
 
 var errStillQueued = protocol.Errorf(protocol.CodeToolUnreachable, "the call was still waiting for the provider's rate limit, and did not run").
@@ -131,7 +131,7 @@ func (p *pacer) takeSlotLocked() (wait time.Duration) {
 	return wait
 }
 
-// learn adjusts the pace to the rate limit that a reply reported at some time.
+// learn adjusts the pace to the rate limit that a reply reported. Its wait is counted from at.
 func (p *pacer) learn(at time.Time, allowance outbound.RateLimit, refused bool) {
 	if allowance.Wait > maxWait {
 		return
@@ -147,12 +147,12 @@ func (p *pacer) learn(at time.Time, allowance outbound.RateLimit, refused bool) 
 		return
 	}
 	wait := withMargin(allowance.Wait)
-	// Calls that are spaced out already use up each allowance just as it ends.
+	// If calls are already spaced out, an exhausted allowance is expected, and only a 429 adds a delay.
 	if next := at.Add(wait); next.After(p.next) && (refused || at.After(p.pacedUntil)) {
 		p.next = next
 	}
 	p.gap, p.pacedUntil, p.oneAtATime = wait/time.Duration(max(allowance.Limit, 1)), p.next.Add(paceLife), allowance.Limit == 1
 }
 
-// withMargin allows for our clock starting before the provider's.
+// withMargin adds 5% to a wait, since we start counting slightly before the provider does.
 func withMargin(wait time.Duration) time.Duration { return wait + wait/20 }

@@ -31,9 +31,9 @@ type Options struct {
 	Agents, Records kv.Bucket
 	Credentials     protocol.AuthProvider
 	Catalog         *catalog.Catalog
-	// Adjust says which of a source's tools ask, and which only read.
+	// Adjust applies the registry's policy to a source: which tools need approval, and which are reads.
 	Adjust func(catalog.Source) catalog.Source
-	Client *outbound.Client // with a guard
+	Client *outbound.Client // must have a Guard, since providers choose their own endpoints
 	Logger *slog.Logger
 }
 
@@ -50,10 +50,10 @@ type Registry struct {
 
 	mu      sync.RWMutex
 	byID    map[string]*member
-	members []*member // the same, for a search to run through
+	members []*member // the values of byID, as a slice for searches to scan
 }
 
-// A member is a registration in use. One that registers anew becomes another member.
+// A member is a loaded registration. Registering again replaces it with a new member.
 type member struct {
 	*registration
 	profile *ranking.Profile
@@ -66,7 +66,7 @@ type member struct {
 func (m *member) Profile() *ranking.Profile { return m.profile }
 func (m *member) Merit() float64            { return m.track.merit() }
 
-// Open returns at once, and brings the stored agents back in the background. Whatever needs them waits.
+// Open returns at once, and loads the stored agents in the background. Methods that need them wait for the load.
 func Open(options Options) *Registry {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Registry{options: options, stop: stop, restored: make(chan struct{}), byID: map[string]*member{}}
@@ -114,7 +114,7 @@ func (r *Registry) Close() {
 	}
 }
 
-// apply follows the bucket. All processes see its changes in one order, and so agree on who has a name.
+// apply applies one change in the bucket. All processes see changes in the same order, so they agree on who owns a name.
 func (r *Registry) apply(id string, stored *registration) {
 	var added *member
 	if stored != nil {

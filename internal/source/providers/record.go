@@ -14,7 +14,7 @@ const (
 	// maxUserWeight is the most samples that one user counts for when users' means are merged.
 	maxUserWeight = 10
 	ownerShare    = 0.1 // the weight of an owner's feedback on its own agent
-	maxRaters     = 50  // the latest are kept
+	maxRaters     = 50  // only the most recent raters are kept
 	maxLatencyMs  = 60_000
 
 	outagesInARow = 5
@@ -23,8 +23,8 @@ const (
 	firstQuarantine, longestQuarantine = time.Minute, time.Hour
 )
 
-// A record is an agent's track record, as it is stored. It is kept apart for each user, so
-// that none can drown out the others, whether by feedback or by calls that are bound to fail.
+// A record is an agent's track record, as it is stored. Statistics are kept per user, so that no user can outweigh the
+// others, whether by feedback or by calls that are bound to fail.
 type record struct {
 	Calls       int         `json:"calls"`
 	Feedbacks   int         `json:"feedbacks"`
@@ -32,7 +32,7 @@ type record struct {
 	Outages     int         `json:"outages"` // in a row
 	Users       []userStats `json:"testimonies"`
 
-	Quarantine string `json:"quarantine,omitempty"` // its reason, which stays after its time is up
+	Quarantine string `json:"quarantine,omitempty"` // the reason, which is kept after the quarantine expires
 	Since      int64  `json:"since,omitzero"`
 	Until      int64  `json:"until,omitzero"`
 }
@@ -46,10 +46,10 @@ type rater struct {
 // userStats are one user's experience of an agent.
 type userStats struct {
 	Rater rater `json:"witness"`
-	// What we saw of the user's calls.
+	// Measured from the user's calls through Fermata.
 	Success mean `json:"success,omitzero"`
 	Latency mean `json:"latency,omitzero"`
-	// What the user says of calls that it made itself.
+	// Reported by the user, about calls made directly to the agent.
 	SaidSuccess mean `json:"saidSuccess,omitzero"`
 	SaidLatency mean `json:"saidLatency,omitzero"`
 	Rating      mean `json:"rating,omitzero"`
@@ -100,7 +100,7 @@ func (r *record) rate(who rater, feedback Feedback) {
 	}
 }
 
-// An outcome is how a call of ours went.
+// An outcome is the result of one call that Fermata made to an agent.
 type outcome struct {
 	who            rater
 	at             time.Time

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// flushDelay is how much of a track record a crash can lose. In return, no call waits for the disk.
+	// flushDelay is how long changes to a track record stay in memory. A crash loses them, but no call waits for the disk.
 	flushDelay = 2 * time.Second
 	// maxUnstored bounds the changes that wait for a store that is down.
 	maxUnstored = 100_000
@@ -39,11 +39,11 @@ type records struct {
 	closed bool
 }
 
-// A track is the stored record of one agent, together with the changes that have yet to be stored.
-// They are kept as changes so that they add to those of other processes.
+// A track is one agent's stored record, plus the changes that are not stored yet. They are kept as functions, so that they
+// can be applied on top of other processes' changes.
 type track struct {
 	id string
-	// A search reads these two of every agent, and so takes no lock.
+	// These are atomic, so that a search can read them for every agent without locking.
 	meritBits atomic.Uint64
 	until     atomic.Int64
 
@@ -104,7 +104,7 @@ func (r *records) forget(id string) {
 	delete(r.tracks, id)
 }
 
-// note makes a change here at once, and in the bucket soon.
+// note applies a change in memory at once, and schedules it to be stored.
 func (r *records) note(t *track, change func(*record)) {
 	t.mu.Lock()
 	if t.changeLocked(change); len(t.unstored) < maxUnstored {

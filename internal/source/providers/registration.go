@@ -29,17 +29,17 @@ type registration struct {
 	Agent  protocol.ProviderAgent `json:"agent"`
 	Owner  string                 `json:"owner"`
 	Since  int64                  `json:"since"`
-	Secret string                 `json:"secret"` // its key among the credentials, which is new for each secret
-	Record string                 `json:"record"` // its id among the track records, which no later holder of the agent's id shares
+	Secret string                 `json:"secret"` // the secret's key in the credential store; new for each secret
+	Record string                 `json:"record"` // the track record's id; not reused if the agent's id is
 }
 
 func (s *registration) source() string { return sourceName(s.Agent.Name) }
 
-// sourceName is an agent's name, but for the dots that no source's name may have.
+// sourceName returns an agent's name with dots replaced, since a source's name cannot have any.
 func sourceName(name string) string { return strings.ReplaceAll(name, ".", "-") }
 
-// Proof shows that a provider is the one that registered an id. Many providers may share a
-// key, so the key's user is not proof enough.
+// Proof shows that a provider is the one that registered an id. Many providers may share an API key, so the key's user is
+// not proof enough.
 type Proof struct {
 	Secret string `json:"secret"`
 	// Previous is the secret that Secret is to replace, if any.
@@ -109,7 +109,7 @@ func (r *Registry) normalize(agent *protocol.ProviderAgent) error {
 	return nil
 }
 
-// firstGiven returns nil if every value is absent or null.
+// firstGiven returns the first value that is neither absent nor null, or nil if there is none.
 func firstGiven(values ...json.RawMessage) json.RawMessage {
 	for _, value := range values {
 		if len(value) > 0 && string(value) != "null" {
@@ -119,7 +119,7 @@ func firstGiven(values ...json.RawMessage) json.RawMessage {
 	return nil
 }
 
-// register makes one attempt, which fails with [kv.ErrChanged] if another got in between.
+// register makes one attempt. It fails with [kv.ErrChanged] if the registration was changed concurrently.
 func (r *Registry) register(ctx context.Context, owner string, agent protocol.ProviderAgent, proof Proof) error {
 	table := kv.Table[registration]{Bucket: r.options.Agents}
 	old, version, err := table.Get(ctx, agent.ID)
@@ -142,11 +142,11 @@ func (r *Registry) register(ctx context.Context, owner string, agent protocol.Pr
 			return err
 		}
 	}
-	if !next.equal(old) { // a provider registers at each of its starts
+	if !next.equal(old) { // skip the write if nothing changed: a provider registers at every start
 		if err := table.Put(ctx, agent.ID, next, version, time.Time{}); errors.Is(err, kv.ErrChanged) {
 			return cmp.Or(r.dropSecret(ctx, next, old), err)
 		} else if err != nil {
-			return err // it may be stored all the same, so its secret stays
+			return err // the write may have succeeded anyway, so keep the secret
 		}
 	}
 	return r.settle(ctx, old, next)
@@ -184,7 +184,7 @@ func (r *Registry) claim(ctx context.Context, old *registration, owner string, p
 		WithHint("Choose another id. If it is yours, send its secret as X-Previous-Secret, or have an admin run: fermata providers remove ID")
 }
 
-// settle waits for a stored registration to take effect, and takes it back if its name is another's.
+// settle waits for a stored registration to take effect, and rolls it back if another source has its name.
 func (r *Registry) settle(ctx context.Context, old, next *registration) error {
 	if err := r.agents.Sync(ctx); err != nil {
 		return err
@@ -203,12 +203,12 @@ func (r *Registry) settle(ctx context.Context, old, next *registration) error {
 		return cmp.Or(r.dropSecret(ctx, next, old), conflict)
 	}
 	if m != nil && old != nil {
-		r.records.note(m.track, (*record).endQuarantine) // it has started afresh
+		r.records.note(m.track, (*record).endQuarantine) // registering again means that the provider restarted
 	}
 	return r.dropSecret(ctx, old, next)
 }
 
-// published tries again to publish an agent that was left out, as its name may have come free.
+// published returns an agent, and why it is not in the catalogue. It first retries publishing, as the name may be free now.
 func (r *Registry) published(id string) (_ *member, problem error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -226,7 +226,7 @@ func (s *registration) equal(other *registration) bool {
 	return bytes.Equal(codec.MustMarshal(s), codec.MustMarshal(other))
 }
 
-// dropSecret deletes the secret of a registration that gave way to another. Either may be nil.
+// dropSecret deletes the secret of gone, unless kept uses the same one. Either may be nil.
 func (r *Registry) dropSecret(ctx context.Context, gone, kept *registration) error {
 	if gone == nil || kept != nil && kept.Secret == gone.Secret {
 		return nil

@@ -25,7 +25,7 @@ const slowCall = 10 * time.Second
 func (r *Registry) sourceOf(m *member) catalog.Source {
 	agent := &m.Agent
 	keywords := slices.Concat(agent.Intents, agent.Categories, agent.Tags)
-	digest := fingerprint.Of(m.Owner, agent.ID) // a name and an endpoint can pass to another agent
+	digest := fingerprint.Of(m.Owner, agent.ID) // so that no approval carries over to another agent with this name
 	define := func(task string) protocol.Tool {
 		detail := agent.TaskDetails[task]
 		return protocol.Tool{Fingerprint: digest, ToolDefinition: protocol.ToolDefinition{
@@ -70,7 +70,7 @@ func (r *Registry) call(ctx context.Context, m *member, task string, call *proto
 	var reply *outbound.Response
 	var took time.Duration
 	sent, err := r.pacers.of(m.Agent.Endpoint).send(ctx, call, func() (allowance outbound.RateLimit, err error) {
-		key, err := r.sign(ctx, m, call.Caller.User) // now, so that it does not age in the queue
+		key, err := r.sign(ctx, m, call.Caller.User) // sign after queueing, so that the key has not expired
 		if err != nil {
 			return allowance, errNotSent{err}
 		}
@@ -91,7 +91,7 @@ func (r *Registry) call(ctx context.Context, m *member, task string, call *proto
 	return value, err
 }
 
-// unwrap returns a reply's data. One that does not keep to {success, data, error} is returned whole.
+// unwrap returns the data in a {success, data, error} reply. A reply of any other form is returned whole.
 func unwrap(tool string, reply *outbound.Response) (json.RawMessage, error) {
 	body, err := reply.Value()
 	if err != nil {
@@ -106,7 +106,7 @@ func unwrap(tool string, reply *outbound.Response) (json.RawMessage, error) {
 		return body, nil
 	}
 	if *envelope.Success {
-		if envelope.Data == nil && len(gjson.ParseBytes(body).Map()) > 1 { // its result is beside success
+		if envelope.Data == nil && len(gjson.ParseBytes(body).Map()) > 1 { // the result's fields sit next to "success"
 			return body, nil
 		}
 		return envelope.Data, nil
@@ -135,7 +135,7 @@ func isOutage(err error) bool {
 	return false
 }
 
-// explain adds a hint to a call's error, which may be nil. The outcome of a read is never in doubt.
+// explain adds a hint to a call's error, which may be nil. For a read, OUTCOME_UNKNOWN becomes a plain failure.
 func explain(err error, read bool) error {
 	switch failure := protocol.AsError(err, ""); {
 	case failure == nil:

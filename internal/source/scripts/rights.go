@@ -12,8 +12,8 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// CheckName refuses a right that names none of the configured tools, unless its source has yet to list them.
-// Its error continues a sentence that begins with the right's place.
+// CheckName rejects a right that matches no configured tool, unless its source has not loaded yet. The error is worded to
+// follow the right's location in the config.
 func CheckName(right protocol.Right, tools *catalog.Catalog) error {
 	source, name, _ := strings.Cut(right.Tool, ".")
 	if _, configured := tools.Sources()[source]; !configured {

@@ -21,8 +21,8 @@ import (
 	"github.com/fermata/fermata/sandbox"
 )
 
-// Read reads the files at once, since they are small and a fault in one is the config's.
-// It also returns each script's code, by the tool's name.
+// Read builds a source from saved scripts. It reads their files now, so that a bad file is reported as a config error. It
+// also returns each script's code, by the tool's name.
 func Read(name string, scripts map[string]config.Script) (catalog.Source, map[string]string, error) {
 	source, files, codes := catalog.Source{Name: name}, sha256.New(), map[string]string{}
 	for _, tool := range slices.Sorted(maps.Keys(scripts)) {
@@ -55,7 +55,7 @@ func read(s config.Script) (string, error) {
 	return string(code), nil
 }
 
-// checkLength's error continues a sentence that begins with the file's name.
+// checkLength rejects code that is empty or too long. The error is worded to follow the file's name.
 func checkLength(code string) error {
 	switch {
 	case strings.TrimSpace(code) == "":

@@ -53,7 +53,7 @@ func joinCluster(ctx context.Context, local *pool, exchange *relay.Exchange, lis
 	return c, nil
 }
 
-// leave must be called after the last connection has ended.
+// leave withdraws this process's list. Call it after the last connection has ended.
 func (c *cluster) leave() {
 	c.stop()
 	c.announce(context.Background())
@@ -82,13 +82,13 @@ func (c *cluster) maintain(ctx context.Context) {
 	}
 }
 
-// announce stores this process's list, unless that is as it was. If it fails, maintain tries again.
+// announce stores this process's list of instances, if it has changed. After a failure, maintain tries again.
 func (c *cluster) announce(ctx context.Context) {
 	c.announcing.Lock()
 	defer c.announcing.Unlock()
 	node, list := c.relay.Transport().Node(), c.pool.localInstances()
 	for i := range list {
-		list[i].Tasks = 0 // which changes too often
+		list[i].Tasks = 0 // the count changes too often to store
 	}
 	if reflect.DeepEqual(list, c.announced) && (list == nil || node == c.announcedAs) {
 		return
@@ -106,7 +106,7 @@ func (c *cluster) forgetDead(ctx context.Context) {
 	for node := range c.pool.remoteInstances() {
 		if alive, err := c.relay.Transport().Alive(ctx, node); !alive && err == nil {
 			c.follow(node, nil)
-			_ = c.table.Put(ctx, node, nil, kv.Any, time.Time{}) // or else the next process to start does
+			_ = c.table.Put(ctx, node, nil, kv.Any, time.Time{}) // on failure, the next process to start deletes it
 		}
 	}
 }

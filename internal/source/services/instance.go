@@ -29,9 +29,9 @@ type instance struct {
 	socket   jsonrpc.Transport
 	life     context.Context
 	end      context.CancelFunc
-	outbox   chan []byte   // unbuffered, so a message that it did not take was provably not sent
+	outbox   chan []byte   // unbuffered, so a message that the writer did not receive was certainly not sent
 	readDone chan struct{} // closed once the last message has been read
-	// registering is held until a registration has its reply, which no task may precede.
+	// registering is held until a registration's reply is sent, so that no task is sent before that reply.
 	registering sync.RWMutex
 	assigned    sync.Map // of *assignment, by task id
 
@@ -41,8 +41,7 @@ type instance struct {
 	logger        *slog.Logger
 }
 
-// Serve speaks with one instance of a service of caller's, until the connection, ctx or
-// the hub ends. It closes conn.
+// Serve talks to one instance of a service that caller owns, until the connection, ctx or the hub ends. It closes conn.
 func (h *Hub) Serve(ctx context.Context, conn *websocket.Conn, caller protocol.Caller) {
 	i := &instance{hub: h, caller: caller, outbox: make(chan []byte), readDone: make(chan struct{}), logger: h.options.Logger.With("user", caller.User)}
 	i.socket = jsonrpc.WebSocket(conn, i.frameLimit)
@@ -144,7 +143,7 @@ func (i *instance) readAll() {
 	var account *budget.Account
 	defer func() { account.Close() }()
 	for {
-		// A message waits for room, as it may be the result of a task that has run.
+		// Wait for memory rather than refuse the message, which may be the result of a task that has already run.
 		account.Close()
 		account = i.hub.options.Budget.Open(i.caller.User, budget.Result)
 		i.socket.Charge(account)
@@ -164,7 +163,7 @@ func (i *instance) readAll() {
 			continue
 		}
 		i.logger.Warn("refused a service's message", "error", err)
-		if m.kind == "service.register" && i.service == "" { // so that it reconnects, and tries again
+		if m.kind == "service.register" && i.service == "" { // close, so that the service reconnects and tries again
 			i.closeWith(m.refusal(err))
 			return
 		}
@@ -230,7 +229,7 @@ func (i *instance) register(m message) error {
 	if err := i.hub.register(i.life, r, i); err != nil {
 		return err
 	}
-	i.hub.cluster.announce(i.life) // so that every process lists it by the time it hears that it has registered
+	i.hub.cluster.announce(i.life) // before replying, so that every process can already list the instance
 	if i.registerTimer.Stop(); i.service == "" {
 		i.service, i.logger = r.Name, i.logger.With("service", r.Name)
 	}
@@ -256,7 +255,7 @@ func (i *instance) setStatus(m message) error {
 	return nil
 }
 
-// logNotice takes a notification that is about no task, and so for no script's client.
+// logNotice only logs a notification that belongs to no task, since no client is waiting for it.
 func (i *instance) logNotice(m message) error {
 	i.logger.Debug("a service sent a notice", "notice", clip(m.content.Get("notification.message").Str))
 	return nil

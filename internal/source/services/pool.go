@@ -22,11 +22,11 @@ type worker interface {
 	// do fails with errUnsent if the instance provably did not get the task.
 	do(ctx context.Context, task Task, emit func(protocol.Event)) (json.RawMessage, error)
 	gone() bool
-	// suspect reports that its process did not answer lately, which makes it the last choice.
+	// suspect reports that the instance's process recently failed to answer, which makes the instance the last choice.
 	suspect() bool
 }
 
-// An Address names a service. The next owner of the name has another.
+// An Address identifies a service. It includes the owner, so a later owner of the same name gets a different Address.
 type Address struct{ Owner, Service string }
 
 // A Task is one call of a service's function.
@@ -50,19 +50,19 @@ const (
 	statusOffline      = "offline"
 )
 
-// statusRank orders the statuses, best first. From unavailable on, an instance gets no task.
+// statusRank orders the statuses, best first. An instance ranked unavailable or worse gets no task.
 var statusRank = map[string]int{statusBusy: 1, statusError: 2, statusInitializing: unavailable, statusOffline: unavailable + 1}
 
 const unavailable = 3
 
 // A pool picks an instance of a service and sends it a task.
 type pool struct {
-	localChanged wait.Notifier // what is connected to this process has changed
+	localChanged wait.Notifier // notified when this process's instances change
 
 	mu      sync.Mutex
 	members map[*instance]*member         // of this process
 	remote  map[string]map[string]*member // by node and id
-	byName  map[Address][]*member         // of both kinds
+	byName  map[Address][]*member         // local and remote
 	picks   int
 	changed chan struct{} // nil unless a task waits; closed when one might find an instance
 }
@@ -82,9 +82,9 @@ func newPool() *pool {
 	return &pool{localChanged: wait.NewNotifier(), members: map[*instance]*member{}, remote: map[string]map[string]*member{}, byName: map[Address][]*member{}}
 }
 
-// Dispatch returns the result as the service gave it, and passes its notifications to emit.
-// It goes on to another instance only if the last provably did not get the task. One that no
-// instance got fails with TOOL_UNREACHABLE, and one whose instance went away with OUTCOME_UNKNOWN.
+// Dispatch sends a task and returns the service's raw result, passing notifications to emit. It tries another instance
+// only if the last certainly did not get the task. It fails with TOOL_UNREACHABLE if no instance got the task, and with
+// OUTCOME_UNKNOWN if the instance went away.
 func (p *pool) Dispatch(ctx context.Context, task Task, emit func(protocol.Event)) (json.RawMessage, error) {
 	limited, cancel := context.WithTimeout(ctx, connectWait)
 	defer cancel()
@@ -103,7 +103,7 @@ func (p *pool) Dispatch(ctx context.Context, task Task, emit func(protocol.Event
 	}
 }
 
-// acquire reserves an instance for a task, waiting if need be. It may return one together with an error.
+// acquire reserves an instance, waiting until limited ends. The caller must release a non-nil m, even if err is set.
 func (p *pool) acquire(ctx, limited context.Context, task Task) (m *member, err error) {
 	if limited.Err() == nil {
 		if m, _ = p.pick(task); m != nil {
@@ -237,7 +237,7 @@ func (p *pool) disconnect(address Address) {
 	}
 }
 
-// statusOf is that of the readiest instance.
+// statusOf returns a service's status, which is the best status among its instances.
 func statusOf(instances []protocol.ServiceInstance) string {
 	if len(instances) == 0 {
 		return statusOffline

@@ -26,7 +26,7 @@ const (
 	maxNameBytes         = 128
 )
 
-// A registration is a service as it is stored. It never changes once it is.
+// A registration is a service as it is stored. It never changes once stored.
 type registration struct {
 	Name         string     `json:"name"`
 	Owner        string     `json:"owner"`
@@ -34,7 +34,7 @@ type registration struct {
 	Version      string     `json:"version,omitempty"`
 	Capabilities []string   `json:"capabilities,omitempty"`
 	Functions    []function `json:"functions,omitempty"`
-	// Open says that it announced no tools. Its capabilities are then a guess at its functions.
+	// Open says that the service announced no tools, so any function may be called. Its capabilities are listed as likely ones.
 	Open         bool  `json:"open,omitzero"`
 	RegisteredAt int64 `json:"registeredAt"`
 }
@@ -97,7 +97,7 @@ func readRegistration(content gjson.Result, owner string) (r *registration, warn
 var errRegistrationSize = protocol.Errorf(protocol.CodeTooLarge, "a registration may have %d bytes", maxRegistrationBytes).
 	WithHint("Shorten its schemas, or split it into several services.")
 
-// readFunction names a function by its id, which picks the handler. Its name is only a title.
+// readFunction names a function by the tool's id, which the service dispatches on. The tool's name is only a title.
 func readFunction(tool gjson.Result) (function, error) {
 	f := function{
 		Name:        cmp.Or(tool.Get("id").Str, tool.Get("name").Str),
@@ -139,7 +139,7 @@ func (r *registration) sameAs(stored *registration) bool {
 	return bytes.Equal(codec.MustMarshal(same), codec.MustMarshal(stored))
 }
 
-// source has the owner in its destination, so that no approval passes to a name's next owner.
+// source builds the catalogue entry. Its destination includes the owner, so that no approval carries over to a later owner.
 func (r *registration) source(to *pool, policy func(catalog.Source) catalog.Source) catalog.Source {
 	source := catalog.Source{Name: r.Name, Origin: "service:" + r.Owner, Destination: "service:" + r.Owner + "/" + r.Name}
 	for _, f := range r.Functions {
@@ -180,7 +180,7 @@ func (r *registration) tool(f function, to *pool) protocol.Tool {
 	return tool
 }
 
-// describe leaves out the instances.
+// describe returns the service's description, without its instances.
 func (r *registration) describe() protocol.Service {
 	service := protocol.Service{
 		Name: r.Name, Owner: r.Owner, Description: r.Description, Version: r.Version,

@@ -15,7 +15,7 @@ import (
 
 const (
 	tasksService = "service tasks"
-	// replyTimeout is how long another process may take over a question that needs no service.
+	// replyTimeout is how long another process may take to answer a request that does not involve the service itself.
 	replyTimeout = 2 * time.Second
 	// suspectTime is how long an instance is the last choice after its process failed to answer. It outlasts a lease.
 	suspectTime = 15 * time.Second
@@ -34,7 +34,7 @@ type remoteInstance struct {
 // A reservation is the first message about a task, and the [Task] is the second.
 type reservation struct{ Instance, Function string }
 
-// A report is a message back. The first is Reserved, or else the stream ends.
+// A report is a reply from the instance's process. The first has Reserved set; if reserving fails, the stream just ends.
 type report struct {
 	Reserved bool            `json:"Seated,omitzero"`
 	Event    *protocol.Event `json:",omitzero"`

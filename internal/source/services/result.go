@@ -29,7 +29,7 @@ func unwrap(tool string, result json.RawMessage) (json.RawMessage, error) {
 	return result, nil
 }
 
-// outputOf is [unwrap] for a schema. One with a $ref is dropped, since the reference would no longer resolve.
+// outputOf is [unwrap] for a schema. If the data's schema has a $ref it is dropped, since the $ref would no longer resolve.
 func outputOf(schema gjson.Result) gjson.Result {
 	switch data := schema.Get("properties.data"); {
 	case !data.Exists() || !schema.Get("properties.success").Exists():

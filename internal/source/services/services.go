@@ -55,7 +55,7 @@ type Hub struct {
 
 	registerTimeout time.Duration
 
-	changing sync.Mutex // held from a look at the store to the write that follows
+	changing sync.Mutex // held from reading the store until the write that depends on the read
 
 	mu          sync.Mutex
 	known       map[string]*registration // as stored, by name
@@ -124,7 +124,7 @@ func (h *Hub) publishLocked(r *registration) error {
 	if shown := h.published[r.Name]; err == nil {
 		h.published[r.Name] = r
 	} else if shown != nil && shown.Owner == r.Owner && protocol.CodeOf(err) == protocol.CodeConflict {
-		delete(h.published, r.Name) // a configured source has come since
+		delete(h.published, r.Name) // a configured source has taken the name
 	}
 	return err
 }
@@ -159,14 +159,14 @@ func (h *Hub) register(ctx context.Context, r *registration, i *instance) error 
 	return nil
 }
 
-// isStored spares the store a write for each instance, and for each reconnection.
+// isStored reports whether r is already stored unchanged, which saves a write for each instance and reconnection.
 func (h *Hub) isStored(r *registration) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return r.sameAs(h.known[r.Name])
 }
 
-// store asks the catalogue first, so that a name that is refused is never on disk.
+// store publishes r in the catalogue before writing it, so that a name that the catalogue refuses is never stored.
 func (h *Hub) store(ctx context.Context, r *registration) error {
 	h.options.Catalog.AwaitRestored(ctx)
 	err := h.stored.Update(ctx, r.Name, func(old *registration) (*registration, error) {
@@ -232,7 +232,7 @@ func (h *Hub) List(ctx context.Context) ([]protocol.Service, error) {
 	return services, nil
 }
 
-// Remove forgets a service, frees its name and ends its connections. It returns what it was.
+// Remove deletes a service, frees its name and ends its connections. It returns the removed service.
 func (h *Hub) Remove(ctx context.Context, name string) (*protocol.Service, error) {
 	h.changing.Lock()
 	defer h.changing.Unlock()

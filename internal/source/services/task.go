@@ -22,7 +22,7 @@ type assignment struct {
 	name    string
 	emit    func(protocol.Event)
 	noticed int          // bytes of notifications; only the reading goroutine uses it
-	outcome chan outcome // has room for one
+	outcome chan outcome // buffered, with capacity 1
 }
 
 type outcome struct {
@@ -65,8 +65,8 @@ func outcomeUnknown(tool, cause string) error {
 		WithHint("It may have taken effect. Check with a read before calling it again.")
 }
 
-// settle ends the task that m is about. One that is over, or was never given to this
-// connection, is ignored in silence: an error frame ends a Node process with no listener.
+// settle ends the task that m is about. If the task is not open on this connection, no error is sent back, since an error
+// frame crashes a Node service that has no error listener.
 func (i *instance) settle(m message, result json.RawMessage, err error) {
 	if a, ok := i.assigned.LoadAndDelete(m.taskID()); ok {
 		a.(*assignment).outcome <- outcome{result, err}

@@ -27,14 +27,14 @@ type Layout struct {
 	OldREST bool // at data.data, in the HTTP+JSON binding of A2A 0.3
 }
 
-// Wrapped returns data in the form that the SDK leaves alone.
+// Wrapped returns data as a string inside an object, which the SDK passes through unchanged.
 func Wrapped(data []byte) map[string]any { return map[string]any{mark: string(data)} }
 
-// Wrap returns a JSON document with its data wrapped. What is not JSON is left for the SDK to refuse.
+// Wrap applies [Wrapped] to the data of each part in a document. Invalid JSON is left for the SDK to reject.
 func (l Layout) Wrap(document []byte) []byte {
 	document = l.rewrite(document, func(data []byte) []byte {
 		wrapped := Wrapped(data)
-		if value := gjson.GetBytes(data, "value"); value.Exists() { // where the SDK looks for data that 0.3 has boxed, as it is no object
+		if value := gjson.GetBytes(data, "value"); value.Exists() { // A2A 0.3 sends non-object data as {"value": data}, and the SDK looks there
 			wrapped["value"] = Wrapped([]byte(value.Raw))
 		}
 		return codec.MustMarshal(wrapped)
@@ -47,7 +47,7 @@ func (l Layout) Wrap(document []byte) []byte {
 
 var fileBytes = regexp.MustCompile(`"fileWithBytes":\s*"[^"]*"`)
 
-// encodedTwice gives a file the base64 of base64 that the SDK wants, as Python's sends it. JavaScript's encodes once.
+// encodedTwice base64-encodes a file again if needed. The Go and Python SDKs encode files twice, and JavaScript's once.
 func encodedTwice(member []byte) []byte {
 	given := gjson.Get("{"+string(member)+"}", "fileWithBytes").Str
 	once, _ := base64.StdEncoding.DecodeString(given) // the SDK refuses what is not base64
@@ -84,10 +84,10 @@ func (l Layout) rewrite(document []byte, replace func(data []byte) []byte) []byt
 	}
 }
 
-// maxDepth is that of the deepest part: in a message, in the history of a task, in a listing, in a result.
+// maxDepth is the JSON depth of the deepest part: in a message, in a task's history, in a list of tasks, in a result.
 const maxDepth = 8
 
-// atPartsKey reports whether the last token was a key of a part, or of what holds its data.
+// atPartsKey reports whether the last token read is a key of a part or, with OldREST, of the part's data object.
 func (l Layout) atPartsKey(decoder *jsontext.Decoder) bool {
 	depth := decoder.StackDepth()
 	kind, tokens := decoder.StackIndex(depth)
@@ -102,7 +102,7 @@ func (l Layout) atPartsKey(decoder *jsontext.Decoder) bool {
 	return holder.LastToken() == "data" && (list == "parts" || list == "content")
 }
 
-// WrapEvents is [Layout.Wrap] for a stream of server-sent events, each of whose documents has one line.
+// WrapEvents applies [Layout.Wrap] to a stream of server-sent events. Each event's JSON must be on one line.
 func (l Layout) WrapEvents(stream io.Reader) io.Reader {
 	return &events{Layout: l, lines: bufio.NewReader(stream)}
 }
@@ -110,7 +110,7 @@ func (l Layout) WrapEvents(stream io.Reader) io.Reader {
 type events struct {
 	Layout
 	lines *bufio.Reader
-	line  []byte // what is left of it
+	line  []byte // the unread rest of the current line
 	err   error
 }
 

@@ -80,8 +80,8 @@ type Match[C Candidate] struct {
 	Score     float64
 }
 
-// Best returns the candidates that best answer a query, the best first. It calls admit only
-// for one that would otherwise be among them.
+// Best returns the candidates that best answer a query, the best first. It leaves out those that admit rejects, and calls
+// admit only for a candidate that ranks high enough.
 func Best[C Candidate](query *protocol.ProviderQuery, candidates []C, admit func(C) bool) []Match[C] {
 	asked := NewProfile(&protocol.ProviderAgent{
 		Intents: query.Intent, Categories: query.Categories, Tags: query.Tags,
@@ -114,7 +114,7 @@ func Best[C Candidate](query *protocol.ProviderQuery, candidates []C, admit func
 	return best
 }
 
-// judge compares an agent with the query q. It gives up early on one that cannot reach the tier wanted.
+// judge returns an agent's tier and score for the query q. It returns early if the tier is worse than wanted.
 func (q *Profile) judge(agent *Profile, wanted tier) (_ tier, score float64) {
 	fit := q.tierOf(agent)
 	if fit > wanted {
@@ -133,7 +133,7 @@ func (q *Profile) judge(agent *Profile, wanted tier) (_ tier, score float64) {
 		descriptionWeight*overlap(q.description, agent.description)
 }
 
-// tierOf is the tier of an agent that is related to the query at all.
+// tierOf returns an agent's tier, assuming that the agent is related to the query.
 func (q *Profile) tierOf(agent *Profile) tier {
 	exact := slices.ContainsFunc(q.intents, func(asked intent) bool {
 		return slices.ContainsFunc(agent.intents, func(offered intent) bool { return offered.whole == asked.whole })
@@ -155,7 +155,7 @@ func (q *Profile) concerns(akin bool, category, tag float64) bool {
 	return len(q.intents)+len(q.topics)+len(q.tags) == 0 || akin || len(q.topics) > 0 && category > 0 || len(q.tags) > 0 && tag > 0
 }
 
-// A model that is unsure of the place writes one of these.
+// nowhere lists the locations that mean "anywhere". A model that is unsure of the place writes one of them.
 var nowhere = []string{"", "global", "null", "undefined", "none", "n/a"}
 
 func newPlaces(location string) []string {
@@ -165,7 +165,7 @@ func newPlaces(location string) []string {
 	return lower(strings.FieldsFunc(location, func(r rune) bool { return r == ',' || r == '/' }))
 }
 
-// nearness values the agent's own place above the city around it, and that above the country.
+// nearness scores the asked place against a scope such as "district, city, country". The first part scores highest.
 func nearness(asked, scope []string) (value float64, serves bool) {
 	const own, around, far = 1, 0.6, 0.3
 	switch {
@@ -188,7 +188,7 @@ func nearness(asked, scope []string) (value float64, serves bool) {
 	return 0, false
 }
 
-// samePlace takes "miami" for "miami beach", but not "us" for "austin".
+// samePlace matches whole words: "miami" matches "miami beach", but "us" does not match "austin".
 func samePlace(a, b string) bool {
 	if len(a) > len(b) {
 		a, b = b, a

@@ -70,7 +70,7 @@ func split(texts ...string) []string {
 	return slices.Compact(words)
 }
 
-// A word knows its trigrams as a set of hashes, so that two are compared in a few instructions.
+// A word holds its trigrams as a 128-bit hash set, so that comparing two words takes a few instructions.
 type word struct {
 	text     string
 	initial  byte
@@ -118,7 +118,7 @@ func coverage(asked, offered []word) float64 {
 	return float64(covered) / float64(len(asked))
 }
 
-// overlap is the share of the asked words that are offered. Ten are as good as all.
+// overlap is the share of the asked words that are offered. Ten matching words give the full score.
 func overlap(asked, offered []key) float64 {
 	const enough = 10
 	if len(asked) == 0 {
@@ -138,7 +138,7 @@ func overlap(asked, offered []key) float64 {
 
 // An intent is a name such as food.restaurant.search.
 type intent struct {
-	whole, domain, field key // all of it, food, and food.restaurant
+	whole, domain, field key // hashes of food.restaurant.search, food, and food.restaurant
 	words                []word
 }
 
@@ -152,7 +152,7 @@ func newIntents(texts []string) []intent {
 	return intents
 }
 
-// kinship values the closest pair of intents, and reports whether they are about the same thing.
+// kinship scores the most similar pair of intents, and reports whether any pair is about the same thing.
 func kinship(asked, offered []intent) (value float64, akin bool) {
 	// Intents that share only a verb such as "search" score below akinValue. A typo scores above akinLikeness.
 	const akinValue, akinLikeness = 0.25, 0.45
@@ -184,7 +184,7 @@ func compareWords(a, b []word) (shared, likeness float64) {
 		for j := range b {
 			x, y := &a[i], &b[j]
 			switch {
-			case x.initial != y.initial: // short words have so few trigrams that their hashes meet by chance
+			case x.initial != y.initial: // skip: short words have so few trigrams that hashes collide by chance
 			case x.trigrams == y.trigrams && x.text == y.text:
 				common++
 			default:

@@ -1,7 +1,7 @@
-// Package cron says when a schedule ticks. It reads no clock.
+// Package cron computes when a schedule ticks. It reads no clock.
 //
-// A time of day that daylight saving skips comes as the clocks change, and one that it
-// repeats comes once. A schedule for every hour keeps its pace through both.
+// A time that daylight saving skips ticks when the clocks change, and a repeated time ticks once. A schedule that runs in
+// every hour keeps its interval through both changes.
 package cron
 
 import (
@@ -16,7 +16,7 @@ import (
 
 // With both a day of the month and a day of the week, either is enough, as in a crontab.
 var parser = gocron.MustNewParser(gocron.SecondOptional | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow |
-	gocron.Descriptor | gocron.DowOrDom | gocron.Extended).WithMaxSearchYears(50) // the rarest days are 40 years apart
+	gocron.Descriptor | gocron.DowOrDom | gocron.Extended).WithMaxSearchYears(50) // February 29 on a given weekday can be 40 years away
 
 // A Schedule is a cron line in a time zone.
 type Schedule struct {
@@ -24,7 +24,7 @@ type Schedule struct {
 	zone *time.Location
 }
 
-// Parse takes "" for UTC. Like that of [Zone], its error continues a sentence that begins with the key.
+// Parse parses a cron line. An empty timezone is UTC. Its errors, like [Zone]'s, are worded to follow a config key's name.
 func Parse(line, timezone string) (Schedule, error) {
 	zone, err := Zone(timezone)
 	if err != nil {
@@ -43,7 +43,7 @@ func Parse(line, timezone string) (Schedule, error) {
 	return Schedule{parsed, zone}, nil
 }
 
-// Zone refuses the machine's own, on which nodes may disagree.
+// Zone loads a time zone. It rejects "Local", which may differ between nodes.
 func Zone(name string) (*time.Location, error) {
 	zone, err := time.LoadLocation(name)
 	if err != nil || zone == time.Local {
@@ -68,7 +68,7 @@ func (s Schedule) Next(after time.Time) (next time.Time) {
 	return next
 }
 
-// nextByWallClock has the library count in UTC, since in a zone it gives a repeated time twice.
+// nextByWallClock runs the library on wall-clock times written as UTC. Given a zone, it would tick twice at a repeated time.
 func (s Schedule) nextByWallClock(after time.Time) time.Time {
 	for wall := s.line.Next(after.UTC().Add(s.offset(after))); !wall.IsZero(); wall = s.line.Next(wall) {
 		if next := s.firstShowing(wall); next.After(after) {

@@ -20,7 +20,7 @@ const (
 	maxConditionBytes = 4 << 10
 )
 
-// Save makes a tool of the source custom from the script of a successful execution.
+// Save stores the script of a successful execution as a tool in the source "custom".
 func (s *Scripts) Save(ctx context.Context, caller protocol.Caller, params *protocol.SaveScriptParams) (*protocol.SavedScript, error) {
 	owner, err := ownerOf(caller, params.User)
 	if err != nil {
@@ -49,7 +49,7 @@ func (s *Scripts) Save(ctx context.Context, caller protocol.Caller, params *prot
 
 func shortName(name string) string { return strings.TrimPrefix(name, protocol.CustomSource+".") }
 
-// ownerOf returns the caller, if it may change its own tools, or for an admin the user that it names.
+// ownerOf returns whose scripts a request is about: the caller's, or those of the user that an admin names.
 func ownerOf(caller protocol.Caller, user string) (protocol.Caller, error) {
 	switch {
 	case user == "" || user == caller.User:
@@ -80,7 +80,7 @@ func (s *Scripts) worked(ctx context.Context, caller protocol.Caller, id string)
 	return trace, nil
 }
 
-// propose lists the configured tools that the script itself has called, but for calls that never ran.
+// propose suggests rights: the configured tools that the script called directly, except in calls that never ran.
 func (s *Scripts) propose(trace *history.Trace) (rights []protocol.Right) {
 	for _, span := range trace.Spans {
 		source, _, _ := strings.Cut(span.Tool, ".")

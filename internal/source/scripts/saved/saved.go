@@ -88,7 +88,7 @@ func notFound(name string, all []protocol.SavedScript) error {
 	return missing.WithHint("List them with: fermata scripts")
 }
 
-// addRuns adds what starts the script, and its next and last runs.
+// addRuns fills in a listed script's schedule, hook, and next and last runs.
 func (s *Scripts) addRuns(ctx context.Context, caller protocol.Caller, listed *protocol.SavedScript) error {
 	filter := protocol.ListParams{Script: listed.Name, Limit: 1}
 	if listed.Removable { // other users may have scripts of that name

@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	// clockCheck is the longest wait, since a timer notices neither a clock that is set nor a machine that sleeps.
+	// clockCheck is the longest wait, since a timer does not notice the clock being set or the machine sleeping.
 	clockCheck  = time.Second
 	ticksAtOnce = 256 // run together, so that they share their commits
 	tickTimeout = 30 * time.Second
 	retryDelay  = time.Second
 )
 
-// Apply takes the scripts of a config that has been checked, by full name.
+// Apply replaces the scripts, which are keyed by full name. Their config must have been validated.
 func (t *Triggers) Apply(scripts map[string]config.Script) {
 	var schedules []*schedule
 	for name, script := range scripts {
@@ -43,7 +43,7 @@ func (t *Triggers) Stop() { t.stop() }
 func (t *Triggers) loop(ctx context.Context) {
 	var ticks errgroup.Group
 	ticks.SetLimit(ticksAtOnce)
-	defer func() { _ = ticks.Wait() }() // none fails
+	defer func() { _ = ticks.Wait() }() // no tick returns an error
 	for before := int64(0); ctx.Err() == nil; {
 		now := time.Now().UnixMilli()
 		due, next, applied := t.takeDue(now, now < before)
@@ -68,7 +68,7 @@ func (t *Triggers) loop(ctx context.Context) {
 	}
 }
 
-// takeDue returns the schedules to attend to, which it will not return again meanwhile. next is 0 if there are no schedules.
+// takeDue returns the due schedules, and skips them until attend has run. next is when to wake, or 0 with no schedules.
 func (t *Triggers) takeDue(now int64, clockWentBack bool) (due []*schedule, next int64, applied bool) {
 	const taken = math.MaxInt64
 	t.mu.Lock()
@@ -102,7 +102,7 @@ func (t *Triggers) attend(ctx context.Context, s *schedule) {
 	}
 }
 
-// forgetRemoved deletes the progress of removed schedules. One that is added again then runs no missed tick.
+// forgetRemoved deletes the progress of removed schedules, so that one that is added again does not run a missed tick.
 func (t *Triggers) forgetRemoved(ctx context.Context) {
 	items, _ := t.progress.Bucket.List(ctx, t.prefix()) // a failure costs at most one late run
 	for _, item := range items {

@@ -13,29 +13,29 @@ import (
 	"github.com/fermata/fermata/internal/store/kv"
 )
 
-// maxSetback is how far the clock may go back and leave the next tick where it is. More is a correction.
+// maxSetback is how far the clock may go back without moving the next tick. After a larger jump, ticks are recomputed.
 const maxSetback = 3 * time.Hour
 
 // progress is how far a schedule has got. It is stored, and all processes with the config share it.
 type progress struct {
 	Line string `json:"line"` // the cron line and the zone that gave Next
-	// Next is the first tick after Since. It stands for all that are missed after it.
+	// Next is the first tick after Since. If several ticks are missed, only this one runs.
 	Since int64  `json:"since"`
 	Next  int64  `json:"next"`
-	Last  string `json:"last,omitempty"` // the execution of the tick before
+	Last  string `json:"last,omitempty"` // the id of the previous tick's execution
 }
 
-// A schedule is that of one script, as this process has it.
+// A schedule is this process's state for one scheduled script.
 type schedule struct {
 	name   string
 	script config.Script
 	ticks  cron.Schedule
 
 	// These belong to the one goroutine that is in [Triggers.tick].
-	stored  bool // this cron line has been in the store, so a different one there comes from a newer config
+	stored  bool // our cron line was once in the store, so a different line there is from a newer config
 	failing bool
 
-	wakeAt int64 // guarded by the mutex
+	wakeAt int64 // guarded by Triggers.mu
 }
 
 func newSchedule(name string, script config.Script) *schedule {
@@ -49,7 +49,7 @@ func (s *schedule) next(after int64) int64 { return s.ticks.Next(time.UnixMilli(
 
 func (t *Triggers) prefix() string { return strconv.Quote(t.options.Config) }
 
-// NextRun returns the tick that a script with a schedule is at. One that waits for an open run is in the past.
+// NextRun returns the time of a scheduled script's next tick. It is in the past if the tick is waiting for the previous run.
 func (t *Triggers) NextRun(ctx context.Context, name string, script config.Script) (int64, error) {
 	s := newSchedule(name, script)
 	p, _, err := t.load(ctx, s)
@@ -59,7 +59,7 @@ func (t *Triggers) NextRun(ctx context.Context, name string, script config.Scrip
 	return p.Next, err
 }
 
-// load starts afresh in place of a damaged item.
+// load returns a schedule's stored progress, or the zero progress if that is missing or damaged.
 func (t *Triggers) load(ctx context.Context, s *schedule) (_ progress, version int64, err error) {
 	p, version, err := t.progress.Get(ctx, t.prefix()+s.name)
 	if p != nil {
@@ -90,7 +90,7 @@ func (t *Triggers) tick(ctx context.Context, s *schedule, now int64) (wakeAt int
 		if waits || err != nil { // check less often, the longer the tick is overdue
 			return now + min(max((now-p.Next)/20, 200), 30_000), err
 		}
-		if run.createdAt > now+maxSetback.Milliseconds() { // it ran while the clock was wrong
+		if run.createdAt > now+maxSetback.Milliseconds() { // the run was created while the clock was wrong
 			p.Last, since = run.ID, p.Next
 		} else if run.ID != "" {
 			p.Last, since = run.ID, max(run.createdAt, p.Next)
@@ -104,7 +104,7 @@ func (t *Triggers) tick(ctx context.Context, s *schedule, now int64) (wakeAt int
 	return p.Next, err
 }
 
-// startDue starts nothing for a script that is suspended, or whose tick waits for the run before it.
+// startDue starts the due tick, unless the script is suspended. If the previous run is still open, it reports waits instead.
 func (t *Triggers) startDue(ctx context.Context, s *schedule, p progress) (_ Run, waits bool, err error) {
 	if suspended, err := t.Suspended(ctx, s.name); suspended || err != nil {
 		return Run{}, false, err

@@ -37,7 +37,7 @@ type Store interface {
 type Options struct {
 	Execute func(context.Context, engine.Client, *protocol.ExecutionConfig) (*protocol.Execution, error)
 	Store   Store
-	// Config is [config.Config.Name]. Configs that share a data folder keep their ticks apart.
+	// Config is [config.Config.Name]. It keeps apart the ticks of configs that share a data folder.
 	Config string
 	Logger *slog.Logger
 }
@@ -46,7 +46,7 @@ type Options struct {
 type Triggers struct {
 	options  Options
 	progress kv.Table[progress]
-	// suspended goes by the script's name alone, so that it holds when a config file or a store is moved.
+	// suspended is keyed by script name alone, so that a suspension survives moving the config file or the store.
 	suspended kv.Table[suspension]
 	changed   wait.Notifier
 	stop      func()
@@ -54,10 +54,10 @@ type Triggers struct {
 	mu        sync.Mutex
 	scripts   map[string]config.Script // by full name; replaced, never changed
 	schedules []*schedule
-	applied   bool // since the loop last looked
+	applied   bool // Apply was called since the loop last checked
 }
 
-// A suspension is stored.
+// A suspension is the stored record of who suspended a script.
 type suspension struct {
 	By string `json:"by"`
 }
@@ -92,7 +92,7 @@ func (t *Triggers) Suspend(ctx context.Context, by protocol.Caller, name string,
 	return err
 }
 
-// Suspended takes a damaged item for a suspension, which the next [Triggers.Suspend] mends.
+// Suspended reports whether a script is suspended. A damaged item counts as suspended, until [Triggers.Suspend] replaces it.
 func (t *Triggers) Suspended(ctx context.Context, name string) (bool, error) {
 	item, err := t.suspended.Bucket.Get(ctx, name)
 	return item.Body != nil, err
@@ -103,7 +103,7 @@ func HookCaller(name string, hook *config.Hook) protocol.Caller {
 	return caller(journal.ByHook, name, hook.User)
 }
 
-// caller may do nothing but run scripts, whoever its user is.
+// caller returns the identity of an unattended run. It has only the execute permission, even if its user is an admin.
 func caller(by journal.Trigger, script, user string) protocol.Caller {
 	return protocol.Caller{User: cmp.Or(user, "admin"), Actor: by.Actor(script), Permissions: []protocol.Permission{protocol.PermissionExecute}}
 }
@@ -115,7 +115,7 @@ type Run struct {
 	createdAt int64
 }
 
-// Deliver starts a script for a delivery whose signature has been checked, unless it has been for that id.
+// Deliver starts a script for a hook delivery, at most once for each id. The caller must have checked the signature.
 func (t *Triggers) Deliver(ctx context.Context, as protocol.Caller, name, id string, body json.RawMessage) (Run, error) {
 	if suspended, err := t.Suspended(ctx, name); err != nil {
 		return Run{}, err
@@ -127,7 +127,7 @@ func (t *Triggers) Deliver(ctx context.Context, as protocol.Caller, name, id str
 }
 
 func (t *Triggers) start(ctx context.Context, as protocol.Caller, script, occasion string, input json.RawMessage) (Run, error) {
-	// The key is not UTF-8, so no client can send it first.
+	// The key is invalid UTF-8, so that no client can claim it first as its own idempotency key.
 	key := fmt.Sprintf("\xff%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", as.Actor, occasion)))
 	if run, err := t.find(ctx, as.User, key); run.ID != "" || err != nil {
 		return run, err
@@ -135,7 +135,7 @@ func (t *Triggers) start(ctx context.Context, as protocol.Caller, script, occasi
 	x, err := t.options.Execute(ctx, engine.Client{Caller: as}, &protocol.ExecutionConfig{
 		Code: protocol.CallOf(script), Context: input, IdempotencyKey: key, Wait: new(int64(0)),
 		Services: &protocol.ClientServices{HasApproval: true}, // a person may answer later
-		Timeout:  math.MaxInt32,                               // which the engine lowers to limits.maxTimeout: nobody is there to ask for more
+		Timeout:  math.MaxInt32,                               // the engine lowers this to limits.maxTimeout
 	})
 	if err == nil {
 		return Run{ID: x.ID, createdAt: x.CreatedAt}, nil
