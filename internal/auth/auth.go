@@ -1,9 +1,7 @@
-// Package auth tells who a request comes from, by API key, session token or an OIDC
-// issuer's token, and holds each user to a rate.
+// Package auth authenticates requests, by API key, session token or an OIDC issuer's token, and rate-limits each user.
 //
-// Authentication is always on: there is no caller without a credential. Keys are compared
-// by their digests, and neither a key nor a token is ever stored with a session or put in
-// an error. What a caller may then do is for the engine to decide.
+// Authentication is always on: there is no caller without a credential. Keys are compared by their digests, and neither a
+// key nor a token is ever stored with a session or put in an error. What a caller may then do is for the engine to decide.
 package auth
 
 import (
@@ -30,14 +28,14 @@ const secretBytes = 32
 type Options struct {
 	// DataDir holds the key and the secret that are not given here; they are generated if need be.
 	DataDir        string
-	APIKey         string           // the admin's
+	APIKey         string           // the admin's key
 	Secret         string           // 64 hex digits
-	PreviousSecret string           // any number of them, with commas between
+	PreviousSecret string           // earlier secrets, separated by commas
 	OIDC           *OIDC            // nil to take no outside tokens
 	Client         *outbound.Client // fetches the documents of OIDC's issuer
 	RateLimit      RateLimit
 	Sessions       SessionStore
-	Keys           kv.Bucket // of the stored keys; without it there is only the admin's
+	Keys           kv.Bucket // holds the stored keys; if nil, only the admin's key works
 }
 
 // An Authority checks credentials and issues sessions. It is safe for concurrent use.
@@ -86,7 +84,7 @@ func New(options Options) (*Authority, error) {
 	return a, nil
 }
 
-// Close stops following the stored keys, and lets the secret be rotated.
+// Close stops watching the stored keys, and releases the lock that blocks rotating the secret.
 func (a *Authority) Close() {
 	if a.keys.watchCache != nil {
 		a.keys.watchCache.Close()
@@ -125,12 +123,12 @@ func (a *Authority) FromHeader(ctx context.Context, header http.Header) (who *Pr
 	return who.ActingAs(header)
 }
 
-// isToken reports whether a credential looks like a JWT, as the admin's key also may.
+// isToken reports whether a credential looks like a JWT, and is not the admin's key, which may look like one too.
 func (a *Authority) isToken(credential string) bool {
 	return strings.Count(credential, ".") == 2 && !a.isAdminKey(sha256.Sum256([]byte(credential)))
 }
 
-// isAdminKey takes a digest, so that the time taken does not tell the key's length.
+// isAdminKey compares digests, so that timing does not reveal the key's length.
 func (a *Authority) isAdminKey(digest [sha256.Size]byte) bool {
 	return hmac.Equal(digest[:], a.adminDigest[:])
 }

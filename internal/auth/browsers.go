@@ -10,7 +10,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// TicketLife is how long a ticket waits for its browser.
+// TicketLife is how long a sign-in link's ticket stays valid.
 const TicketLife = 2 * time.Minute
 
 var (
@@ -43,10 +43,10 @@ func (b *Browsers) derive(purpose, secret string) string {
 	return hex.EncodeToString(checkValue(b.key, purpose+" "+secret))
 }
 
-// FormToken is what the forms of a cookie's pages carry, and another site's cannot.
+// FormToken returns the CSRF token for a session cookie.
 func (b *Browsers) FormToken(cookie string) string { return b.derive("form", cookie) }
 
-// CookieName tells this server's cookie from that of another on the same host, as ports do not.
+// CookieName is unique to this server, since browsers share cookies between all ports of a host.
 func (b *Browsers) CookieName() string { return "fermata-" + b.derive("name", "")[:8] }
 
 func (b *Browsers) newPass(ctx context.Context, who *Principal) (*pass, error) {
@@ -86,7 +86,7 @@ func (b *Browsers) Invite(ctx context.Context, who *Principal) (ticket string, e
 	return ticket, expires, err
 }
 
-// Invited says whom a ticket is for, and does not spend it.
+// Invited returns whom a ticket would sign in, without using it up.
 func (b *Browsers) Invited(ctx context.Context, ticket string) (*Principal, error) {
 	return b.principal(ctx, b.derive("ticket", ticket), errNoTicket)
 }

@@ -15,7 +15,7 @@ import (
 // A Node is one of the processes that share a database. All need the same secret and admin key.
 type Node struct {
 	Options         // as for [New]
-	Database string // names it in errors
+	Database string // the database's name, for errors
 	Portless bool   // a process that serves no port needs no admin key
 }
 
@@ -34,7 +34,7 @@ func (n Node) CheckGiven() error {
 // sharedKeys are digests of the secret and the admin key that a database's nodes share.
 type sharedKeys struct {
 	Secret   []byte `json:"secret"`
-	AdminKey []byte `json:"adminKey,omitempty"` // under that secret; empty until a server has run
+	AdminKey []byte `json:"adminKey,omitempty"` // keyed by the secret; empty until a server has run
 }
 
 const (
@@ -57,14 +57,14 @@ func (a *Authority) ownKeys(key []byte, n Node) *sharedKeys {
 	return own
 }
 
-// Join refuses a node whose keys are not those that the first node stored in bucket. The first
-// must pass checkFirst. A node that is rotating the secret may change the admin key too, and stores nothing yet.
+// Join refuses a node whose secret or admin key differs from those recorded in bucket. The first node records its own, if
+// checkFirst passes. A node that is rotating the secret may have a new admin key too, and records nothing yet.
 func (a *Authority) Join(ctx context.Context, n Node, bucket kv.Bucket, rotating bool, checkFirst func() error) error {
 	table := kv.Table[sharedKeys]{Bucket: bucket}
 	keys := a.Keys(sharedKeysPurpose)
 	for {
 		shared, version, err := table.Get(ctx, sharedKeysID)
-		if err != nil && !errors.Is(err, kv.ErrDamaged) { // a damaged one is made anew, as by the first node
+		if err != nil && !errors.Is(err, kv.ErrDamaged) { // a damaged record is treated as missing
 			return err
 		}
 		if shared == nil {

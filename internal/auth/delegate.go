@@ -12,12 +12,12 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A delegated key is what a person gives to a program that signs in by OAuth. Nobody knows its secret:
-// the program holds short tokens that name it. It ends with its parent, the key that the person showed.
+// A delegated key is what a person gives to a program that signs in by OAuth. Nobody knows its secret: the program holds
+// short-lived tokens that name it. It ends with its parent, the key that the person signed in with.
 
 const delegatedLife = 90 * 24 * time.Hour
 
-// MayDelegate refuses a principal that rests on a token, since a token must not outlive itself.
+// MayDelegate refuses a principal that signed in with a token, since a delegated key would outlive that token.
 func (p *Principal) MayDelegate() error {
 	if !p.Expires.IsZero() && !p.fromKey {
 		return protocol.Errorf(protocol.CodeForbidden, "this session began with a token, so it cannot connect a host").

@@ -85,7 +85,7 @@ func (f credentialFile) generate(dir string) error {
 
 // write replaces the file, whole or not at all, and returns once that is on disk.
 func (f credentialFile) write(dir, value string) error {
-	draft, err := os.CreateTemp(dir, f.name+".*") // mode 0600
+	draft, err := os.CreateTemp(dir, f.name+".*") // created with mode 0600
 	if err != nil {
 		return err
 	}

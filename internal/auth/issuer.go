@@ -30,7 +30,7 @@ func newIssuer(options OIDC, client *outbound.Client) *issuer {
 		options.Permissions = []protocol.Permission{protocol.PermissionExecute}
 	}
 	return &issuer{OIDC: options, keys: newKeySet(options, client), parser: jwt.NewParser(
-		// No HMAC is among them: its key would be a public one.
+		// No HMAC methods: with them, anyone could sign a token using the issuer's public key.
 		jwt.WithValidMethods([]string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"}),
 		jwt.WithIssuer(options.Issuer), jwt.WithAudience(options.Audience), jwt.WithExpirationRequired(), jwt.WithLeeway(clockSkew),
 	)}
@@ -60,7 +60,7 @@ func (i *issuer) authenticate(ctx context.Context, token string) (*Principal, er
 		permissions = append(permissions, i.Roles[role]...)
 	}
 	slices.Sort(permissions)
-	expires, _ := claims.GetExpirationTime() // the parser has read it
+	expires, _ := claims.GetExpirationTime() // the parser has validated exp
 	principal := &Principal{
 		Caller:  protocol.Caller{User: outsidePrefix + user, Permissions: slices.Compact(permissions), Sources: i.Sources},
 		Expires: expires.Time, issuer: i.Issuer,

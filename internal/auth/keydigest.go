@@ -47,7 +47,7 @@ func RememberKey(dataDir, key string, portless bool) error {
 		return nil
 	case key != "":
 		salt := rand.Text()
-		draft := path + "." + salt // so that another process never reads half of it
+		draft := path + "." + salt // write and rename, so that no process reads half a file
 		if err := os.WriteFile(draft, saltedDigest([]byte(salt), strings.TrimSpace(key)), 0o600); err != nil {
 			return err
 		}

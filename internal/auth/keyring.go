@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	syncGap     = 10 * time.Millisecond // so a flood of wrong keys costs 100 queries a second
+	syncGap     = 10 * time.Millisecond // limits a flood of wrong keys to 100 queries a second
 	syncTimeout = 5 * time.Second
 )
 
@@ -24,7 +24,7 @@ const (
 type keyRecord struct {
 	Info   protocol.KeyInfo `json:"info"`
 	Digest string           `json:"digest"`
-	// A delegated key has the id of the key that made it, and whoever acted for its user then.
+	// For a delegated key, Parent is the id of the key that made it, and Actor is who acted for the user at the time.
 	Parent string `json:"parent,omitempty"`
 	Actor  string `json:"actor,omitempty"`
 }
@@ -55,7 +55,7 @@ type liveKey struct {
 	expires time.Time       // zero for never
 	life    context.Context // ends when the key is revoked or expires
 	end     context.CancelFunc
-	revoked atomic.Bool // perhaps after it had expired
+	revoked atomic.Bool // set on revocation, even if the key had already expired
 }
 
 func newLiveKey(record *keyRecord) *liveKey {
@@ -128,8 +128,7 @@ func (r *keyring) lookup(idOrDigest string) *liveKey {
 	return key
 }
 
-// find returns nil if there is no such key. It asks the store first, as another process
-// may have made the key a moment ago.
+// find returns a key, or nil. Before giving up it syncs with the store, since another process may have just made the key.
 func (r *keyring) find(idOrDigest string) (*liveKey, error) {
 	if key := r.lookup(idOrDigest); key != nil || r.watchCache == nil {
 		return key, nil
@@ -141,7 +140,7 @@ func (r *keyring) find(idOrDigest string) (*liveKey, error) {
 	return nil, storeUnavailable()
 }
 
-// sync shares one query among all who asked before it began.
+// sync reads changes from the store. Callers that asked before a query began share that query.
 func (r *keyring) sync() error {
 	asked := time.Now()
 	r.syncing.Lock()

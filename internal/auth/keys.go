@@ -98,10 +98,10 @@ func (a *Authority) RevokeKey(ctx context.Context, by protocol.Caller, params *p
 	if err := by.Require(protocol.PermissionAdmin); err != nil {
 		return nil, err
 	}
-	ctx = context.WithoutCancel(ctx) // which ends with the key, if that revokes itself
+	ctx = context.WithoutCancel(ctx) // ctx would end midway if a key revokes itself
 	var revoked *protocol.KeyInfo
 	err := a.keys.watchCache.Update(ctx, params.ID, func(record *keyRecord) (*keyRecord, error) {
-		if record == nil { // the id is not repeated, as it may be a key by mistake
+		if record == nil { // do not echo the id, which may be a secret key given by mistake
 			return nil, protocol.Errorf(protocol.CodeNotFound, "there is no API key with that id").
 				WithHint("An id begins with %s, and `fermata keys list` shows them.", keyIDPrefix)
 		}

@@ -21,14 +21,14 @@ import (
 
 const (
 	keySetLife     = 5 * time.Minute // how long a key that the issuer withdraws may still be trusted
-	fetchEvery     = 5 * time.Second // at most, once a few have been made
+	fetchEvery     = 5 * time.Second // the least time between fetches, after a burst of fetchBurst
 	fetchBurst     = 3
 	fetchTimeout   = 5 * time.Second
 	maxIssuerBytes = 1 << 20
 )
 
-// A keySet is an issuer's signing keys. It is fetched when first needed, when it is old, and
-// when a token names a key that it lacks. While the issuer is away, the last one stands.
+// A keySet is an issuer's signing keys. It is fetched when first needed, when it is old, and when a token names a key that
+// it lacks. While the issuer is unreachable, the last fetched keys are used.
 type keySet struct {
 	issuer OIDC
 	client *outbound.Client
@@ -80,7 +80,7 @@ func (f *fetchedKeys) matching(id, algorithm string) (found jwt.VerificationKeyS
 }
 
 func (s *keySet) fetch(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout) // others wait for it too
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout) // other requests wait for this fetch too
 	defer cancel()
 	url := s.issuer.JWKSURL
 	if url == "" {

@@ -22,7 +22,7 @@ type RateLimit struct {
 }
 
 const (
-	concurrencyWait = time.Second // there is no telling when a request will end
+	concurrencyWait = time.Second // the retry delay to suggest; a guess, as we cannot know when a request will end
 	fewUsers        = 1024
 )
 
@@ -31,7 +31,7 @@ type limiter struct {
 
 	mu      sync.Mutex
 	users   map[string]*allowance
-	sweepAt int // users
+	sweepAt int // idle users are dropped when there are this many users
 }
 
 // An allowance is what one user has left.

@@ -35,7 +35,7 @@ type OIDC struct {
 	Roles map[string][]protocol.Permission `key:"roles"`
 }
 
-// Validate checks the settings. Its error continues a sentence that begins with the setting's name.
+// Validate checks the settings. Its error is worded to follow the setting's name.
 func (o *OIDC) Validate() error {
 	switch {
 	case o.Audience == "":
@@ -58,7 +58,7 @@ func (o *OIDC) Validate() error {
 	return nil
 }
 
-// issuerURL refuses an address at which anyone on the way could swap the keys.
+// issuerURL parses an issuer's URL. It requires HTTPS except on loopback, so that nobody in between can swap the keys.
 func issuerURL(setting, text string) (*url.URL, error) {
 	address, err := outbound.ParseURL(setting, text)
 	if err != nil {

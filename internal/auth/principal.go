@@ -35,7 +35,7 @@ type Principal struct {
 
 	key     *liveKey // nil unless it comes from a stored key
 	issuer  string   // empty unless it comes from the OIDC issuer
-	fromKey bool     // it is a browser's, and was signed in with a key
+	fromKey bool     // this is a browser session that signed in with an API key
 }
 
 // Check refuses a principal whose credential has expired or been revoked since it was shown.
@@ -81,8 +81,8 @@ func (p *Principal) While(ctx context.Context) (_ context.Context, stop func()) 
 	return ctx, func() { forget(); cancel(nil) }
 }
 
-// ActingAs returns the principal for the user that X-User-ID names, or p if there is no such
-// header. It has p's sources and permissions, but for those that reach other users.
+// ActingAs returns the principal for the user that X-User-ID names, or p if there is no such header. The result has p's
+// sources, and only p's approve, execute and register permissions.
 func (p *Principal) ActingAs(header http.Header) (*Principal, error) {
 	named := header[userHeader]
 	mayAct := p.Caller.Require(protocol.PermissionActAs)

@@ -37,10 +37,10 @@ var errBadSecret = errors.New("the secret must be 64 hex digits, such as `openss
 	"check FERMATA_SECRET and FERMATA_SECRET_PREVIOUS, or " + secretFile.name + " in the data folder")
 
 func (s secret) key(purpose string) []byte {
-	return checkValue(s.signingKey, "key for "+purpose) // no token's text has a space
+	return checkValue(s.signingKey, "key for "+purpose) // the space keeps this distinct from any token's signature
 }
 
-// lockName names the file that is share-locked by each process whose present secret this is.
+// lockName names the file on which every process that uses this as its current secret holds a shared lock.
 func (s secret) lockName() string { return "secret-" + hex.EncodeToString(s.key("lock")[:8]) + ".lock" }
 
 // secrets are the present secret, and the earlier ones that something may still be sealed with.
@@ -48,7 +48,7 @@ func (s secret) lockName() string { return "secret-" + hex.EncodeToString(s.key(
 type secrets struct {
 	all   []secret // the present one first
 	dir   string
-	given bool // not from the file
+	given bool // the secret was configured, and not read from the data folder
 	inUse *flock.Flock
 }
 
@@ -74,7 +74,7 @@ func (s *secrets) use() error {
 
 func (s *secrets) release() {
 	if s.inUse != nil {
-		_ = s.inUse.Close() // the end of the process also does it
+		_ = s.inUse.Close() // the lock also ends with the process
 	}
 }
 
@@ -89,7 +89,7 @@ func (s *secrets) keys(purpose string) (keys [][]byte) {
 // secret, and changes with it.
 func (a *Authority) Key(purpose string) []byte { return a.secrets.all[0].key(purpose) }
 
-// Keys returns [Authority.Key], and then what it was under each previous secret.
+// Keys returns [Authority.Key], followed by the key for the same purpose under each previous secret.
 func (a *Authority) Keys(purpose string) [][]byte { return a.secrets.keys(purpose) }
 
 // RotateSecret calls reseal with the [Authority.Keys] of a new secret: the one that was given,
@@ -106,7 +106,7 @@ func (a *Authority) RotateSecret(purpose string, reseal func(keys [][]byte) erro
 	if s.given {
 		return s.withNoOtherInUse(func() error { return reseal(s.keys(purpose)) })
 	}
-	stored, err := secretFile.read(s.dir) // again, now that no other rotation can change it
+	stored, err := secretFile.read(s.dir) // read again, now that the lock excludes other rotations
 	if err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func (a *Authority) RotateSecret(purpose string, reseal func(keys [][]byte) erro
 	})
 }
 
-// withNoOtherInUse runs f unless a process on the data folder has another present secret.
+// withNoOtherInUse runs f, but fails instead if a process on the data folder is using a different current secret.
 func (s *secrets) withNoOtherInUse(f func() error) error {
 	names, err := fs.Glob(os.DirFS(s.dir), "secret-*.lock")
 	if err != nil {

@@ -32,18 +32,17 @@ type SessionStore interface {
 // A Session is what initialize declared, under an id of its own.
 type Session struct {
 	Principal Principal `json:"principal"`
-	KeyID     string    `json:"keyId"` // of the key that made it, which it does not outlive
-	// Issuer is set if an OIDC issuer's token made it, which it does not outlive either.
+	KeyID     string    `json:"keyId"` // the key that made the session; the session ends with it
+	// Issuer is set if an OIDC issuer's token made the session, which then ends with that token.
 	Issuer string `json:"issuer,omitempty"`
-	// Ends is set if the session slides: it is when, in epoch milliseconds, it ends unless it is used.
+	// Ends is set only for a sliding session. It is when the session expires if unused, in Unix milliseconds.
 	Ends int64 `json:"ends,omitzero"`
 
-	record []byte // until it is saved
+	record []byte // the encoded session, kept until it is saved
 	size   int    // of the record
 }
 
-// NewSession makes a session for parent. Its principal can be used at once; [Authority.Issue]
-// makes it last.
+// NewSession makes a session for parent. Its principal can be used at once, and [Authority.Issue] stores it.
 func (a *Authority) NewSession(parent *Principal, params *protocol.InitializeParams) (*Session, error) {
 	if err := params.Validate(); err != nil {
 		return nil, err
@@ -108,7 +107,7 @@ func (a *Authority) sign(caller protocol.Caller, expires time.Time) (*protocol.S
 	return &protocol.Session{ID: caller.Session, Token: token, ExpiresAt: expires.UnixMilli()}, nil
 }
 
-// IsSessionToken reports whether a credential is meant as a session's token, be it good or not.
+// IsSessionToken reports whether a credential claims to be a session token. It does not verify the token.
 func (a *Authority) IsSessionToken(credential string) bool {
 	if !a.isToken(credential) || a.issuer == nil {
 		return a.isToken(credential)

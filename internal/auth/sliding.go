@@ -16,9 +16,8 @@ const (
 	slideEvery = time.Hour
 )
 
-// IssueSliding is [Authority.Issue] for a session that lasts as long as it is used.
-// A session's token cannot make one, or else it could outlive itself. One that is made with
-// an OIDC issuer's token ends when that does.
+// IssueSliding is [Authority.Issue] for a session that lasts as long as it is used. A session token cannot make one, since
+// that would extend the token's own life. One made with an OIDC token ends when that token does.
 func (a *Authority) IssueSliding(ctx context.Context, session *Session) (*protocol.Session, error) {
 	if !session.Principal.Expires.IsZero() && session.Issuer == "" {
 		return nil, ErrNoCredentials
@@ -55,7 +54,7 @@ func (a *Authority) Renew(ctx context.Context, token string) (*Principal, *proto
 	return &principal, renewed, err
 }
 
-// slide stores a copy of the session that has its whole life ahead.
+// slide stores and returns a copy of the session with its expiry renewed.
 func (a *Authority) slide(ctx context.Context, session Session) (*Session, error) {
 	id, ends := session.Principal.Caller.Session, time.Now().Add(slidingLife).Truncate(jwt.TimePrecision)
 	if session.Issuer != "" {

@@ -44,7 +44,7 @@ type server struct {
 type snapshot struct {
 	sources      index[*source]
 	destinations map[string]string
-	taken        map[string]bool // their aliases, with and without a hash suffix
+	taken        map[string]bool // the sources' aliases, with and without a hash suffix
 }
 
 // A source's tools and state never change once it is published.
@@ -132,8 +132,8 @@ func (s *server) change(name string, update func(old *source) *source) {
 // The map is shared, and must not be changed.
 func (c *Catalog) Sources() map[string]string { return c.server.current.Load().destinations }
 
-// With returns the server's tools together with those that a client runs itself. Those hide
-// a registered source of their name, so that no registration can break a client.
+// With returns a catalogue of the server's tools plus those that a client runs itself. A client's source hides a
+// registered source of the same name, so that no registration can break a client.
 func (c *Catalog) With(clientTools []protocol.ToolDefinition) (*Catalog, error) {
 	if len(clientTools) == 0 {
 		return c, nil
@@ -211,7 +211,7 @@ func newSource(from Source) (*source, error) {
 	added := &source{name: from.Name, destination: from.Destination, state: protocol.SourceReady, toolset: newToolset(entries)}
 	if from.Unlisted != nil {
 		added.unlisted = func(name string) *Entry {
-			entry, _ := newEntry(&from, from.Unlisted(name)) // a name that no tool may have is not found
+			entry, _ := newEntry(&from, from.Unlisted(name)) // an invalid name gives nil, which means not found
 			if entry != nil {
 				entry.shared = shared
 			}

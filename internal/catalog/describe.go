@@ -38,7 +38,7 @@ func (v View) Describe(ctx context.Context, params protocol.DescribeParams, lear
 	return &protocol.Declarations{TypeScript: typescript.Declare(declared)}, nil
 }
 
-// Declaration returns a source that holds only the tool of that name, in any spelling. It waits for nothing.
+// Declaration returns a source that holds only the named tool, given by name or alias. It does not wait for loading.
 func (v View) Declaration(name string, learned func(fullName string) json.RawMessage) (typescript.Source, bool) {
 	sourceName, toolName, hasTool := v.split(name)
 	entry, found := v.Resolve(sourceName, toolName)
@@ -107,7 +107,7 @@ func (v View) choose(chosen selection, sources []aliased, name string) error {
 		}
 	case isTool && v.shows(entry):
 		chosen.tools[entry] = true
-	case isType && s.declaration(v.shows, nil).Reaches(typeName): // a type of hidden tools is hidden too
+	case isType && s.declaration(v.shows, nil).Reaches(typeName): // a type that only hidden tools use is hidden too
 		chosen.types[s.alias] = append(chosen.types[s.alias], typeName)
 	default:
 		return v.unknown(name)
@@ -115,7 +115,7 @@ func (v View) choose(chosen selection, sources []aliased, name string) error {
 	return nil
 }
 
-// unknown suggests names from other sources too, since the source may be what is wrong or missing.
+// unknown returns the error for an unknown name. It suggests tools of other sources too, as the source may be the mistake.
 func (v View) unknown(name string) error {
 	sourceName, toolName, hasTool := v.split(name)
 	kind, nearest := "tool", []string(nil)

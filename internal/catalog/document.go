@@ -78,7 +78,7 @@ const maxParameterSteps = 500
 type parameters struct {
 	entry                 *Entry
 	names, choices, notes []string
-	stepsLeft             int // since references may form a cycle
+	stepsLeft             int // bounds the walk, since references may form a cycle
 }
 
 func (p *parameters) collect(node gjson.Result, depth int) {

@@ -168,7 +168,7 @@ func (m *embeddings) warn(message string, args ...any) {
 	cmp.Or(m.server.logger.Load(), slog.Default()).Warn(message, args...)
 }
 
-// of returns the vectors of a toolset, as far as they are known.
+// of returns a toolset's vectors. Those that are not embedded yet are nil.
 func (m *embeddings) of(tools *toolset) []search.Vector {
 	if m == nil {
 		return nil
@@ -178,7 +178,7 @@ func (m *embeddings) of(tools *toolset) []search.Vector {
 	return m.byToolset[tools]
 }
 
-// ofQuery returns nil if the search must go by words alone.
+// ofQuery returns a query's vector, or nil if the search must use words alone.
 func (m *embeddings) ofQuery(ctx context.Context, query string) search.Vector {
 	if m == nil || !m.ready() {
 		return nil

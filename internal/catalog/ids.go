@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// IDVersion tells the result of [ID] from other UUIDs.
+	// IDVersion is the UUID version of the results of [ID], which tells them from other UUIDs.
 	IDVersion      = 8
 	cachedPrefixes = 4096
 )

@@ -16,8 +16,8 @@ type Personal interface {
 	Fetch(ctx context.Context, call *protocol.Invocation) error
 }
 
-// Presume returns the full name that a tool of a [Personal] source would have once it is fetched.
-// It is false if the caller could see no such tool.
+// Presume returns the full name that a [Personal] source's tool would have once the user's tools are fetched. ok is false
+// if the caller could not see such a tool.
 func (v View) Presume(source, nameOrAlias string) (fullName string, ok bool) {
 	s := v.source(source)
 	if s == nil || reserved(nameOrAlias) {

@@ -12,7 +12,7 @@ import (
 // one rebuilds nothing, and their aliases never depend on each other.
 type registry struct {
 	mu        sync.RWMutex
-	byAlias   map[string]map[string]*source // then by owner; if the owner "" (everyone) has an alias, nobody else does
+	byAlias   map[string]map[string]*source // by alias, then by owner; if the owner "" (everyone) has an alias, nobody else does
 	pools     map[string]*pool              // by owner
 	overrides map[override]*source
 	reserved  map[string]string // by alias, the only origin that may have it
@@ -67,7 +67,7 @@ func (c *Catalog) Register(from Source) error {
 	return nil
 }
 
-// Reserve keeps names for the sources that one origin registers. A configured source may still have one.
+// Reserve lets only origin register sources with these names. A configured source may still use them.
 func (c *Catalog) Reserve(origin string, names ...string) {
 	r := &c.server.registered
 	r.mu.Lock()
@@ -77,8 +77,8 @@ func (c *Catalog) Reserve(origin string, names ...string) {
 	}
 }
 
-// Unregister drops a registered source, if there is one. Calls in flight finish.
-// It is for whoever registered that source: it does not look at the Origin.
+// Unregister drops a registered source, if there is one. Calls in flight finish. It does not check the Origin, so only the
+// source's registrant may call it.
 func (c *Catalog) Unregister(owner, name string) {
 	r := &c.server.registered
 	r.mu.Lock()
@@ -106,8 +106,8 @@ func (c *Catalog) Restoring() (done func()) {
 	})
 }
 
-// AwaitRestored waits until the stored registrations are loaded, or ctx ends. A name
-// that is free before then may be one of theirs.
+// AwaitRestored waits until the stored registrations are loaded, or ctx ends. Until then, a name that looks free may
+// belong to one of them.
 func (c *Catalog) AwaitRestored(ctx context.Context) {
 	if restored := c.server.registered.restoring(); restored != nil {
 		select {

@@ -17,7 +17,7 @@ import (
 
 func asksForCard(r *http.Request) bool {
 	rest := r.PathValue("rest")
-	return r.Method == http.MethodGet && (rest == ".well-known/agent-card.json" || rest == ".well-known/agent.json") // as it was before 0.3
+	return r.Method == http.MethodGet && (rest == ".well-known/agent-card.json" || rest == ".well-known/agent.json") // pre-0.3 path
 }
 
 // withPublicCards serves the cards that are published, to anyone, and leaves all else to next.
@@ -31,14 +31,14 @@ func (o *Options) withPublicCards(next http.Handler) http.HandlerFunc {
 	}
 }
 
-// writeCard adds the fields of 0.3, unless the client says that it speaks 1. The SDK's handler would open it to every web page.
+// writeCard sends a card, with the 0.3 fields unless the client asks for version 1. The SDK's own handler would allow any origin.
 func writeCard(w http.ResponseWriter, r *http.Request, card *a2a.AgentCard) {
 	w.Header().Add("Vary", a2a.SvcParamVersion)
 	if majorVersion(r) == "1" {
 		writeJSON(w, http.StatusOK, card)
 		return
 	}
-	text, _ := a2av0.NewStaticAgentCardProducer(card).(a2asrv.AgentCardJSONProducer).CardJSON(r.Context()) // it always encodes
+	text, _ := a2av0.NewStaticAgentCardProducer(card).(a2asrv.AgentCardJSONProducer).CardJSON(r.Context()) // never fails
 	httpapi.WriteJSON(w, http.StatusOK, text)
 }
 
@@ -46,7 +46,7 @@ func skill(tag, id, name, description string) a2a.AgentSkill {
 	return a2a.AgentSkill{ID: id, Name: name, Description: cmp.Or(description, name), Tags: []string{tag}}
 }
 
-// skills are the agent's tools and sub-agents, which only its owner is shown.
+// skills lists the agent's tools and sub-agents. They appear only on the card that its owner sees.
 func (h *handler) skills() (skills []a2a.AgentSkill) {
 	for _, tool := range slices.Concat(h.agent.Tools, h.agent.MCPs) {
 		skills = append(skills, skill("tool", tool.ID, tool.Name, tool.Description))

@@ -1,8 +1,8 @@
 // Package a2a lets A2A 1.0 and 0.3 clients call hosted agents.
 //
-// A task is a run, and its state is always read from the run, so any process can serve it.
-// A message starts one run at most, and none can answer an approval: [Agents] has no means to.
-// The A2A SDK has the wire formats. The package only translates.
+// An A2A task is an agent run, and its state is always read from the run, so any process can serve it. A message starts at
+// most one run, and cannot answer an approval: [Agents] has no method for that. The A2A SDK has the wire formats. The
+// package only translates.
 package a2a
 
 import (
@@ -55,9 +55,9 @@ type Agents interface {
 type Options struct {
 	Agents Agents
 	Gate   *httpapi.Gate
-	// Tickets say which run each task is.
+	// Tickets maps each A2A task to its run.
 	Tickets kv.Bucket
-	// A run is kept for Retention after its end, and may first wait for Pause.
+	// Retention is how long a run is kept after it ends, and Pause how long it may wait before that. Tickets last for both.
 	Retention, Pause time.Duration
 	// BaseURL is the server's address, as the sender of a request should use it.
 	BaseURL func(*http.Request) string
@@ -89,10 +89,10 @@ type handler struct {
 	caller  protocol.Caller
 	agent   *agent.Agent
 	baseURL string
-	version string // the major one that the client asked for, if any
+	version string // the major A2A version that the client asked for, if any
 	// old says that the request is of A2A 0.3, and oldREST that it came over HTTP+JSON.
 	old, oldREST bool
-	// freeBody gives back the request's memory before a long wait. By then the run is charged for the message.
+	// freeBody releases the request body's memory budget before a long wait. By then the message is charged to the run.
 	freeBody func()
 }
 
@@ -128,7 +128,7 @@ func majorVersion(r *http.Request) string {
 	return major
 }
 
-// prepare finds the agent and the version. It also reads the body, since the SDK would report one that is too large as a parse error.
+// prepare finds the agent and the A2A version. It reads the body itself, since the SDK reports an oversized one as a parse error.
 func (h *handler) prepare(r *http.Request) (err error) {
 	if err := h.caller.Require(protocol.PermissionExecute); err != nil {
 		return err

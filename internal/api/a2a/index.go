@@ -19,18 +19,18 @@ import (
 
 const (
 	maxIndexes = 16
-	indexTTL   = 5 * time.Minute // after the last long listing
+	indexTTL   = 5 * time.Minute // how long the cache outlives the last large listing
 )
 
-// An index has the tasks of an agent or a context, as a listing found them. One that has ended
-// never changes, so the next listing reads only the rest, and the tickets stored since.
+// An index caches the tasks of an agent or a context from the last listing. An ended task never changes, so the next
+// listing reads only the open tasks, and the tickets stored since.
 type index struct {
 	version int64     // of the bucket of tickets
-	ended   []*row    // the latest first; listings share it, and so none changes it
-	open    []*ticket // which have not ended, or not begun
+	ended   []*row    // newest first; shared between listings, so never modified
+	open    []*ticket // tasks that have not ended, or not begun
 }
 
-// indexes keeps the long ones that are in use, by the prefix of their tickets.
+// indexes caches each recently used index that exceeds one page, by its tickets' key prefix.
 type indexes struct {
 	*lru.Cache[string, index]
 	idle *time.Timer
@@ -80,7 +80,7 @@ func (h *handler) rows(ctx context.Context, contextID string) ([]*row, error) {
 	return merge(next.ended, running), nil
 }
 
-// merge returns a new list of rows, which are in order, and more, which need not be.
+// merge returns a new list of rows and more, newest first. rows must already be sorted.
 func merge(rows, more []*row) []*row {
 	latestFirst := func(a, b *row) int { return cmp.Compare(b.cursor, a.cursor) }
 	merged := make([]*row, 0, len(rows)+len(more))
@@ -92,11 +92,11 @@ func merge(rows, more []*row) []*row {
 	return append(merged, rows...)
 }
 
-// ticketsSince returns those stored after a version, by any process, and the version that it has read up to.
+// ticketsSince returns the tickets that any process stored after a version, and the version that it has read up to.
 func (h *handler) ticketsSince(ctx context.Context, prefix string, version int64) (tickets []*ticket, _ int64, err error) {
 	var items []kv.Item
 	if version == 0 {
-		items, err = h.Tickets.List(ctx, prefix) // the changes are those of all agents
+		items, err = h.Tickets.List(ctx, prefix) // cheaper than Changes, which covers all agents
 	} else {
 		items, err = h.Tickets.Changes(ctx, version)
 	}
@@ -113,8 +113,8 @@ func (h *handler) ticketsSince(ctx context.Context, prefix string, version int64
 	return tickets, version, err
 }
 
-// summarized returns, by id, as much of the agent's ended runs as their status takes. It returns
-// none for so few tasks that their journals are sure to be quick to read, unlike the agent's history.
+// summarized returns the status of the agent's ended runs, by id, from one listing. For few tasks it returns nil, since
+// reading their journals is then quicker than listing the agent's whole history.
 func (h *handler) summarized(ctx context.Context, tasks int) (map[string]*agent.Run, error) {
 	if tasks <= maxPageSize {
 		return nil, nil

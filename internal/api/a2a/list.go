@@ -23,8 +23,8 @@ const (
 type row struct {
 	*ticket
 	state  a2a.TaskState
-	at     time.Time // of its status
-	cursor string    // sorts as at does, and serves as a page token
+	at     time.Time // the status's timestamp
+	cursor string    // sorts by time, and serves as a page token
 }
 
 func (h *handler) row(t *ticket, run *agent.Run) *row {
@@ -63,7 +63,7 @@ func (h *handler) list(ctx context.Context, request *a2a.ListTasksRequest) (*a2a
 	}
 	for _, r := range rows {
 		run, err := h.Agents.Run(ctx, h.caller, r.RunID)
-		if code := protocol.CodeOf(err); code == protocol.CodeNotFound || code == protocol.CodeForbidden { // pruned meanwhile, or beyond this key
+		if code := protocol.CodeOf(err); code == protocol.CodeNotFound || code == protocol.CodeForbidden { // pruned, or hidden from this key
 			continue
 		} else if err != nil {
 			return nil, err

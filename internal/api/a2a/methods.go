@@ -81,7 +81,7 @@ func (h *handler) lookUp(ctx context.Context, id a2a.TaskID, historyLength *int)
 	return h.find(ctx, id)
 }
 
-// checkRequest accepts a request with no version. The spec takes that for 0.3, but the method's name tells.
+// checkRequest checks the version and historyLength. With no version header, the method's name decides the version.
 func (h *handler) checkRequest(historyLength *int) error {
 	if h.version != "" && h.version != "1" && (h.version != "0" || !h.old) {
 		return a2a.NewError(a2a.ErrVersionNotSupported, "this agent speaks A2A 1.0 and 0.3, each with its own methods")
@@ -108,7 +108,7 @@ func (s *subscription) startOrJoin(ctx context.Context, request *a2a.SendMessage
 	if err != nil {
 		return err
 	}
-	if s.agent.Type != agent.TypeA2A { // which passes files on as they are
+	if s.agent.Type != agent.TypeA2A { // a remote agent takes the files as they are
 		if asked, err = asked.ForModel(); err != nil {
 			return a2a.NewError(a2a.ErrUnsupportedContentType, err.Error())
 		}
@@ -134,7 +134,7 @@ func (s *subscription) startOrJoin(ctx context.Context, request *a2a.SendMessage
 	return s.start(ctx, input, unlock)
 }
 
-// refuseFollowUp answers a message for a task that exists. A run waits only for people, so none is taken.
+// refuseFollowUp rejects a message to an existing task, with advice. A run waits only for people, never for a message.
 func (h *handler) refuseFollowUp(ctx context.Context, id a2a.TaskID) error {
 	t, run, err := h.find(ctx, id)
 	if err != nil {
@@ -147,8 +147,8 @@ func (h *handler) refuseFollowUp(ctx context.Context, id a2a.TaskID) error {
 	return a2a.NewError(a2a.ErrUnsupportedOperation, "a task takes no second message. "+advice)
 }
 
-// inputOf returns a message's files and its text, with its data as JSON. Its content is the same
-// for a repeat that has its keys in another order.
+// inputOf returns a message's files and its text, with data parts as JSON. content is a canonical form of the message, for
+// recognising a repeat even if its keys are in another order.
 func inputOf(message *a2a.Message) (input agent.Input, content string, _ error) {
 	switch {
 	case message == nil:
@@ -192,7 +192,7 @@ var kinds = map[protocol.Code]error{
 	protocol.CodeForbidden:       a2a.ErrUnauthorized,
 }
 
-// translate gives an error of ours A2A's nearest code, and keeps its own among the details.
+// translate converts a protocol error to the nearest A2A error, and keeps the original code in the details.
 func translate(err error) error {
 	failure, ours := errors.AsType[*protocol.Error](err)
 	if !ours {

@@ -27,12 +27,12 @@ type subscription struct {
 	lastStatus string // the id of the last status message
 	pastCalls  int    // calls from before the client joined, whose events are replayed and must be skipped
 	turn       int
-	streamed   strings.Builder // in that turn
+	streamed   strings.Builder // the answer text sent so far in this turn
 }
 
 // start runs a ticket's message, and streams the run. It calls begun once that is on disk.
 func (s *subscription) start(ctx context.Context, input agent.Input, begun func()) error {
-	// Until then a client that hangs up must not stop us, or its repeat would find no run.
+	// Until the run is stored, a client that hangs up must not cancel the start, or its retry would find no run.
 	following, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	s.stop = stop
@@ -42,10 +42,10 @@ func (s *subscription) start(ctx context.Context, input agent.Input, begun func(
 			return
 		}
 		s.freeBody()
-		go begun() // it writes to the disk, which must not delay the answer's first tokens
+		go begun() // begun writes to disk, which must not delay the answer's first tokens
 		if s.reload(following) {
 			context.AfterFunc(ctx, stop)
-			// If the run is ahead already, its events will say so.
+			// Report the task as working. If the run has got further, its next events will say so.
 			s.run.Status = protocol.StatusRunning
 			s.send(s.task(s.ticket, s.run, s.historyLength))
 		}
@@ -85,7 +85,7 @@ func (s *subscription) onEvent(ctx context.Context, event agent.Event) {
 		message := s.ticket.agentMessage(event.String(), map[string]any{"agent": event.Agent, "tool": event.Tool})
 		message.ID = a2a.NewMessageID() // a tool may be used twice
 		s.sendNewStatus(a2a.TaskStatus{State: a2a.TaskStateWorking, Message: message, Timestamp: &event.At})
-	case event.Kind == agent.EventRequest && s.reload(ctx) && waits(s.run): // the run has all the requests of its pause
+	case event.Kind == agent.EventRequest && s.reload(ctx) && waits(s.run): // reload to get all the pause's requests at once
 		if s.sendNewStatus(s.status(s.ticket, s.run)); !s.throughPauses {
 			s.quit()
 		}
@@ -95,14 +95,14 @@ func (s *subscription) onEvent(ctx context.Context, event agent.Event) {
 	}
 }
 
-// finish reports the run's end. One that has not ended is left to the next process.
+// finish reports the run's end. If the run has not ended, as at a shutdown, it sends nothing: another process will continue.
 func (s *subscription) finish(run *agent.Run, err error) error {
 	if s.done || !s.check(err) {
 		return s.err
 	}
 	if s.run = run; run.Status == protocol.StatusSuccess {
 		rest, continues := strings.CutPrefix(run.Answer, s.streamed.String())
-		if !continues || s.oldREST { // whose JavaScript client loses append, and so keeps only the last piece
+		if !continues || s.oldREST { // the JavaScript 0.3 REST client ignores append, so send the whole answer
 			rest = run.Answer
 			s.streamed.Reset()
 		}

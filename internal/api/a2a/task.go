@@ -16,14 +16,14 @@ import (
 
 var states = map[protocol.Status]a2a.TaskState{
 	protocol.StatusRunning:   a2a.TaskStateWorking,
-	protocol.StatusPaused:    a2a.TaskStateWorking, // unless it has requests
+	protocol.StatusPaused:    a2a.TaskStateWorking, // status overrides this if a person must act
 	protocol.StatusSuccess:   a2a.TaskStateCompleted,
 	protocol.StatusError:     a2a.TaskStateFailed,
 	protocol.StatusTimeout:   a2a.TaskStateFailed,
 	protocol.StatusCancelled: a2a.TaskStateCanceled,
 }
 
-// task shows a run. Its history is the one message that started it.
+// task converts a run to an A2A task. Its history is just the message that started it.
 func (h *handler) task(t *ticket, run *agent.Run, historyLength *int) *a2a.Task {
 	task := &a2a.Task{
 		ID: t.ID, ContextID: t.ContextID, Status: h.status(t, run),
@@ -46,7 +46,7 @@ func (t *ticket) message(role a2a.MessageRole, id string, parts ...*a2a.Part) *a
 	return &a2a.Message{ID: id, Role: role, TaskID: t.ID, ContextID: t.ContextID, Parts: parts}
 }
 
-// agentMessage gives the same words the same id, whichever process is asked.
+// agentMessage builds a message whose id is a hash of its text, so that every process gives it the same id.
 func (t *ticket) agentMessage(text string, data any) *a2a.Message {
 	return t.message(a2a.MessageRoleAgent, digest(string(t.ID), text), a2a.NewTextPart(text), a2a.NewDataPart(data))
 }
@@ -78,7 +78,7 @@ func (h *handler) pause(t *ticket, run *agent.Run) a2a.TaskStatus {
 			Message string `json:"message"`
 			URL     string `json:"url"`
 		}
-		_ = codec.UnmarshalStored(callback.Payload, &asked) // the engine wrote it
+		_ = codec.UnmarshalStored(callback.Payload, &asked) // cannot fail: the engine wrote the payload
 		if callback.Type == protocol.CallbackOAuth {
 			lines = append(lines, fmt.Sprintf("%s\nA person must link the account at %s", asked.Message, asked.URL))
 		} else {

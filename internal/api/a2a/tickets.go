@@ -40,8 +40,8 @@ func digest(texts ...string) string {
 	return fmt.Sprintf("%.12x", sha256.Sum256(codec.MustMarshal(texts)))
 }
 
-// newTicket gives a repeated message the same id. That begins with a digest of its context,
-// so one item serves to find a task by its message, its id or its context.
+// newTicket derives the task's id from the message, so a repeated message gets the same id. The id starts with a digest of
+// the context, so one stored item can be found by message, by id or by context.
 func (h *handler) newTicket(message *a2a.Message, content string) *ticket {
 	contextID := cmp.Or(message.ContextID, digest(h.agent.ID, message.ID))
 	return &ticket{
@@ -52,10 +52,10 @@ func (h *handler) newTicket(message *a2a.Message, content string) *ticket {
 
 func (h *handler) contextPrefix(contextID string) string { return digest(h.agent.ID, contextID) + "-" }
 
-// key needs no user, since only its owner reaches an agent.
+// key returns a ticket's key. It needs no user in it, since only an agent's owner can reach the agent.
 func (h *handler) key(id a2a.TaskID) string { return h.agent.ID + "/" + string(id) }
 
-// prefix begins the keys of one context's tickets, or of all.
+// prefix returns the key prefix of one context's tickets, or of all the agent's tickets if contextID is empty.
 func (h *handler) prefix(contextID string) string {
 	if contextID == "" {
 		return h.key("")
@@ -78,7 +78,7 @@ func (h *handler) claim(ctx context.Context, t *ticket) (*ticket, *agent.Run, er
 		return nil, nil, invalid("this messageId was used for another message. Give each message an id of its own.")
 	}
 	run, err := h.Agents.Run(ctx, h.caller, first.RunID)
-	if protocol.CodeOf(err) == protocol.CodeNotFound && time.Since(first.CreatedAt) < h.Retention { // too soon to have been pruned
+	if protocol.CodeOf(err) == protocol.CodeNotFound && time.Since(first.CreatedAt) < h.Retention { // too recent to be pruned, so it never started
 		return first, nil, nil
 	}
 	return first, run, err
@@ -87,7 +87,7 @@ func (h *handler) claim(ctx context.Context, t *ticket) (*ticket, *agent.Run, er
 // find returns a task's ticket, and its run as it stands.
 func (h *handler) find(ctx context.Context, id a2a.TaskID) (*ticket, *agent.Run, error) {
 	unknown := a2a.NewError(a2a.ErrTaskNotFound, fmt.Sprintf("this agent has no task %.100q", id))
-	if strings.Trim(string(id), "0123456789abcdef-") != "" { // not every text can be a key
+	if strings.Trim(string(id), "0123456789abcdef-") != "" { // other characters may be invalid in a store key
 		return nil, nil, unknown
 	}
 	t, _, err := h.tickets.Get(ctx, h.key(id))
@@ -116,7 +116,7 @@ func (h *handler) history(ctx context.Context, contextID string) (input agent.In
 	size := 0
 	for _, t := range tickets[:min(len(tickets), maxHistoryTasks)] {
 		switch run, err := h.Agents.Run(ctx, h.caller, t.RunID); {
-		case protocol.CodeOf(err) == protocol.CodeNotFound: // it never began, or has been pruned
+		case protocol.CodeOf(err) == protocol.CodeNotFound: // the run never began, or has been pruned
 		case err != nil:
 			return input, err
 		case run.Status == protocol.StatusSuccess:

@@ -19,7 +19,7 @@ import (
 // agentRoutes are those under /agents/.
 type agentRoutes struct {
 	service *agent.Service
-	chat    agent.Model   // the server's own, if it has one
+	chat    agent.Model   // the server's default model, if it has one
 	models  []agent.Model // that the server offers
 }
 
@@ -90,7 +90,7 @@ func (a agentRoutes) create(r request) error {
 	return r.reply(http.StatusCreated, "Agent created successfully", object{"id": created.ID})
 }
 
-// update serves PUT as it does PATCH, since the platform's SDK leaves out of a PUT what it does not know of.
+// update treats PUT like PATCH, since the platform's SDK omits from a PUT the fields that it does not know.
 func (a agentRoutes) update(r request) error {
 	old, err := a.service.Get(r.Context(), r.caller, r.id())
 	if err != nil {
@@ -130,7 +130,7 @@ func (a agentRoutes) show(one *agent.Agent) object {
 	for name, value := range one.Given {
 		shown[name] = value
 	}
-	if model.Name != "" { // where the platform's SDK looks. If it finds none, its next PUT names a model of its own.
+	if model.Name != "" { // the platform's SDK reads the model here; if absent, its next PUT sets its own default
 		named := object{"lm_provider": model.Provider, "lm_name": model.Name}
 		shown["agent_config"] = merge(one.Given["agent_config"], codec.MustMarshal(named), 1)
 	}

@@ -48,7 +48,7 @@ type agentBody struct {
 		Tuning   hyperparameters `json:"lm_hyperparameters"`
 		MaxTurns int             `json:"max_recursion_limit"`
 		HITL     bool            `json:"hitl_enabled"`
-		// To ignore these would store a key in the clear, or send a model what was to be kept from it.
+		// These are rejected, since ignoring them would store a key unencrypted, or send a model data meant to be kept from it.
 		Embedded    unread `json:"language_model" unsupported:"Use lm_provider, lm_name, lm_base_url and lm_api_key."`
 		Credentials unread `json:"lm_credentials" unsupported:"Use lm_api_key."`
 		Fallbacks   unread `json:"fallback_models" unsupported:"An agent has one model."`
@@ -62,7 +62,7 @@ type agentBody struct {
 	} `json:"a2a_profile"`
 }
 
-// An agentRef is an id, or an object with one, as a reply has it.
+// An agentRef is an id, given as a string or as an object with an "id", which is how replies show it.
 type agentRef string
 
 func (r *agentRef) UnmarshalJSON(data []byte) error {
@@ -73,7 +73,7 @@ func (r *agentRef) UnmarshalJSON(data []byte) error {
 	return codec.Unmarshal([]byte(value.Raw), (*string)(r))
 }
 
-// readDraft reads a definition, which keeps what the request omits of old, if there is one.
+// readDraft reads an agent's definition from the request. Omitted fields keep their values from old, which may be nil.
 func (a agentRoutes) readDraft(r request, old *agent.Agent) (draft agent.Draft, err error) {
 	given, err := r.fields()
 	if err != nil {
@@ -83,7 +83,7 @@ func (a agentRoutes) readDraft(r request, old *agent.Agent) (draft agent.Draft, 
 	var stored agent.Model
 	if old != nil {
 		kept, stored = a.show(old), a.modelOf(old)
-		kept["agents"] = old.Agents // with those that may yet be restored
+		kept["agents"] = old.Agents // including deleted sub-agents, which may be restored
 	}
 	var body agentBody
 	data, err := r.decodeOver(kept, given, &body)
@@ -115,7 +115,7 @@ func (a agentRoutes) readDraft(r request, old *agent.Agent) (draft agent.Draft, 
 		return draft, err
 	}
 	if old != nil && old.Model.Name == "" && draft.Model == a.chat && !body.hasOwnAccount() {
-		draft.Model = agent.Model{} // it goes on following the server's
+		draft.Model = agent.Model{} // keep using the server's default, even if that changes
 	}
 	draft.Model.BaseURL = strings.TrimSpace(config.BaseURL)
 	if config.Tuning.Seed != nil && !model.TakesSeed(cmp.Or(draft.Model.Provider, a.chat.Provider)) {
@@ -130,8 +130,8 @@ func (b *agentBody) hasOwnAccount() bool {
 	return b.Config.BaseURL != "" || b.Config.Key != nil && *b.Config.Key != ""
 }
 
-// chooseModel reads the three ways to name a model. A reply has two of them, so when they
-// differ in an agent that is sent back, the one that was edited counts.
+// chooseModel reads the three ways to name a model. A reply includes two of them, so if they disagree when a client sends
+// the agent back, the one that differs from the stored model wins.
 func (a agentRoutes) chooseModel(body *agentBody, stored agent.Model) (agent.Model, error) {
 	var named []agent.Model
 	if at := slices.IndexFunc(a.models, func(m agent.Model) bool { return strings.EqualFold(body.LanguageModelID, modelID(m)) }); at >= 0 {
@@ -166,7 +166,7 @@ func (a agentRoutes) chooseModel(body *agentBody, stored agent.Model) (agent.Mod
 	return cmp.Or(named...), nil
 }
 
-// agentEcho returns the open objects of a definition, less its model and key, to show them again.
+// agentEcho returns the free-form objects of a definition, without the model and API key, to be repeated in replies.
 func agentEcho(body gjson.Result) map[string]json.RawMessage {
 	config := object{}
 	for name, value := range body.Get("agent_config").Map() {

@@ -13,7 +13,7 @@ import (
 
 type object = map[string]any
 
-// statuses are where the platform differs from [httpapi.Status].
+// statuses are the HTTP statuses in which the platform differs from [httpapi.Status].
 var statuses = map[protocol.Code]int{
 	protocol.CodeInvalidParams: http.StatusUnprocessableEntity,
 	protocol.CodePauseExpired:  http.StatusConflict,
@@ -38,7 +38,7 @@ func (r request) reply(status int, message string, data any) error {
 	return send(r.w, status, envelope)
 }
 
-// replyList sends the items as show has them: all, unless the query has a page or a limit.
+// replyList sends the items, converted by show. It sends all of them, unless the query has a page or a limit.
 func replyList[T, Shown any](r request, message string, items []T, show func(T) Shown) error {
 	if query := r.URL.Query(); !query.Has("page") && !query.Has("limit") {
 		return r.reply(http.StatusOK, message, each(items, show))
@@ -74,7 +74,7 @@ func each[T, Shown any](items []T, show func(T) Shown) []Shown {
 	return shown
 }
 
-// refuse repeats the message and the details at the top, where the platform's SDK looks for them.
+// refuse sends an error. The message and details are repeated at the top level, where the platform's SDK reads them.
 func refuse(w http.ResponseWriter, status int, err *protocol.Error) {
 	details := json.RawMessage("{}")
 	if err.Data != nil {

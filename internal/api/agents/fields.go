@@ -25,8 +25,8 @@ type metaFields struct {
 	DeletedAt unread `json:"deleted_at"`
 }
 
-// decodeOver reads the given fields into the struct that into points to, and takes the others from kept.
-// Those that the struct lacks are refused, or noted for the reply. It returns the JSON that it decoded.
+// decodeOver merges the given fields over kept, and decodes the result into the struct that into points to. Fields that
+// the struct lacks are refused, or noted for the reply as ignored. It returns the merged JSON.
 func (r request) decodeOver(kept object, given fields, into any) (data []byte, err error) {
 	data = codec.MustMarshal(given)
 	ignored, refusal := members.Check(data, reflect.TypeOf(into))
@@ -50,7 +50,7 @@ func nilIfNull(value json.RawMessage) json.RawMessage {
 // maxMergeDepth reaches tool_configs.<id>.hitl.timeout_seconds, the deepest field.
 const maxMergeDepth = 4
 
-// replacedWhole are the objects whose members mean nothing apart.
+// replacedWhole names the objects that an update replaces rather than merges.
 var replacedWhole = map[string]bool{"metadata": true, "mcp_metadata": true, "authentication": true, "input_schema": true, "output_schema": true, "response_format": true}
 
 // merge applies a change as RFC 7396 does: a member that it omits is kept, and a null one is removed.
@@ -61,7 +61,7 @@ func merge(kept, change json.RawMessage, depth int) json.RawMessage {
 	}
 	merged := fields{}
 	if len(kept) > 0 && kept[0] == '{' {
-		_ = codec.UnmarshalStored(kept, &merged) // this package wrote it
+		_ = codec.UnmarshalStored(kept, &merged) // cannot fail: this package encoded kept
 	}
 	for name, value := range changes {
 		switch {

@@ -40,7 +40,7 @@ func (a agentRoutes) listRuns(r request) error {
 	if !slices.Contains([]string{"", "started", "success", "failed"}, status) {
 		return resource.Invalid("status", "must be started, success or failed")
 	}
-	scheduled := query.Get("schedule_id") != "" || cmp.Or(query.Get("run_type"), "manual") != "manual" // which no run is
+	scheduled := query.Get("schedule_id") != "" || cmp.Or(query.Get("run_type"), "manual") != "manual" // no run matches
 	show := func(run *agent.Summary) object { return runSummary(id, run) }
 	return replyPage(r, "Agent runs retrieved successfully", show, func(skip, limit int) ([]*agent.Summary, int, error) {
 		if status == "" && !scheduled {

@@ -78,7 +78,7 @@ func (a agentRoutes) listPending(r request) error {
 	})
 }
 
-// decisionFields are all that a decision may have. Any other could be a condition of its approval.
+// decisionFields are the only fields allowed in a decision. Others are refused, as one may be meant to limit the approval.
 var decisionFields = []string{"request_id", "decision", "operator_input", "run_id", "plan"}
 
 func (a agentRoutes) decide(r request) error {

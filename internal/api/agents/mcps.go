@@ -51,7 +51,7 @@ func (m mcpRoutes) update(r request) error {
 	return m.save(r, old, http.StatusOK, "MCP updated successfully")
 }
 
-// save stores a server even if it cannot be reached, and then says so.
+// save stores an MCP server. One that cannot be reached is still stored, with a warning in the reply.
 func (m mcpRoutes) save(r request, old *toolbox.Server, status int, message string) error {
 	server, err := readMCP(r, old)
 	if err != nil {
@@ -99,7 +99,7 @@ type mcpBody struct {
 	Warning unread `json:"warning"`
 }
 
-// readMCP reads a server, which keeps what the request omits of old, if there is one.
+// readMCP reads an MCP server from the request. Omitted fields keep their values from old, which may be nil.
 func readMCP(r request, old *toolbox.Server) (s toolbox.Server, err error) {
 	given, err := r.fields()
 	if err != nil {
@@ -125,7 +125,7 @@ func readMCP(r request, old *toolbox.Server) (s toolbox.Server, err error) {
 	return s, nil
 }
 
-// showFor adds the tools, as they were last listed, if the request asks for them.
+// showFor returns showMCP, extended with the last listed tools if the request has include=tools.
 func (m mcpRoutes) showFor(r request) func(*toolbox.Server) object {
 	withTools := r.URL.Query().Get("include") == "tools"
 	return func(s *toolbox.Server) object {

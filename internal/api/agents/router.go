@@ -36,7 +36,7 @@ const (
 type Router struct {
 	outer, routes *http.ServeMux
 	gate          *httpapi.Gate
-	claimed       map[string]bool // the first segments of its paths
+	claimed       map[string]bool // the first path segments that are already routed from outer
 }
 
 // NewRouter returns a router whose routes, as they are added, appear on mux.
@@ -54,7 +54,7 @@ type request struct {
 	ignored *[]string // the fields of its body that have no effect
 }
 
-// A need lists permissions, of which a route takes any.
+// A need lists the permissions for a route. Any one of them is enough.
 type need []protocol.Permission
 
 var (
@@ -94,7 +94,7 @@ func (rt *Router) handle(pattern string, needs need, serve func(request) error) 
 	}
 }
 
-// noRoute tells a wrong method from a wrong path.
+// noRoute answers 405 if the path exists with another method, and otherwise 404.
 func (rt *Router) noRoute(w http.ResponseWriter, r *http.Request) {
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
@@ -110,7 +110,7 @@ func (rt *Router) noRoute(w http.ResponseWriter, r *http.Request) {
 	refuse(w, http.StatusMethodNotAllowed, protocol.Errorf(protocol.CodeMethodNotFound, "this route takes %s", w.Header().Get("Allow")))
 }
 
-// checkIDs refuses a path whose ids are not UUIDs, and gives those that are their usual spelling.
+// checkIDs refuses a path whose ids are not UUIDs, and normalizes the valid ones.
 func checkIDs(r *http.Request) error {
 	for _, wildcard := range []string{"id", "run_id"} {
 		if given := r.PathValue(wildcard); given != "" {
@@ -126,7 +126,7 @@ func checkIDs(r *http.Request) error {
 
 func (r request) id() string { return r.PathValue("id") }
 
-// fields reads a JSON object, and gives back the body's memory, as a run may then take long.
+// fields reads the body as a JSON object, and releases its memory budget, since a run that follows may take long.
 func (r request) fields() (given fields, err error) {
 	defer r.Body.Close()
 	body, err := io.ReadAll(r.Body)

@@ -19,7 +19,7 @@ type runBody struct {
 	History []agent.Message `json:"chat_history"`
 	// Detach lets the run outlive its stream.
 	Detach bool `json:"detach"`
-	// To ignore these would send the model what the client meant to keep from it.
+	// These are rejected, since ignoring them could send the model data that the client meant to keep from it.
 	PIIMapping    unread `json:"pii_mapping" unsupported:"Mask the input before you send it."`
 	PII           unread `json:"enable_pii" unsupported:"Mask the input before you send it."`
 	RuntimeConfig unread `json:"runtime_config" unsupported:"Put the settings in the agent."`
@@ -40,9 +40,9 @@ func (a agentRoutes) run(r request) error {
 	s := a.newStream(r, id, runID)
 	s.ignored = *r.ignored
 	run, err := a.service.Start(r.Context(), r.caller, id, runID, agent.Input{Text: body.Input, History: body.History}, s.onEvent)
-	// A client may hang up at a pause and then decide, and the decision may get here first.
+	// Cancel the run if the client hung up, unless it has paused: a client may hang up at a pause and decide separately.
 	if r.Context().Err() != nil && !body.Detach && !s.paused {
-		_, _ = a.service.Cancel(context.WithoutCancel(r.Context()), r.caller, runID) // nobody is left to tell
+		_, _ = a.service.Cancel(context.WithoutCancel(r.Context()), r.caller, runID) // no client is left to hear of an error
 	}
 	return s.end(run, err)
 }
@@ -56,11 +56,11 @@ func (a agentRoutes) followRun(r request) error {
 	return s.end(a.service.Follow(r.Context(), r.caller, run.ID, s.onEvent))
 }
 
-// runForm reads a form as the JSON that it stands for. It adds the text of each file to the input.
-// Like [request.fields], it gives back the body's memory.
+// runForm converts a multipart form to the equivalent JSON fields, adding each file's text to the input. Like
+// [request.fields], it releases the body's memory budget.
 func (r request) runForm() (fields, error) {
 	defer r.Body.Close()
-	defer func() { r.MultipartForm, r.PostForm, r.Form = nil, nil, nil }() // it has no temporary file, as all of it fits in memory
+	defer func() { r.MultipartForm, r.PostForm, r.Form = nil, nil, nil }() // no temporary files to remove: the form fits in memory
 	if err := r.ParseMultipartForm(maxBodyBytes); err != nil {
 		return nil, unreadable(err)
 	}

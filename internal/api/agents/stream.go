@@ -14,7 +14,7 @@ import (
 
 const (
 	keepAliveInterval = 10 * time.Second // the platform's SDK gives up after 30 s of silence
-	maxWholeEvent     = 3800             // leaves in one write, as net/http's buffer holds 4 KiB
+	maxWholeEvent     = 3800             // an event this small is sent in one write, as net/http buffers 4 KiB
 )
 
 // notForSamples picks the events to hide from the platform's sample clients. Those parse each network
@@ -29,7 +29,7 @@ func notForSamples(event []byte) bool {
 type stream struct {
 	transcript
 	out    *httpapi.EventWriter
-	paused bool // at any time so far
+	paused bool // the run has paused at least once
 
 	addPlan func(*agent.Run)
 	planned map[string]int // the callbacks of the last plan that was sent
@@ -52,7 +52,7 @@ func (s *stream) onEvent(event agent.Event) {
 	}
 }
 
-// sendPlan uses an event of its own, so that the request's neither waits for it nor grows too long for the samples.
+// sendPlan sends the plan as a separate event, so that the request's event is neither delayed nor too long for sample clients.
 func (s *stream) sendPlan(request agent.Request) {
 	if s.planned[request.Callback.ID] > 0 {
 		return

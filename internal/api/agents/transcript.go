@@ -7,16 +7,16 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// maxTokenRunes keeps a token's event short, however it is escaped.
+// maxTokenRunes keeps a text event small enough for the sample clients, even if every character is escaped.
 const maxTokenRunes = 500
 
-// A transcript turns a run into events that speak two vocabularies at once: the platform's
-// document reads type and status, and its SDK reads metadata.kind.
+// A transcript turns a run into events. Each is labelled twice: with type and status, as the platform's documentation
+// describes, and with metadata.kind, which its SDK reads.
 type transcript struct {
 	agentID, runID string
 	send           func(object)
 	sent           int
-	ignored        []string // fields of the request
+	ignored        []string // the request's fields that have no effect
 }
 
 func (t *transcript) emit(kind string, event, metadata object) {
@@ -101,7 +101,7 @@ func (t *transcript) fail(status string, cause *protocol.Error, event object) {
 	if cause.Code == protocol.CodeLLMCallLimit {
 		kind = "step_limit_exceeded"
 	}
-	event["type"], event["status"] = "error", status // and no content, which a client would take for the answer
+	event["type"], event["status"] = "error", status // no "content", which a client would mistake for the answer
 	event["error"] = object{"code": cause.Code, "message": cause.Error(), "status": nullIfZero(cause.Status)}
 	t.emit(kind, event, object{})
 }

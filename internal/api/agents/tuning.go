@@ -42,7 +42,7 @@ func (h hyperparameters) applyTo(m *agent.Model) error {
 	if h.Effort != "" && !slices.Contains(efforts, h.Effort) {
 		return resource.Invalid(tuningField+"reasoning_effort", "must be one of %s", strings.Join(efforts, ", "))
 	}
-	for _, stop := range gjson.ParseBytes(h.Stop).Array() { // which takes one text for a list of one
+	for _, stop := range gjson.ParseBytes(h.Stop).Array() { // Array treats a single string as a list of one
 		if stop.Str == "" {
 			return resource.Invalid(tuningField+"stop", "must be a text or a list of texts, none of them empty")
 		}

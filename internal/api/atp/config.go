@@ -22,8 +22,8 @@ const (
 	maxContextBytes = 16 << 10
 )
 
-// A config has the fields of the protocol's type, and the other names that its server reads.
-// Others, such as provenanceMode, have no effect.
+// A config is the config of an ATP execute request, including the alternative field names that ATP's own server accepts.
+// Other fields, such as provenanceMode, have no effect.
 type config struct {
 	Timeout        float64                  `json:"timeout"`
 	MaxMemory      float64                  `json:"maxMemory"`
@@ -41,7 +41,7 @@ type config struct {
 	Others map[string]jsontext.Value `json:",embed"` //nolint:staticcheck // the option is new in JSON v2
 }
 
-// check refuses a restriction that would otherwise be lost.
+// check rejects invalid limits, and restrictions that would otherwise be silently ignored.
 func (f *config) check() error {
 	if len(f.Others) > 0 {
 		if _, refusal := members.Check(codec.MustMarshal(f.Others), reflect.TypeFor[configNames]()); refusal != nil {
@@ -61,13 +61,13 @@ func (f *config) check() error {
 	return nil
 }
 
-// configNames also has the names of the rules, so that one outside toolRules is told where it belongs.
+// configNames adds the fields of toolRules to config, so that the error for a misplaced rule can say where it belongs.
 type configNames struct {
 	config
 	ToolRules protocol.ToolRules `json:"toolRules"`
 }
 
-// memory returns the lowest that is given under any of its names, or 0.
+// memory returns the lowest memory limit given under any of its three names, or 0.
 func (f *config) memory() (lowest int64) {
 	for _, given := range []float64{f.MaxMemory, f.MemoryLimit, f.Memory} {
 		if given != 0 && (lowest == 0 || whole(given) < lowest) {
@@ -77,7 +77,7 @@ func (f *config) memory() (lowest int64) {
 	return lowest
 }
 
-// llmCalls likewise returns the lowest, or nil for the server's limit.
+// llmCalls returns the lowest limit given on LLM calls, or nil to use the server's.
 func (f *config) llmCalls() *int {
 	switch {
 	case f.AllowLLMCalls != nil && !*f.AllowLLMCalls:
@@ -127,8 +127,8 @@ func (c *call) readExecution() (from engine.Client, run *protocol.ExecutionConfi
 	return from, run, err
 }
 
-// rules narrows a request's rules to some groups, if any are named. A group may be named
-// as the declarations have it, by its alias.
+// rules restricts the given rules to groups, if any are named. A group is ATP's word for a source, and may be named by its
+// alias, as in the declarations.
 func (c *call) rules(given *protocol.ToolRules, groups []string) (*protocol.ToolRules, error) {
 	if given == nil && len(groups) == 0 {
 		return nil, nil
@@ -149,7 +149,7 @@ func (c *call) rules(given *protocol.ToolRules, groups []string) (*protocol.Tool
 		}
 	}
 	switch allowed := rules.AllowOnlyAPIGroups; {
-	case len(groups) == 0: // the protocol requires allowedAPIs, and has [] for all
+	case len(groups) == 0: // ATP requires allowedAPIs, so [] means all
 	case allowed == nil:
 		rules.AllowOnlyAPIGroups = groups
 	default:

@@ -23,13 +23,13 @@ func (c *call) info() (any, error) {
 	}, nil
 }
 
-// tools returns those that a script of this session would see, under these restrictions.
+// tools returns the tools that a script of this session would see, under these restrictions.
 func (c *call) tools(given *protocol.ToolRules, groups []string) (engine.Tools, error) {
 	rules, err := c.rules(given, groups)
 	if err != nil {
 		return engine.Tools{}, err
 	}
-	// Rules are valid here if they would be with a script.
+	// Validate the rules as an execute request would.
 	if err := (&protocol.ExecutionConfig{Code: "return", ToolRules: rules}).Validate(); err != nil {
 		return engine.Tools{}, err
 	}
@@ -60,7 +60,7 @@ func (c *call) definitions() (any, error) {
 	}{typescript.Runtime(c.runtimeParts()...) + api.TypeScript, groups, version, c.who.Guidance}, nil
 }
 
-// runtimeParts leaves out of atp the services that neither the session nor the server answers.
+// runtimeParts lists the parts of atp.* to declare, omitting services that neither the session nor the server provides.
 func (c *call) runtimeParts() []string {
 	return slices.DeleteFunc(typescript.RuntimeParts(), func(part string) bool {
 		kind := protocol.CallbackType(part)
@@ -88,7 +88,7 @@ type searchRequest struct {
 	Groups     []string            `json:"apiGroups"`
 	MaxResults int                 `json:"maxResults"`
 	ToolRules  *protocol.ToolRules `json:"toolRules"`
-	// The server's configuration decides these.
+	// These are accepted but ignored: the server's config decides.
 	UseEmbeddings  bool   `json:"useEmbeddings"`
 	EmbeddingModel string `json:"embeddingModel"`
 }

@@ -30,8 +30,8 @@ func (c *call) execute() (any, error) {
 	return c.resultOf(x, retry{}), nil
 }
 
-// resume gives the answers to the callbacks that its pause named. If those have been
-// answered it changes nothing, and the reply says where the execution stands.
+// resume answers the callbacks that are named in the pause's id. If they are already answered it changes nothing, and the
+// reply gives the execution's current state.
 func (c *call) resume() (any, error) {
 	p, err := parsePause(c.r.PathValue("pause"))
 	if err != nil {
@@ -51,17 +51,17 @@ func (c *call) resume() (any, error) {
 	failure, again := sharedFailure(answers), retry{singly: p.singly}
 	switch {
 	case failure == nil:
-	case len(body.Results) > 1: // one handler threw, and the client blames them all
+	case len(body.Results) > 1: // the client fails a whole batch if one handler throws, so ask again singly
 		answers, again.singly = nil, p.asked
-	case p.form == formOne && brokeOff(failure): // only once, as the handler's own fetch may be what fails
+	case p.form == formOne && brokeOff(failure): // retry only once, as the handler's own fetch may be what fails
 		answers, again.lost = nil, p.asked[0]
 	}
 	x, err := c.deliver(p.execution, answers...)
 	if failure != nil && protocol.CodeOf(err) == protocol.CodePauseExpired {
-		x, err = c.deliver(p.execution) // the client has been told; the script may have gone on
+		x, err = c.deliver(p.execution) // the client is only reporting the expiry, so return the current state
 	}
 	if err == nil && failure != nil && lostContact(failure) && len(x.Callbacks) > 0 && x.Callbacks[0].Redelivered {
-		// The client has left its loop, so the call that is out will never be answered.
+		// The client has left its resume loop, so the tool call that it was given will never be answered.
 		x, err = c.deliver(p.execution, protocol.Answer{ID: x.Callbacks[0].ID, Error: errResultLost})
 	}
 	if err != nil {
@@ -136,7 +136,7 @@ func failureIn(result json.RawMessage) *protocol.AnswerError {
 	return failure
 }
 
-// sharedFailure returns the failure that all the answers report, if there is one.
+// sharedFailure returns the failure if every answer reports the same one, and otherwise nil.
 func sharedFailure(answers []protocol.Answer) *protocol.AnswerError {
 	if len(answers) == 0 || slices.ContainsFunc(answers, func(a protocol.Answer) bool {
 		return a.Error == nil || a.Error.Message != answers[0].Error.Message
@@ -146,9 +146,9 @@ func sharedFailure(answers []protocol.Answer) *protocol.AnswerError {
 	return answers[0].Error
 }
 
-// lostContact reports whether a failure is that of the client's own request. The client
-// posts those as if a handler had thrown, so only their text tells them apart. In doubt the
-// answer is yes, which at worst asks a person before a call is made again.
+// lostContact reports whether a failure came from the client's own request to us, and not from a handler. The client
+// reports both alike, so only the text tells them apart. When in doubt it says yes, which at worst makes a person approve
+// before a call is repeated.
 func lostContact(failure *protocol.AnswerError) bool {
 	return failure.Code == protocol.CodeOutcomeUnknown || brokeOff(failure) ||
 		mentions(failure, "Resume failed: ", "Batch resume failed: ") ||
@@ -156,8 +156,8 @@ func lostContact(failure *protocol.AnswerError) bool {
 		mentions(failure, "Converting circular structure to JSON", "Do not know how to serialize a BigInt")
 }
 
-// brokeOff knows Node's errors for a lost connection, a reply cut short, and a reply that
-// is not JSON, such as a proxy's error page.
+// brokeOff recognises Node's errors for a lost connection, a truncated reply, and a reply that is not JSON, such as a
+// proxy's error page.
 func brokeOff(failure *protocol.AnswerError) bool {
 	return strings.HasPrefix(failure.Message, "fetch failed") || failure.Message == "terminated" ||
 		mentions(failure, " is not valid JSON", " JSON at position ", "Unexpected end of JSON input")
@@ -167,7 +167,7 @@ func mentions(failure *protocol.AnswerError, phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(failure.Message, phrase) })
 }
 
-// showLink gives the app a link to pass on. As a question, the client would refuse it.
+// showLink puts an account link in the result, for the app to pass on. The client would reject it as a callback.
 func (r *result) showLink(callback protocol.Callback) {
 	r.Link = new(callbacks.Payload[protocol.Link](callback.Payload))
 	then := `then call resume with this executionId and {code: "what the last page showed them"}`

@@ -50,7 +50,7 @@ type function struct {
 	Definition   string          `json:"definition"`
 	InputSchema  json.RawMessage `json:"inputSchema,omitzero"`
 	OutputSchema json.RawMessage `json:"outputSchema,omitzero"`
-	TypeScript   string          `json:"typescript"` // with the types that the others only name
+	TypeScript   string          `json:"typescript"` // includes the types that the other fields only name
 }
 
 func (c *call) explore() (any, error) {
@@ -66,7 +66,7 @@ func (c *call) explore() (any, error) {
 		return nil, err
 	}
 	path := "/" + strings.Trim(request.Path, "/")
-	for _, step := range strings.SplitN(path, "/", 4) { // a long list of sources is cut short, so the path may name one that it lacks
+	for _, step := range strings.SplitN(path, "/", 4) { // groups may be truncated, so add any source that the path names
 		if group, ok := tools.Source(step); ok && !slices.Contains(groups, group) {
 			groups = append(groups, group)
 		}
@@ -123,7 +123,7 @@ func (c *call) functionOf(tools engine.Tools, tool *catalog.Entry, path string) 
 	}, nil
 }
 
-// placeOf returns a tool's path. A name that cannot be a step of one gives way to its alias.
+// placeOf returns a tool's path in the tree. It uses the alias if the name has a slash or a space.
 func placeOf(tool *catalog.Entry, kind Kind) string {
 	group, name := strings.ReplaceAll(tool.Namespace, "/", "_"), tool.Name
 	if strings.ContainsAny(name, "/ ") {
@@ -146,8 +146,8 @@ var (
 	word  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\p{Lu}*[\p{Ll}\p{Lo}\d]+|\p{Lu}+`) })
 )
 
-// folderOf guesses from an operation's name, as the protocol does: getPetById is in
-// pet_by_id, repos_get in repos, and getPet in none.
+// folderOf derives a folder from an operation's name, as ATP's own server does: getPetById is in pet_by_id, repos_get in
+// repos, and getPet in none.
 func folderOf(name string) string {
 	if words := word().FindAllString(name, -1); len(words) >= 3 && slices.Contains(verbs, strings.ToLower(words[0])) {
 		return strings.ToLower(strings.Join(words[1:], "_"))

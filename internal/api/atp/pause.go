@@ -16,15 +16,15 @@ type form string
 
 const (
 	formOne   form = "one"   // the answer of a model or a person
-	formAgain form = "again" // the same, since the first answer was lost on its way
+	formAgain form = "again" // formOne, asked again because the first answer was lost in transit
 	formTool  form = "tool"  // the result of a client's tool
 	formBatch form = "batch" // several answers, in order
-	formWait  form = "wait"  // nothing: its resume only asks where the execution stands
-	formLink  form = "link"  // an account: its resume is as for formWait, but may bring a code to confirm
+	formWait  form = "wait"  // nothing: a resume only asks for the execution's state
+	formLink  form = "link"  // an account link: like formWait, but the resume may bring a code to confirm
 )
 
-// A pause is what a resume answers. The protocol's resumes name no question, so each pause
-// has an executionId of its own that does: "ex_1.one.cb_1".
+// A pause is the set of callbacks that one resume answers. An ATP resume does not say which callback it answers, so each
+// pause gets its own executionId that does: "ex_1.one.cb_1".
 type pause struct {
 	execution string
 	form      form
@@ -38,7 +38,7 @@ func (p pause) String() string {
 
 func parsePause(id string) (p pause, err error) {
 	execution, rest, _ := strings.Cut(id, ".")
-	parts := strings.Split(cmp.Or(rest, string(formWait)), ".") // an execution's own id answers nothing
+	parts := strings.Split(cmp.Or(rest, string(formWait)), ".") // a bare execution id means formWait
 	p, ids := pause{execution: execution, form: form(parts[0])}, parts[1:]
 	switch {
 	case len(ids) > maxBatch+1 || slices.Contains(ids, ""):
@@ -57,11 +57,11 @@ func parsePause(id string) (p pause, err error) {
 // A retry is what a resume left unanswered, to be asked again.
 type retry struct {
 	singly []string // as in [pause]
-	lost   string   // one whose answer did not arrive
+	lost   string   // a callback whose answer did not arrive
 }
 
-// nextPause chooses among an execution's open callbacks, beginning with the oldest. Client
-// tools and approvals go alone, since the client reports one handler's failure for a whole batch.
+// nextPause picks which open callbacks to ask next, starting with the oldest. Client tools and approvals are never
+// batched, since the client fails a whole batch if one handler fails.
 func nextPause(x *protocol.Execution, again retry) (p pause, callbacks []protocol.Callback) {
 	if len(x.Callbacks) == 0 {
 		return pause{execution: x.ID, form: formWait}, nil

@@ -54,7 +54,7 @@ type failure struct {
 
 const statusPaused = "paused"
 
-// resultOf shows an execution that has not ended as paused, the protocol having no "running".
+// resultOf converts an execution to a reply. A running execution is reported as paused, since ATP has no "running" status.
 func (c *call) resultOf(x *protocol.Execution, again retry) *result {
 	r := &result{
 		ExecutionID: x.ID, Status: "completed", Result: x.Result, OutcomeUnknown: x.OutcomeUnknown,
@@ -108,7 +108,7 @@ func (c *call) questionOf(callback protocol.Callback) question {
 	return q
 }
 
-// A gateContext also says why the call asks, since a handler sees only the message and this.
+// A gateContext adds the reason for an approval to its context, since a handler sees only the message and the context.
 type gateContext struct {
 	protocol.GateContext
 	Namespace    string          `json:"namespace,omitempty"`
@@ -122,7 +122,7 @@ type gateContext struct {
 func (c *call) gateOf(approval protocol.ApprovalRequest) protocol.ApprovalRequest {
 	gate := approval.Gate
 	context := gateContext{Reason: gate.Reason, Destination: gate.Destination, Earlier: gate.Earlier}
-	_ = codec.UnmarshalStored(approval.Context, &context.GateContext) // the engine wrote it
+	_ = codec.UnmarshalStored(approval.Context, &context.GateContext) // cannot fail: the engine wrote the context
 	approval.Message = strings.TrimSuffix(approval.Message, gate.Tool) + context.Tool
 	if slices.ContainsFunc(c.who.Tools, func(tool protocol.ToolDefinition) bool { return tool.FullName() == gate.Tool }) {
 		context.Namespace, context.IsClientTool = context.Group, true
@@ -132,7 +132,7 @@ func (c *call) gateOf(approval protocol.ApprovalRequest) protocol.ApprovalReques
 	return approval
 }
 
-// An ending is the protocol's name for a cause. Its status is "failed" unless it is set.
+// An ending is ATP's status and code for one kind of failure. An empty status means "failed".
 type ending struct {
 	status, code string
 	retryable    bool
@@ -147,7 +147,7 @@ var (
 		protocol.CodeToolUnreachable:    {status: "network_error", code: "NETWORK_ERROR", retryable: true},
 		protocol.CodeCallLimit:          {status: "loop_detected", code: "INFINITE_LOOP_DETECTED"},
 		protocol.CodeInvalidArguments:   {code: "VALIDATION_FAILED"},
-		protocol.CodeToolNotFound:       {code: "TYPE_ERROR"}, // in the protocol's server, it "is not a function"
+		protocol.CodeToolNotFound:       {code: "TYPE_ERROR"}, // ATP's own server reports "is not a function"
 		protocol.CodeServiceNotProvided: {code: "SERVICE_NOT_PROVIDED"},
 	}
 	endingsByStatus = map[protocol.Status]ending{

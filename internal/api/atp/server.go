@@ -102,7 +102,7 @@ func (c *call) unknown() (any, error) {
 		WithHint("POST to init, execute, resume/ID, search or explore, or GET info, definitions or runtime.")
 }
 
-// decode reads the body into the struct that v points to, and refuses a member that it lacks.
+// decode reads the body into the struct that v points to, and refuses unknown fields.
 func (c *call) decode(v any) error {
 	defer c.r.Body.Close()
 	body, err := io.ReadAll(c.r.Body)
@@ -116,14 +116,14 @@ func (c *call) decode(v any) error {
 	return jsonrpc.Request{Params: body}.Decode(v)
 }
 
-// A refusal's error is a string, since the client prints it.
+// A refusal is an error reply. Its error is a string, since the client prints it.
 type refusal struct {
 	Error     string        `json:"error"`
 	Code      protocol.Code `json:"code"`
 	RequestID string        `json:"requestId"`
 }
 
-// explain keeps the cause of a fault in the server for its log.
+// explain converts an error to a reply. The cause of an internal error is only logged, under the reply's request id.
 func (c *call) explain(err error) refusal {
 	failure, id := protocol.AsError(err, protocol.CodeInternal), rand.Text()
 	if httpapi.Status(http.Header{}, failure) != http.StatusInternalServerError {

@@ -16,7 +16,7 @@ import (
 // headers beside the token. A session is given a new token with every reply.
 func (c *call) authenticate() (err error) {
 	header := c.r.Header
-	// If the app spelt its own header "authorization", fetch has joined the two.
+	// If the app set its own lower-case "authorization" header, fetch joins both values with a comma. The token is last.
 	authorization := header.Get("Authorization")
 	token := auth.Bearer(authorization[strings.LastIndexByte(authorization, ',')+1:])
 	claimed := header.Get("X-Client-ID")
@@ -44,7 +44,7 @@ func (c *call) joinSession(token, claimed string) (err error) {
 	}
 	if protocol.CodeOf(err) == protocol.CodeUnauthenticated {
 		refused := protocol.AsError(err, "").WithHint("Make a new client, and call init with an API key.")
-		if c.r.URL.Path != "/api/token/refresh" { // the protocol has 401 there, and 403 elsewhere
+		if c.r.URL.Path != "/api/token/refresh" { // ATP uses 401 for refresh, and 403 elsewhere
 			refused.Code = protocol.CodeForbidden
 		}
 		return refused

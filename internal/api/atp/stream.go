@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// readBytes is about the most that is sure to reach the client in one read, on loopback.
-	// It loses a frame that takes two.
+	// readBytes is roughly the most that reaches the client in one read, on loopback. The client loses an event that is split
+	// across two reads.
 	readBytes = 30_000
-	// catchUp is the time that it gets to read a long stream, so that the result begins a new read.
+	// catchUp is how long the client gets to drain a long stream, so that the result starts a new read.
 	catchUp = 50 * time.Millisecond
 	// maxBacklog is how many events wait for a slow reader. Later ones are dropped; a result never is.
 	maxBacklog = 10_000
@@ -29,7 +29,7 @@ const (
 type feed struct {
 	done   <-chan struct{}
 	ready  wait.Notifier
-	unread *budget.Account // of the backlog, and the events that were last taken
+	unread *budget.Account // charged for the backlog, and for the events last taken
 
 	mu      sync.Mutex
 	backlog []protocol.Event

@@ -25,7 +25,7 @@ func (v *view) accounts() error {
 	return v.show("accounts", v.frame("tools", "Accounts"), page)
 }
 
-// link answers with a page, as the content policy lets no form lead to the issuer.
+// link shows a page with the link, since the Content-Security-Policy stops a form from redirecting to the issuer.
 func (v *view) link() error {
 	link, err := v.Accounts.Link(v.ctx(), v.caller, &protocol.LinkParams{Source: v.field("source")})
 	if err != nil {
@@ -34,7 +34,7 @@ func (v *view) link() error {
 	return v.show("link", v.frame("tools", "Link an account"), link)
 }
 
-// confirm takes the code that consent ends on when the browser is not signed in at the link's address.
+// confirm takes the one-time code that is shown after consent, if the browser was not signed in at the link's address.
 func (v *view) confirm() error {
 	code := strings.TrimSpace(v.field("code"))
 	if code == "" {

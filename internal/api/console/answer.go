@@ -15,7 +15,7 @@ import (
 // answerWait is how many milliseconds the next page waits to show what an answer led to.
 const answerWait int64 = 500
 
-// answer settles the callback that its address names, whose content never changes.
+// answer settles the callback named in the URL. A callback never changes, so the user answers exactly what was shown.
 func (v *view) answer() error {
 	trace, pause, err := v.pause()
 	if err != nil {
@@ -39,10 +39,10 @@ func (v *view) answer() error {
 	return v.goBackAnswered(v.outcome(pause), pause, len(params.Answers) > 1 || pause.Answer != nil && pause.Answer.Grant != nil)
 }
 
-// resume returns what has become of the callback that the address names.
+// resume sends the answers to the engine, and returns the new state of the callback named in the URL.
 func (v *view) resume(params protocol.ResumeParams) (*history.Pause, error) {
 	params.ExecutionID, params.Wait = v.r.PathValue("id"), new(answerWait)
-	params.Services = &protocol.ClientServices{} // the client's tool calls stay the client's
+	params.Services = &protocol.ClientServices{} // offer no services, so that the console takes none of the client's tool calls
 	if _, err := v.Engine.Resume(v.ctx(), v.client(), &params); err != nil {
 		return nil, err
 	}
@@ -123,7 +123,7 @@ func (v *view) readApproval(action string, request protocol.ApprovalRequest) (ap
 	return approval, nil
 }
 
-// bounds returns those of one kind that were filled in, as in "amount=50".
+// bounds returns the grant's filled-in bounds of one kind ("max" or "total"), each like "amount=50".
 func (v *view) bounds(kind string, request protocol.ApprovalRequest) (bounds []string) {
 	_, numbers := callbacks.ArgumentNames(request)
 	for i, name := range numbers {
@@ -134,8 +134,8 @@ func (v *view) bounds(kind string, request protocol.ApprovalRequest) (bounds []s
 	return bounds
 }
 
-// readResult refuses an answer that does not fit. The engine would throw it into the script,
-// as it does a model's, but a person can try again.
+// readResult reads an answer, and refuses an invalid one so that the person can try again. The engine would instead throw
+// an error in the script, as it does for a model's invalid answer.
 func (v *view) readResult(callback protocol.Callback) (json.RawMessage, error) {
 	result := json.RawMessage(strings.TrimSpace(v.field("result")))
 	switch {

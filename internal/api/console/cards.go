@@ -14,7 +14,7 @@ import (
 const (
 	maxRecentCalls = 5
 	maxExcerptLine = 500 // characters
-	briefArguments = 120 // likewise
+	briefArguments = 120 // characters
 	shortenedBytes = 1500
 )
 
@@ -27,12 +27,12 @@ type Card struct {
 	Excerpt []Line
 	// Needs is the permission that the viewer lacks, if any.
 	Needs protocol.Permission
-	// Kept leaves out what never changes, as the page has it already.
+	// Kept says that the refreshing page already shows this card, so its fixed parts are left out.
 	Kept bool
-	// Looking says that a plan is being made. Known is the name of its [lookup], once it is.
+	// Looking says that a plan is still being made. Known is the name of the finished [lookup].
 	Looking bool
 	Known   string
-	// ByHand lets the viewer stand in for the client.
+	// ByHand lets the viewer answer in place of the client.
 	ByHand bool
 
 	// One of these is set.
@@ -45,12 +45,12 @@ type Card struct {
 // A History is what a script has done so far.
 type History struct {
 	Calls, Writes, Unknown int
-	// MayHaveWritten also goes by the writes that failed, were lost or are on their way.
+	// MayHaveWritten is true if any write was sent, even one that failed, was lost or is still in flight.
 	MayHaveWritten bool
 	Recent         []*history.Span
 }
 
-// An Approval is a gate, or the question of a script or a tool.
+// An Approval is a policy's request to approve a tool call (a gate), or a question from a script or a tool.
 type Approval struct {
 	protocol.ApprovalRequest
 	Metadata  protocol.ToolMetadata
@@ -58,9 +58,9 @@ type Approval struct {
 	Arguments Value
 	Earlier   Value
 	Fixable   []string // the arguments that a grant may fix
-	Numbers   []string // and those that it may bound
+	Numbers   []string // the arguments that a grant may put a limit on
 	Inputs    []callbacks.Input
-	// Shortened has no button that approves, as nobody may approve unseen. Cuts say what is left out.
+	// Shortened says that the card omits something, listed in Cuts. It then has no approve button: nobody may approve unseen.
 	Shortened bool
 	Cuts      []string
 }
@@ -68,7 +68,7 @@ type Approval struct {
 // A Link is a request for an account.
 type Link struct {
 	protocol.Link
-	Calls int  // that wait for it
+	Calls int  // how many calls wait for the link
 	Own   bool // the account would be the viewer's
 }
 
@@ -79,7 +79,7 @@ type Ask struct {
 	Takes    string // what the answer must be, if not free text
 }
 
-// questions returns the open callbacks that get a card: all but the repeats of a request for an account.
+// questions returns the open callbacks that get a card. Requests for an account at the same source share one card.
 func questions(trace *history.Trace) []*history.Pause {
 	asked := map[string]bool{}
 	return slices.DeleteFunc(slices.Clone(trace.Open), func(pause *history.Pause) bool {
@@ -111,7 +111,7 @@ func (v *view) card(frame *Frame, trace *history.Trace, pause *history.Pause) *C
 	return &Card{Pause: pause, Frame: frame, User: trace.User, History: historyOf(trace), Excerpt: excerpt(linesOf(pause.Span.Script, 0), pause.Span.Line), Kept: v.kept(pause.ID)}
 }
 
-// addQuestion shortens an approval that has more than maxBytes.
+// addQuestion fills in the card's question. An approval of more than maxBytes is shortened.
 func (v *view) addQuestion(card *Card, trace *history.Trace, maxBytes int) {
 	needs := protocol.PermissionExecute
 	switch card.Type {
@@ -122,7 +122,7 @@ func (v *view) addQuestion(card *Card, trace *history.Trace, maxBytes int) {
 	case protocol.CallbackOAuth:
 		card.Link = &Link{Own: trace.User == v.caller.User}
 		for _, same := range sameQuestion(trace, card.Pause) {
-			if link := linkIn(same); len(link.Scopes) >= len(card.Link.Scopes) { // each request widens the one link
+			if link := linkIn(same); len(link.Scopes) >= len(card.Link.Scopes) { // later requests only add scopes, so show the widest
 				card.Link.Link = link
 			}
 			card.Link.Calls++
@@ -215,7 +215,7 @@ func askOf(callback protocol.Callback) *Ask {
 		protocol.LLMRequest
 		Input json.RawMessage `json:"input"`
 	}
-	_ = codec.UnmarshalStored(callback.Payload, &payload) // what cannot be read is shown as it is
+	_ = codec.UnmarshalStored(callback.Payload, &payload) // an unreadable payload is shown raw
 	ask, question := &Ask{Choices: payload.Categories}, callback.Payload
 	switch callback.Type {
 	case protocol.CallbackEmbedding:

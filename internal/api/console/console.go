@@ -47,7 +47,7 @@ type Console struct {
 	browsers *auth.Browsers
 	public   url.URL
 	origins  *http.CrossOriginProtection
-	// Both wait for the first request, so that a server whose console is unused pays nothing.
+	// These are built on first use, so that an unused console costs nothing.
 	routes    func() *http.ServeMux
 	templates func() map[string]*template.Template
 }
@@ -57,7 +57,7 @@ func New(options Options) *Console {
 	c := &Console{Options: options, browsers: options.Identity.Browsers(options.Sessions), origins: http.NewCrossOriginProtection()}
 	if public, err := url.Parse(options.PublicURL); err == nil && public.Host != "" {
 		c.public = *public
-		_ = c.origins.AddTrustedOrigin(public.Scheme + "://" + public.Host) // fails only without one of the two
+		_ = c.origins.AddTrustedOrigin(public.Scheme + "://" + public.Host) // fails only without a scheme or a host
 	}
 	c.routes, c.templates = sync.OnceValue(c.newRoutes), sync.OnceValue(c.parseTemplates)
 	return c
@@ -122,7 +122,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Content-Security-Policy", contentPolicy)
 	header.Set("X-Frame-Options", "DENY")
 	header.Set("X-Content-Type-Options", "nosniff")
-	// A host may ask for consent in a popup, and takes one that is cut off from it for closed.
+	// An MCP host may open the consent page in a popup. This header would make that popup look closed to the host.
 	if r.URL.Path != authserver.AuthorizePath && (r.URL.Path != Root+"sign-in" || r.Method != http.MethodPost) {
 		header.Set("Cross-Origin-Opener-Policy", "same-origin")
 	}
@@ -136,8 +136,8 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.routes().ServeHTTP(w, r)
 }
 
-// guard serves a page to those who are signed in. An urgent one, which answers or ends
-// something, is not held up by the user's other requests.
+// guard serves a page to signed-in users only. An urgent request, which answers or ends something, is not held up by the
+// user's other requests.
 func (c *Console) guard(serve func(*view) error, urgent bool) http.Handler {
 	return c.Handler(httpapi.Route{
 		MaxBody:  maxFormBytes,
@@ -153,12 +153,12 @@ func (c *Console) guard(serve func(*view) error, urgent bool) http.Handler {
 				err = serve(v)
 			}
 			if err != nil {
-				v.refuse(err) // on a page that shows who is signed in
+				v.refuse(err) // refuse here, so that the page shows who is signed in
 			}
 			return nil
 		},
 	})
 }
 
-// at returns the address of one of the console's pages, as a browser must write it.
+// at returns the URL path of a console page, including any path prefix of the public URL.
 func (c *Console) at(page string) string { return c.public.EscapedPath() + Root + page }

@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 )
 
-// deceptive yields the characters of text that cannot be seen and that its language has no use
-// for where they stand, with their offsets. Those may hide data, or reorder what is shown.
+// deceptive yields each invisible character in text, with its offset, unless it is normal in that position (see
+// [belongs]). Such characters can hide data, or reorder what is shown.
 func deceptive(text string) iter.Seq2[int, rune] {
 	return func(yield func(int, rune) bool) {
 		before, flagEnd := rune(0), 0
@@ -47,7 +47,7 @@ func unseen(r rune) bool {
 	return !unicode.IsPrint(r) && !pictograph(r) || r == brailleBlank || unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
 }
 
-// belongs reports whether an unseen character is ordinary between these two.
+// belongs reports whether the invisible character r is normal between before and after.
 func belongs(before, r, after rune) bool {
 	switch r {
 	case '\r':
@@ -66,7 +66,7 @@ func belongs(before, r, after rune) bool {
 
 func asciiLetter(r rune) bool { return r < unicode.MaxASCII && unicode.IsLetter(r) }
 
-// pictograph goes by the blocks, so it knows emoji that are newer than Go's tables.
+// pictograph tests by Unicode block, so it covers emoji that are newer than Go's tables.
 func pictograph(r rune) bool { return r >= 0x1f300 && r <= 0x1faff }
 
 func emoji(r rune) bool {

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	maxCards       = 25 // the rest move up as these are answered
+	maxCards       = 25 // the rest appear as these are answered
 	maxEvents      = 500
 	maxUnknown     = 20
 	maxResultBytes = 64 << 10
@@ -47,7 +47,7 @@ type AgentRun struct {
 // A LogLine is a log entry or a report of progress.
 type LogLine struct {
 	protocol.LogEntry
-	After int64 // the start
+	After int64 // milliseconds since the execution started
 }
 
 func (v *view) execution() error {

@@ -29,7 +29,7 @@ func (v *view) authorize() error {
 	var back string
 	switch v.field("answer") {
 	case "":
-		// Browsers hold every redirect after a form to form-action, the host's own too.
+		// Browsers apply form-action to every redirect after a form, which would block the redirect to the host.
 		v.w.Header().Set("Content-Security-Policy", strings.Replace(contentPolicy, "form-action 'self'; ", "", 1))
 		return v.show("authorize", v.frame("", "Connect a host"), consentPage{request, v.caller.Can(protocol.PermissionApprove)})
 	case "allow":
@@ -43,7 +43,7 @@ func (v *view) authorize() error {
 	return v.goTo(back)
 }
 
-// hosts lists those that the user has connected, or disconnects one.
+// hosts lists the MCP hosts that the user has connected. A POST disconnects one.
 func (v *view) hosts() error {
 	keys, err := v.Identity.Delegated(v.ctx(), v.caller.User)
 	if err != nil {

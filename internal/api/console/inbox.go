@@ -34,7 +34,7 @@ func (v *view) inbox() error {
 	frame := v.frame("inbox", "Inbox")
 	page := inboxPage{Receipts: v.receipts(), Older: v.nextPage(waiting.NextCursor), Paged: v.query("cursor") != ""}
 	entries := make([]inboxEntry, len(waiting.Executions))
-	var planning sync.WaitGroup // so that the page waits once, however many plans are slow
+	var planning sync.WaitGroup // plan in parallel, so that several slow plans cost only one wait
 	defer planning.Wait()
 	for i, x := range waiting.Executions {
 		trace, err := v.Engine.Trace(v.ctx(), v.caller, x.ID)

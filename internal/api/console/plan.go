@@ -14,19 +14,19 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// planWait is short, as looking ahead goes on without the page, which then refreshes itself.
+// planWait is short, since planning continues in the background and the page refreshes itself.
 const planWait = 500 * time.Millisecond
 
 // A Plan is a [protocol.Plan], with a table for each tool.
 type Plan struct {
 	*protocol.Plan
 	Tables        []*Table
-	Ticked        int    // the calls that approving can cover
-	Numbers       string // of all its calls
+	Ticked        int    // how many calls an approval can cover, which excludes the blocked ones
+	Numbers       string // the numbers of all the calls, separated by spaces
 	HasReferences bool
-	// Gate is the first callback that it answers. It is empty in a dry run.
+	// Gate is the id of the first callback that the plan answers. It is empty in a dry run.
 	Gate string
-	// Shortened has neither rows nor a button that approves.
+	// Shortened says that the plan is too large to show, so the page has no rows and no approve button.
 	Shortened bool
 }
 
@@ -64,11 +64,11 @@ func holdsTool(pause *history.Pause) bool {
 	return pause.Span.IsTool && pause.Type == protocol.CallbackApproval
 }
 
-// room is what a page has for one execution.
+// A room limits how much of a page one execution may take.
 type room struct{ cards, cardBytes, planBytes int }
 
-// cardsWithPlan puts one card for the plan in place of those of its calls, if it has more than one.
-// It also returns how many questions there was no room for.
+// cardsWithPlan returns the cards for open callbacks. If there is a plan of several calls, one card for the plan replaces
+// those of the calls. more counts the questions that did not fit.
 func (v *view) cardsWithPlan(frame *Frame, trace *history.Trace, open []*history.Pause, has room) (cards []*Card, more int) {
 	var found lookup
 	first := slices.IndexFunc(open, holdsTool)
@@ -92,15 +92,15 @@ func (v *view) cardsWithPlan(frame *Frame, trace *history.Trace, open []*history
 	return cards, max(len(open)-has.cards, 0)
 }
 
-// A lookup is what became of asking for a plan.
+// A lookup is the result of asking for a plan.
 type lookup struct {
-	plan    *protocol.Plan // nil if it has no more than the call that asks; only an id if the page has it
+	plan    *protocol.Plan // nil for a plan of one call; holds only the id if the page already shows the plan
 	pending bool
 	// name identifies this result. A refreshing page sends it back, and no new plan is made while the same calls wait.
 	name string
 }
 
-// lookUpPlan ignores a failure, as each call can still be answered by itself.
+// lookUpPlan gets the execution's plan. It ignores a failure, since each call can still be answered by itself.
 func (v *view) lookUpPlan(trace *history.Trace) lookup {
 	waiting := sha256.New()
 	for _, pause := range trace.Open {

@@ -48,7 +48,7 @@ func (v *view) playground() error {
 	return v.show("playground", frame, page)
 }
 
-// playgroundAt shows an execution, if id is not empty.
+// playgroundAt builds the playground page, with the execution id if that is not empty.
 func (v *view) playgroundAt(frame *Frame, id string) (playgroundPage, error) {
 	page := playgroundPage{Code: sampleScript, HasModel: v.Engine.Answers(protocol.CallbackLLM) || v.Engine.Answers(protocol.CallbackEmbedding)}
 	if id == "" {
@@ -69,7 +69,7 @@ func (v *view) playgroundAt(frame *Frame, id string) (playgroundPage, error) {
 	last := run.Trace
 	if run.DryRun {
 		if last, err = v.Engine.Trace(v.ctx(), v.caller, v.query("after")); err != nil {
-			return page, nil //nolint:nilerr // there was none
+			return page, nil //nolint:nilerr // there was no earlier run
 		}
 	}
 	page.Last, page.HasWritten = last, len(sentWrites(last)) > 0
@@ -79,7 +79,7 @@ func (v *view) playgroundAt(frame *Frame, id string) (playgroundPage, error) {
 	return page, nil
 }
 
-// isToolName keeps a link from writing anything but one call into the editor.
+// isToolName reports whether name is a plain source.tool, so that a crafted URL cannot put other code in the editor.
 func isToolName(name string) bool {
 	source, tool, _ := strings.Cut(name, ".")
 	return source != "" && tool != "" && !strings.ContainsFunc(source+tool, func(r rune) bool {
@@ -87,7 +87,7 @@ func isToolName(name string) bool {
 	})
 }
 
-// run does not wait, so the execution is stored by the time any process is asked for its page.
+// run starts the script without waiting. That makes the engine store the execution, so any process can serve its page.
 func (v *view) run() error {
 	if err := v.caller.Require(protocol.PermissionExecute); err != nil {
 		return err
@@ -133,7 +133,7 @@ func (v *view) run() error {
 	return v.goTo(v.at("playground?" + next.Encode()))
 }
 
-// givenContext is nil if the form's field is empty.
+// givenContext returns the form's context as JSON, or nil if the field is empty.
 func (v *view) givenContext() (json.RawMessage, error) {
 	given := json.RawMessage(strings.TrimSpace(v.field("context")))
 	if len(given) == 0 {
@@ -144,7 +144,7 @@ func (v *view) givenContext() (json.RawMessage, error) {
 	return given, nil
 }
 
-// askToRepeat shows the form as it was sent, with the question in it.
+// askToRepeat shows the submitted form again, with a warning about the writes that the run may repeat.
 func (v *view) askToRepeat(warning *Warning) error {
 	frame := v.frame("playground", "Playground")
 	page, err := v.playgroundAt(&frame, v.field("shown"))

@@ -16,7 +16,7 @@ const (
 	answeredParam   = "answered"
 	maxReceipts     = 5
 	maxReceiptError = 140 // characters
-	// manyCalls ends the name of an answer that covered later calls too.
+	// manyCalls is the suffix, in answeredParam, of an answer that covered later calls too.
 	manyCalls = "/all"
 )
 
@@ -25,10 +25,10 @@ type Receipt struct {
 	*history.Pause
 	Many    bool // the answer covered later calls too
 	Outcome string
-	Status  protocol.CallStatus // the worst of the calls'
+	Status  protocol.CallStatus // the worst status among the calls
 }
 
-// goBackAnswered returns to a page that follows up on the answer.
+// goBackAnswered redirects to the form's page, which then shows a receipt for the answer.
 func (v *view) goBackAnswered(notice string, pause *history.Pause, many bool) error {
 	name := pause.ExecutionID + "/" + pause.ID
 	if many {
@@ -37,7 +37,7 @@ func (v *view) goBackAnswered(notice string, pause *history.Pause, many bool) er
 	return v.goBackWith(notice, url.Values{answeredParam: {name}})
 }
 
-// receipts has the latest answer, and those before it that did not simply take effect.
+// receipts returns the receipt of the latest answer, and of earlier answers whose calls neither succeeded nor were denied.
 func (v *view) receipts() (receipts []*Receipt) {
 	answered := v.r.URL.Query()[answeredParam]
 	for i, name := range answered[:min(len(answered), maxReceipts)] {
@@ -102,7 +102,7 @@ var worstFirst = []protocol.CallStatus{
 	protocol.CallUnknown, protocol.CallFailed, protocol.CallPending, protocol.CallWithdrawn, protocol.CallDenied, protocol.CallSucceeded,
 }
 
-// tally counts the writes and approved reads that had not ended by a moment.
+// tally counts, by status, the writes and the asked or denied calls that had not ended before since.
 func tally(trace *history.Trace, since int64) (text string, worst protocol.CallStatus) {
 	counts := map[protocol.CallStatus]int{}
 	for _, span := range trace.Spans {

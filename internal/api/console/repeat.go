@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// recentRuns are compared with a script that is about to run: of its user, and of each search for one of its calls.
+	// recentRuns is how many executions each search in relatedRuns returns, to compare with a script that is about to run.
 	recentRuns      = 10
 	maxListedRuns   = 5
 	maxListedWrites = 20
@@ -21,7 +21,7 @@ type Warning struct {
 	Repeats   []Repeat
 	More      int
 	HasWrites bool
-	// Token is sent back to go ahead. It changes with the list, so it covers only what was shown.
+	// Token is sent back to confirm the run. It is a hash of the list, so it confirms only what was shown.
 	Token string
 	// Continues is the execution that the run would continue, if any.
 	Continues string
@@ -37,7 +37,7 @@ type Repeat struct {
 // A newRun is a script that is about to run.
 type newRun struct {
 	script scriptText
-	// These are the script and the start of the execution that it continues, if any.
+	// If the run continues an execution, these are that execution's script and start time.
 	continued scriptText
 	since     int64
 }
@@ -64,7 +64,7 @@ func (v *view) findRepeats(config *protocol.ExecutionConfig) (*Warning, error) {
 	warning, run, shown := &Warning{}, newRun{script: readScript(config.Code)}, v.field("shown")
 	if config.ResumeFromState != nil {
 		continued, err := v.Engine.Trace(v.ctx(), v.caller, config.ResumeFromState.ExecutionID)
-		if err != nil || continued.ContinuedBy != "" { // which the engine refuses
+		if err != nil || continued.ContinuedBy != "" { // the engine refuses a second continuation
 			return nil, err
 		}
 		warning.Continues, run.since, run.continued = continued.ID, continued.CreatedAt, readScript(continued.Program.Code)
@@ -82,7 +82,7 @@ func (v *view) findRepeats(config *protocol.ExecutionConfig) (*Warning, error) {
 	token, seen := sha256.New(), map[string]bool{warning.Continues: true}
 	for _, id := range ids {
 		repeat, err := v.repeatOf(id, run, id == shown)
-		if err != nil && protocol.CodeOf(err) != protocol.CodeNotFound { // or it was pruned meanwhile
+		if err != nil && protocol.CodeOf(err) != protocol.CodeNotFound { // NOT_FOUND means that it was just pruned
 			return nil, err
 		}
 		if repeat == nil || seen[repeat.ID] {
@@ -109,7 +109,7 @@ func (v *view) relatedRuns(script scriptText) (ids []string, err error) {
 	for _, search := range slices.Insert(script.searches(v.caller.User), 0, protocol.ListParams{User: v.caller.User}) {
 		search.Limit = recentRuns
 		found, err := v.Engine.List(v.ctx(), v.client(), &search)
-		if protocol.CodeOf(err) == protocol.CodeInvalidParams { // a name with no letters
+		if protocol.CodeOf(err) == protocol.CodeInvalidParams { // the name has no letters to search for
 			continue
 		} else if err != nil {
 			return nil, err
@@ -124,11 +124,11 @@ func (v *view) relatedRuns(script scriptText) (ids []string, err error) {
 	return ids, nil
 }
 
-// repeatOf returns nil if run would repeat nothing of an execution and its continuations.
+// repeatOf returns what run may repeat of an execution and its continuations, or nil. With whole, every write counts.
 func (v *view) repeatOf(id string, run newRun, whole bool) (*Repeat, error) {
 	var trace *history.Trace
 	same := false
-	for ; id != ""; id = trace.ContinuedBy { // the last has the writes of all
+	for ; id != ""; id = trace.ContinuedBy { // the last continuation has the writes of all
 		var err error
 		if trace, err = v.Engine.Trace(v.ctx(), v.caller, id); err != nil || trace.DryRun {
 			return nil, err
@@ -137,7 +137,7 @@ func (v *view) repeatOf(id string, run newRun, whole bool) (*Repeat, error) {
 		whole = whole || same || run.script.mayRerunChild(trace)
 	}
 	writes := slices.DeleteFunc(sentWrites(trace), func(write *history.Span) bool {
-		if trace.CreatedAt < run.since { // only an edit can repeat more than the continued run was allowed to
+		if trace.CreatedAt < run.since { // older than the continued run, so warn only of writes that the edit adds
 			return !run.script.mayMake(write.CallSummary) || run.continued.mayMake(write.CallSummary)
 		}
 		return !whole && !run.script.mayMake(write.CallSummary)

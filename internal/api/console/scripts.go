@@ -13,7 +13,7 @@ import (
 type scriptsPage struct {
 	*protocol.ScriptList
 	Now int64
-	// Once makes a second click on Run join the first one's execution.
+	// Once is an idempotency key, so that a double click on Run starts only one execution.
 	Once string
 }
 
@@ -39,7 +39,7 @@ func (v *view) runScript() (err error) {
 	return v.goTo(v.at("executions/" + x.ID))
 }
 
-// changeScript suspends, resumes or removes one.
+// changeScript suspends, resumes or removes a saved script.
 func (v *view) changeScript() (err error) {
 	name, change := v.field("name"), v.field("change")
 	switch change {

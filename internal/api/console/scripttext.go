@@ -28,10 +28,10 @@ var (
 	computedName   = regexp.MustCompile(`\bapi(\.[\w$]+)?(\?\.)?\[`)
 )
 
-// A scriptText tells which calls a script may make, without running it. In doubt, it may.
+// A scriptText guesses from a script's text which calls it may make. When in doubt, it assumes that a call is possible.
 type scriptText struct {
 	code     string
-	anyTool  bool // it computes a tool's name
+	anyTool  bool // the script computes a tool's name, as in api[x]
 	mentions map[string][]mention
 	calls    []mention // those of the form api.source.tool, in order
 }
@@ -39,7 +39,7 @@ type scriptText struct {
 // A mention is a word that may name a tool.
 type mention struct {
 	word   string
-	values []string // of its arguments, if it is called with nothing but literals
+	values []string // the argument values, if they are all literals
 }
 
 func readScript(code string) scriptText {
@@ -58,10 +58,10 @@ func readScript(code string) scriptText {
 	return s
 }
 
-// wordFor is the same for a tool's name, such as create-issue, and for its alias.
+// wordFor normalizes a name, so that a tool's name, such as create-issue, and its alias give the same word.
 func wordFor(name string) string { return aliasSuffix.ReplaceAllString(catalog.Alias(name), "") }
 
-// mayMake is false if the script does not name the call's tool, or gives it other values wherever it does.
+// mayMake reports whether the script may make call. It cannot if it never names the tool, or always passes other literals.
 func (s scriptText) mayMake(call protocol.CallSummary) bool {
 	_, name, _ := strings.Cut(call.Tool, ".")
 	arguments := gjson.ParseBytes(call.Arguments)
@@ -70,7 +70,7 @@ func (s scriptText) mayMake(call protocol.CallSummary) bool {
 	})
 }
 
-// holds takes 5, 5.0 and "5" to be the same, as a schema may convert them.
+// holds reports whether a JSON value contains value at any depth. 5, 5.0 and "5" are equal, as a schema may convert them.
 func holds(within gjson.Result, value string) bool {
 	if within.Type != gjson.JSON {
 		number, err := strconv.ParseFloat(value, 64)
@@ -84,7 +84,7 @@ func holds(within gjson.Result, value string) bool {
 	return false
 }
 
-// mayRerunChild reports whether the script may call a tool, such as a saved script, inside which trace wrote.
+// mayRerunChild reports whether the script may repeat a call of trace whose child wrote, such as a call of a saved script.
 func (s scriptText) mayRerunChild(trace *history.Trace) bool {
 	var outer *history.Span
 	for _, span := range trace.Spans {

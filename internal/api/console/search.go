@@ -7,7 +7,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// unknownOutcome stands among the statuses in the list's filter.
+// unknownOutcome is offered in the status filter, although it is not a status of executions.
 const unknownOutcome = string(protocol.CallUnknown)
 
 var filters = []string{
@@ -18,7 +18,7 @@ var filters = []string{
 type executionsPage struct {
 	*protocol.ExecutionPage
 	Query, Since, Until, Status, User, Script string
-	// These are addresses. ByStatus has one for each of Filters.
+	// ByStatus, Older and Newest are URLs. ByStatus has one for each of Filters.
 	Filters       []string
 	ByStatus      map[string]string
 	Older, Newest string
@@ -51,7 +51,7 @@ func (v *view) executions() (err error) {
 	return v.show("executions", v.frame("executions", "Executions"), page)
 }
 
-// startOfDay goes by the browser's time zone, or by UTC if it named none that is known. It is 0 for no date.
+// startOfDay returns the midnight daysLater after date, in the browser's time zone or else UTC. It is 0 for no date.
 func (v *view) startOfDay(date string, daysLater int) (int64, error) {
 	if date == "" {
 		return 0, nil

@@ -40,12 +40,12 @@ func (c *Console) identify(_ http.ResponseWriter, r *http.Request) (*auth.Princi
 	return c.Identity.FromHeader(r.Context(), r.Header)
 }
 
-// cookie is Lax, not Strict, as it must come along with a link from a chat, and with an
-// issuer's redirect. No GET acts on it.
+// cookie returns the session cookie, without a value. It is SameSite=Lax, so that it is sent with a link from a chat and
+// with an issuer's redirect. That is safe, since no GET changes anything.
 func (c *Console) cookie(r *http.Request) *http.Cookie {
 	cookie := &http.Cookie{Name: c.browsers.CookieName(), Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
 	if r.TLS != nil || c.public.Scheme == "https" {
-		cookie.Name, cookie.Secure = "__Host-"+cookie.Name, true // which no other subdomain can set
+		cookie.Name, cookie.Secure = "__Host-"+cookie.Name, true // no other subdomain can set a __Host- cookie
 	}
 	return cookie
 }
@@ -60,7 +60,7 @@ func (c *Console) cookieOf(r *http.Request) string {
 type signInPage struct {
 	Problem *protocol.Error
 	Ticket  string
-	Invited protocol.Caller // by the ticket
+	Invited protocol.Caller // whom the ticket would sign in
 }
 
 func (v *view) askToSignIn(status int, problem *protocol.Error) error {
@@ -71,8 +71,8 @@ func (v *view) askToSignIn(status int, problem *protocol.Error) error {
 	return v.showAs(status, "signin", v.frame("", "Sign in"), signInPage{Problem: problem})
 }
 
-// offerSignIn only shows a button that redeems the ticket. So a chat's preview cannot use a link up,
-// and nobody is tricked into someone else's session, where they might link their own account.
+// offerSignIn shows the sign-in page. A ticket is redeemed only by a button, so that a chat's link preview cannot use it
+// up, and nobody is tricked into someone else's session, where they might link their own account.
 func (v *view) offerSignIn() error {
 	page := signInPage{Ticket: v.query("ticket")}
 	if page.Ticket != "" {
@@ -91,7 +91,7 @@ func (v *view) offerSignIn() error {
 func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 	v := c.newView(w, r, nil)
 	session, err := v.newSession()
-	if old := c.cookieOf(r); err == nil && old != "" { // which the browser is about to forget, and so could never end
+	if old := c.cookieOf(r); err == nil && old != "" { // end the old session, whose cookie is about to be overwritten
 		err = c.browsers.SignOut(v.ctx(), old)
 	}
 	if err != nil {
@@ -138,7 +138,7 @@ func (v *view) newSession() (cookie string, err error) {
 	default:
 		return "", err
 	}
-	leave, err := v.Identity.Admit(who, func() bool { return true }) // it may be on the way to an answer
+	leave, err := v.Identity.Admit(who, func() bool { return true }) // urgent: the user may be signing in to answer
 	if err != nil {
 		return "", err
 	}

@@ -41,7 +41,7 @@ type PlanRow struct {
 	Cells   []Value // with no Kind where the call lacks the argument
 	Policy  string  // if the table has none
 	Repeats Value
-	// Units are what it adds to each of the table's Totals, as whole numbers that a browser can sum exactly.
+	// Units are the row's amounts for the table's Totals, scaled to whole numbers so that a browser can sum them exactly.
 	Units []string
 
 	arguments map[string]argument // by pointer
@@ -134,7 +134,7 @@ var (
 	plainName      = regexp.MustCompile(`^[\pL\pN_$-]+$`)
 )
 
-// eachArgument leaves an object whole if it is empty, or has a key twice.
+// eachArgument visits the leaves of value, down to depth. An object that is empty or has a repeated key counts as a leaf.
 func eachArgument(value gjson.Result, at Column, depth int, visit func(Column, string)) {
 	if depth == 0 || !value.IsObject() || !hasDistinctKeys(value) {
 		if at.pointer != "" || value.Raw != "{}" {
@@ -144,7 +144,7 @@ func eachArgument(value gjson.Result, at Column, depth int, visit func(Column, s
 	}
 	for key, member := range value.ForEach {
 		name := key.Str
-		if !plainName.MatchString(name) { // so that "a.b" cannot pass for b in a
+		if !plainName.MatchString(name) { // quote it, so that the key "a.b" differs from b inside a
 			name = key.Raw
 		}
 		eachArgument(member, Column{Name: strings.TrimPrefix(at.Name+"."+name, "."), pointer: at.pointer + "/" + pointerEscapes.Replace(key.Str)}, depth-1, visit)
@@ -182,7 +182,7 @@ func (t *Table) addTotal(c Column) {
 		if amounts[i] = codec.Decimal([]byte(row.arguments[c.pointer].json)); amounts[i] == nil || row.Decision == protocol.DecisionBlock {
 			amounts[i] = new(big.Rat)
 		}
-		decimals, _ := amounts[i].FloatPrec() // exact, for a decimal
+		decimals, _ := amounts[i].FloatPrec() // always exact for a decimal number
 		total.Decimals = max(total.Decimals, decimals)
 		sum.Add(sum, amounts[i])
 	}

@@ -67,5 +67,5 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
 }
 
-// mediaTypes are not the system's, which on Windows may call a script plain text.
+// mediaTypes overrides the system's table, which on Windows may map .js to text/plain.
 var mediaTypes = map[string]string{".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml"}

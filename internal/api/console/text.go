@@ -26,7 +26,7 @@ func reveal(text string) template.HTML {
 	return template.HTML(out.String()) //nolint:gosec // escaped above
 }
 
-// maxWord is where a browser is told that it may break a word. Chromium takes many seconds to wrap an image's base64 without that.
+// maxWord is the longest run of text without a <wbr>. Without those, Chromium takes many seconds to wrap long base64.
 const maxWord = 256
 
 func escape(out *strings.Builder, text string) {
@@ -45,7 +45,7 @@ func escape(out *strings.Builder, text string) {
 // maxIndentedDepth keeps a small value that is nested thousands deep from becoming megabytes of spaces.
 const maxIndentedDepth = 24
 
-// revealJSON keeps a value's order, digits, escapes and repeated keys.
+// revealJSON is [reveal] for JSON, which it indents. It keeps the order, digits, escapes and repeated keys.
 func revealJSON(value json.RawMessage) template.HTML {
 	var indented bytes.Buffer
 	if nestedPast(value, maxIndentedDepth) || json.Indent(&indented, value, "", "  ") != nil {
@@ -65,14 +65,14 @@ func nestedPast(value json.RawMessage, depth int) bool {
 	return true
 }
 
-// A Line is one of a script's.
+// A Line is one line of a script.
 type Line struct {
 	Number int
 	Text   string
 	Marked bool
 }
 
-// lineBreaks are JavaScript's, so that no line can hide in the comment before it.
+// lineBreaks maps every JavaScript line terminator to \n, so that no code can appear to be part of a // comment.
 var lineBreaks = []string{"\r\n", "\n", "\r", "\n", "\u2028", "\n", "\u2029", "\n"}
 
 func linesOf(code string, marked int) (lines []Line) {

@@ -24,7 +24,7 @@ const (
 // A Listing is a page of tools, with the state of their sources.
 type Listing struct{ *protocol.ToolPage }
 
-// Loading reports whether any source is.
+// Loading reports whether any source is still loading.
 func (l Listing) Loading() bool {
 	return slices.ContainsFunc(l.Sources, func(s protocol.SourceStatus) bool { return s.State == protocol.SourceLoading })
 }
@@ -65,7 +65,7 @@ func (v *view) tools() error {
 	return v.show("tools", v.frame("tools", "Tools"), page)
 }
 
-// names lists, for the editor to complete, the sources or else the tools of one.
+// names serves the editor's completions: the sources or, given a source, its tools.
 func (v *view) names() error {
 	tools, err := v.toolsSoFar()
 	if err != nil {
@@ -95,7 +95,7 @@ type toolPage struct {
 	Callable bool
 }
 
-// tool also shows the types of a whole source.
+// tool shows the TypeScript declarations of a tool, or of a whole source.
 func (v *view) tool() error {
 	tools, err := v.Engine.Tools(v.caller, nil, nil)
 	if err != nil {
@@ -115,7 +115,7 @@ type sourcesPage struct {
 	Services      []protocol.Service
 	Providers     []protocol.ProviderInfo
 	MoreProviders string
-	// Unavailable has the status of each source that is a service which cannot take calls. Its tools are still listed.
+	// Unavailable has the status, by alias, of each service that cannot take calls. Such a service's tools are still listed.
 	Unavailable map[string]string
 }
 
@@ -157,7 +157,7 @@ func (v *view) retry() error {
 	if err != nil {
 		return err
 	}
-	source, _ := tools.Status(v.field("source")) // which has its name, where the page has its alias
+	source, _ := tools.Status(v.field("source")) // the form has the source's alias, and we need its name
 	if err := v.Engine.RetrySource(v.caller, source.Name); err != nil {
 		return err
 	}

@@ -16,12 +16,12 @@ import (
 
 // A Value is JSON laid out for reading. Nothing of it is left out.
 type Value struct {
-	Name    string // of a member, or an item's number
+	Name    string // a member's name, or an item's number
 	Kind    string // text, literal, json or group
 	Text    string
 	JSON    json.RawMessage
 	Members []Value
-	// Reference says that it names an earlier call's result, which will take its place.
+	// Reference says that the value refers to an earlier call's result, which will replace it.
 	Reference bool
 	// A long value is folded. Start is what shows of it until it is opened.
 	Start, Size string
@@ -65,7 +65,7 @@ func (v Value) folded(text string) Value {
 	return v
 }
 
-// unquote is not exact for half a surrogate pair, which only JSON can spell.
+// unquote decodes a JSON string. exact is false if the text may differ from the JSON, as with a lone surrogate.
 func unquote(quoted []byte) (text string, exact bool) {
 	err := codec.Unmarshal(quoted, &text)
 	return text, err == nil && !strings.ContainsRune(text, utf8.RuneError)
@@ -81,7 +81,7 @@ func membersOf(value json.RawMessage, named bool, depth int) (members []Value) {
 	for decoder.PeekKind() != '}' && decoder.PeekKind() != ']' {
 		name, exact := strconv.Itoa(len(members)+1)+".", true
 		if named {
-			quoted, _ := decoder.ReadValue() // if that fails, so does unquote
+			quoted, _ := decoder.ReadValue() // an error here makes unquote fail too
 			name, exact = unquote(quoted)
 			exact = exact && name != "" && name == strings.TrimSpace(name)
 		}

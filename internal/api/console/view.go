@@ -24,9 +24,9 @@ type view struct {
 	*Console
 	w      http.ResponseWriter
 	r      *http.Request
-	who    *auth.Principal // nil unless it is signed in
-	caller protocol.Caller // zero unless it is signed in
-	token  string          // of its forms; empty without a cookie
+	who    *auth.Principal // nil unless signed in
+	caller protocol.Caller // zero unless signed in
+	token  string          // the CSRF token for forms; empty without a cookie
 }
 
 func (c *Console) newView(w http.ResponseWriter, r *http.Request, who *auth.Principal) *view {
@@ -51,7 +51,7 @@ func (v *view) keptNames() []string { return strings.Fields(v.r.Header.Get("Ferm
 
 func (v *view) kept(id string) bool { return slices.Contains(v.keptNames(), id) }
 
-// field undoes the CRLF that a browser makes of each line's end.
+// field returns a form field, with the browser's CRLF line ends changed back to LF.
 func (v *view) field(name string) string {
 	return strings.ReplaceAll(v.r.PostForm.Get(name), "\r\n", "\n")
 }
@@ -63,7 +63,7 @@ func (v *view) readForm() error {
 	return nil
 }
 
-// checkForm lets a cookie change something only along with its pages' token.
+// checkForm reads a POST's form, and refuses it without the session's CSRF token.
 func (v *view) checkForm() error {
 	if v.r.Method != http.MethodPost {
 		return nil
@@ -95,7 +95,7 @@ type Frame struct {
 
 const maxCounted = 100
 
-// notices are named in an address, so that no link can put words of its own on a page.
+// notices are selected by key in the URL, so that a crafted link cannot put its own text on a page.
 var notices = map[string]string{
 	"approved":  "Approved.",
 	"granted":   "Approved, with a grant for more calls.",
@@ -128,7 +128,7 @@ func (v *view) frame(section, title string) Frame {
 	if answered := v.r.URL.Query()[answeredParam]; f.Notice != "" && len(answered) > 0 {
 		f.Receipt = v.receipt(answered[0])
 	}
-	// A page is of use without its count.
+	// Ignore an error: the page is still useful without the count.
 	if waiting, err := v.Engine.List(v.ctx(), v.client(), &protocol.ListParams{NeedsPerson: true, Limit: maxCounted}); err == nil {
 		f.Waiting = len(waiting.Executions)
 	}
@@ -147,7 +147,7 @@ func (v *view) hereWith(name, value string) string {
 	query := v.r.URL.Query()
 	query.Del("notice")
 	query.Del(answeredParam)
-	if name == "status" { // another listing, which has other pages
+	if name == "status" { // a different filter makes the cursor invalid
 		query.Del("cursor")
 	}
 	if query.Del(name); value != "" {
@@ -156,7 +156,7 @@ func (v *view) hereWith(name, value string) string {
 	return (&url.URL{Path: v.public.Path + v.r.URL.Path, RawQuery: query.Encode()}).String()
 }
 
-// nextPage is empty on the last.
+// nextPage returns the URL of the next page, or "" on the last page.
 func (v *view) nextPage(cursor string) string {
 	if cursor == "" {
 		return ""
@@ -181,7 +181,7 @@ func (v *view) showAs(status int, name string, frame Frame, page any) error {
 // goBack returns to the page that a form came from.
 func (v *view) goBack(notice string) error { return v.goBackWith(notice, nil) }
 
-// goBackWith also puts parameters before any of the same name that the page had.
+// goBackWith is goBack with more query parameters, which go before any existing values of the same name.
 func (v *view) goBackWith(notice string, more url.Values) error {
 	to := &url.URL{Path: v.public.Path + Root}
 	query := url.Values{}
@@ -204,7 +204,7 @@ func (v *view) goTo(address string) error {
 	return nil
 }
 
-// refuse shows someone who is signed out the sign-in form in place of the page, so that it leads back there.
+// refuse shows an error page. A signed-out user gets the sign-in form at the same URL, so signing in returns there.
 func (v *view) refuse(err error) {
 	failure := protocol.AsError(err, protocol.CodeInternal)
 	status := httpapi.Status(v.w.Header(), failure)

@@ -13,7 +13,7 @@ import (
 
 const (
 	spansAPage        = 100
-	maxShownArguments = 2 << 10 // bytes; longer ones are a click away
+	maxShownArguments = 2 << 10 // bytes; longer arguments are behind a link
 	maxIndent         = 4
 	thinnestBar       = 0.6 // percent
 )
@@ -41,11 +41,11 @@ type Row struct {
 	LongArguments bool
 }
 
-// A Bar has the attributes of an SVG rectangle, as the content policy allows no inline style.
+// A Bar has the attributes of an SVG rectangle, since the Content-Security-Policy allows no inline style.
 type Bar struct{ X, Width string }
 
-// focus returns the position of the call that a reader has most likely come for, or -1: the one
-// that the address names, or else the last whose outcome is unknown, or that a failure came after.
+// focus returns the index of the call that the reader most likely wants, or -1: the call named in the URL, or else the
+// last with an unknown outcome or, if the script failed, the last that failed or was denied.
 func (v *view) focus(trace *history.Trace) int {
 	if id := v.query("call"); id != "" {
 		return slices.IndexFunc(trace.Spans, func(span *history.Span) bool { return span.ID == id })
@@ -66,7 +66,7 @@ func (v *view) waterfall(trace *history.Trace, now int64) Waterfall {
 	case unnamed == nil:
 	case focus >= 0:
 		from = focus - focus%spansAPage
-	case trace.Status != protocol.StatusSuccess: // where it is, or where it stopped
+	case trace.Status != protocol.StatusSuccess: // show the last page, where the script is now or stopped
 		from = (len(trace.Spans) - 1) / spansAPage * spansAPage
 	}
 	from = min(max(from, 0), max(len(trace.Spans)-1, 0))
@@ -91,7 +91,7 @@ func (v *view) waterfall(trace *history.Trace, now int64) Waterfall {
 		if span.ID != v.query("call") {
 			row.Whole, row.LongArguments = v.hereWith("call", span.ID), len(span.Arguments) > maxShownArguments
 		} else if span.LongResult > 0 {
-			if whole, _ := v.Engine.Result(v.ctx(), v.caller, trace.ID, span.ID); whole != nil { // or the next refresh has it
+			if whole, _ := v.Engine.Result(v.ctx(), v.caller, trace.ID, span.ID); whole != nil { // on failure, the next refresh tries again
 				row.Span = new(*span)
 				row.Result, row.ErrorInfo, row.LongResult = whole.Value, whole.Err, 0
 			}
@@ -102,17 +102,17 @@ func (v *view) waterfall(trace *history.Trace, now int64) Waterfall {
 	return w
 }
 
-// A timeLine places the moments at which something began or ended. It shortens long waits, or
-// a night's pause would leave no room for the calls around it.
+// A timeLine maps times to positions on the waterfall. It shortens long waits, or an overnight pause would leave no room
+// for the calls around it.
 type timeLine struct {
 	places    map[int64]float64
 	length    float64
-	end       int64 // of what has not ended
+	end       int64 // the end time used for calls that have not ended
 	shortened bool
 }
 
 func newTimeLine(spans []*history.Span, end int64) timeLine {
-	opened := map[int64]int{} // at each moment, less those that closed
+	opened := map[int64]int{} // by time, the change in the number of open waits
 	mark := func(from, to int64, waits int) {
 		opened[from] += waits
 		opened[cmp.Or(to, end)] -= waits

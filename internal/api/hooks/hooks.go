@@ -67,7 +67,7 @@ func (d *delivery) identify(w http.ResponseWriter, r *http.Request) (_ *auth.Pri
 }
 
 func (d *delivery) serve(w http.ResponseWriter, r *http.Request, who *auth.Principal) error {
-	if r.Header.Get("X-GitHub-Event") == "ping" { // which only tests the secret
+	if r.Header.Get("X-GitHub-Event") == "ping" { // GitHub's ping only tests the secret
 		httpapi.WriteJSON(w, http.StatusOK, []byte("{}"))
 		return nil
 	}
@@ -83,10 +83,10 @@ func (d *delivery) serve(w http.ResponseWriter, r *http.Request, who *auth.Princ
 	return err
 }
 
-// payloadOf also takes the form that GitHub sends by default, and an empty body.
+// payloadOf returns a delivery's JSON. It unwraps GitHub's default form encoding, and treats an empty body as {}.
 func payloadOf(header http.Header, body []byte) []byte {
 	if kind, _, _ := mime.ParseMediaType(header.Get("Content-Type")); kind == "application/x-www-form-urlencoded" && bytes.HasPrefix(body, []byte("payload=")) {
-		form, _ := url.ParseQuery(string(body)) // it leaves out what is malformed
+		form, _ := url.ParseQuery(string(body)) // malformed pairs are skipped
 		return []byte(form.Get("payload"))
 	}
 	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); len(body) == 0 {

@@ -36,7 +36,7 @@ func schemeOf(header http.Header) scheme {
 	return nil
 }
 
-// verifyStandard takes the secret as it is, unless it is in base64.
+// verifyStandard checks a Standard Webhooks signature. The secret is decoded if it is base64, and otherwise used as it is.
 func verifyStandard(secret string, header http.Header, body []byte) (id string, err error) {
 	verifier, err := standard.NewWebhook(secret)
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package httpserver is what stands around the front doors: the server's address, TLS, the check
-// of Host and Origin, and the routes for health, metrics and discovery.
+// Package httpserver has what surrounds the API handlers: the server's address, TLS, the check of Host and Origin, and the
+// routes for health, metrics and discovery.
 package httpserver
 
 import (
@@ -56,7 +56,7 @@ func LocalURL(tcp *net.TCPAddr, secure bool) string {
 // Listens reports whether the server has a TCP port.
 func (a *Address) Listens() bool { return a.listener.Load() != nil }
 
-// Public has no slash at its end. It is empty if none is configured and the server does not listen.
+// Public returns the configured or listening URL, with no final slash. It is empty if there is neither.
 func (a *Address) Public() string {
 	if listener := a.listener.Load(); listener != nil && a.Configured == "" {
 		return listener.url
@@ -64,7 +64,7 @@ func (a *Address) Public() string {
 	return a.Configured
 }
 
-// SeenBy is the public URL or, if none is configured, the one that a request, if any, was sent to.
+// SeenBy returns the configured public URL or, failing that, the URL that r was sent to. r may be nil.
 func (a *Address) SeenBy(r *http.Request) string {
 	switch {
 	case a.Configured != "" || r == nil || r.Host == "":

@@ -17,8 +17,8 @@ import (
 // FlushTimeout is how long the last replies may take to leave a server that is closing.
 const FlushTimeout = 2 * time.Second
 
-// A ConsentListener serves the pages of consent on loopback, for a process that has no address.
-// It opens a port only when a link needs one, and is safe for concurrent use.
+// A ConsentListener serves the OAuth consent pages on loopback, for a process that has no address. It opens a port only
+// when an account link needs one, and is safe for concurrent use.
 type ConsentListener struct {
 	Address  *Address
 	Portless bool // the process serves no port of its own
@@ -30,8 +30,8 @@ type ConsentListener struct {
 	closed  bool
 }
 
-// BaseURL prefers the server's own address. But a portless process may have the config of a server
-// which is not running, so there a port that the source names comes first.
+// BaseURL returns where the consent pages are served, normally the server's own address. A portless process prefers the
+// source's callback port, since the configured address may belong to a server that is not running.
 func (c *ConsentListener) BaseURL(port int) (string, error) {
 	if public := c.Address.Public(); public != "" && (!c.Portless || port == 0) {
 		return public, nil
@@ -57,7 +57,7 @@ func (c *ConsentListener) BaseURL(port int) (string, error) {
 	return "http://" + c.servers[port].Addr, nil
 }
 
-// Close lets the last page leave, as consent may be all that the process was waiting for.
+// Close lets responses in flight finish, since the process may exit as soon as consent is given.
 func (c *ConsentListener) Close() {
 	c.mu.Lock()
 	c.closed = true

@@ -16,12 +16,12 @@ import (
 
 const resourceMetadataPath = "/.well-known/oauth-protected-resource"
 
-// WithIssuer tells callers whom the route at path refuses where to get a token, and mounts the
-// metadata that says so (RFC 9728). If oidc is nil, the issuer is this server.
+// WithIssuer makes route's 401 replies say where to get a token, and mounts the metadata that they point to (RFC 9728). If
+// oidc is nil, the issuer is this server.
 func (a *Address) WithIssuer(mux *http.ServeMux, oidc *auth.OIDC, path string, route httpapi.Route) httpapi.Route {
 	mux.HandleFunc("GET "+resourceMetadataPath, a.resourceMetadata(oidc, ""))
 	mux.HandleFunc("GET "+resourceMetadataPath+path, a.resourceMetadata(oidc, path))
-	if public, err := url.Parse(a.Configured); err == nil && public.Path != "" { // where a host looks by itself
+	if public, err := url.Parse(a.Configured); err == nil && public.Path != "" { // the path that an MCP host derives from publicUrl
 		mux.HandleFunc("GET "+resourceMetadataPath+public.EscapedPath()+path, a.resourceMetadata(oidc, path))
 	}
 	refuse := route.Refuse
@@ -51,7 +51,7 @@ func (a *Address) resourceMetadata(oidc *auth.OIDC, path string) http.HandlerFun
 	}
 }
 
-// ServeClientDocument tells issuers who Fermata is. They take only an HTTPS address for a client's id.
+// ServeClientDocument serves Fermata's OAuth client metadata. Its URL is the client id, which issuers require to be HTTPS.
 func (a *Address) ServeClientDocument(w http.ResponseWriter, r *http.Request) {
 	base := a.Public()
 	if !strings.HasPrefix(base, "https://") {

@@ -15,8 +15,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A hostCheck keeps out the web pages of other sites, even one whose name has been made to
-// resolve to this server.
+// A hostCheck refuses requests from other sites' web pages, including by DNS rebinding.
 type hostCheck struct {
 	names   []string   // "*.example.com" stands for all below it, and "*" for any
 	origins []*url.URL // besides the server's own
@@ -65,15 +64,15 @@ func (c hostCheck) lists(origin *url.URL) bool {
 func (c hostCheck) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	httpapi.Protect(w, r)
 	header, known := r.Header.Get("Origin"), c.knows(r.Host)
-	// A server that others can reach, and that has been told none of its names, cannot tell a wrong one.
+	// Host cannot be checked if other machines can reach the server and none of its names is configured.
 	namesMatter := len(c.names) > 0 || c.address.LoopbackOnly()
 	switch {
-	case r.URL.Path == "/healthz", r.URL.Path == "/readyz": // a load balancer names whatever host it likes
+	case r.URL.Path == "/healthz", r.URL.Path == "/readyz": // a load balancer may send any Host
 	case !known && namesMatter:
 		forbid(w, protocol.Errorf(protocol.CodeForbidden, "this server does not answer to the host %.100q", r.Host).
 			WithHint("If that is its name, as behind a proxy, set publicUrl or allowedHosts in its config."))
 		return
-	case header == "", r.URL.Path == linked.CallbackPath: // a browser comes to that from an issuer's page, and its state protects it
+	case header == "", r.URL.Path == linked.CallbackPath: // the OAuth callback comes from an issuer's page, and is protected by state
 	default:
 		origin, err := url.Parse(header)
 		if err == nil && c.lists(origin) {
@@ -89,8 +88,8 @@ func (c hostCheck) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.next.ServeHTTP(w, r)
 }
 
-// allowCORS lets a page of another origin read the reply, though never on the strength of a cookie.
-// It reports whether the request was a preflight, which it has answered.
+// allowCORS lets a page of another origin read the reply, but never with cookies. It reports whether the request was a
+// preflight, which it has answered.
 func allowCORS(w http.ResponseWriter, r *http.Request) (answered bool) {
 	header := w.Header()
 	header.Set("Access-Control-Allow-Origin", r.Header.Get("Origin"))

@@ -16,12 +16,12 @@ import (
 // pingTimeout is how long a store may take and still count as reachable.
 const pingTimeout = 2 * time.Second
 
-// MountHealth adds the routes that need no key, and so reply with only a status. Ping queries the store.
+// MountHealth adds the health routes. They need no key, so they reveal only a status. ping queries the store.
 func MountHealth(mux *http.ServeMux, draining <-chan struct{}, ping func() error) {
 	alive := probe(draining, func() bool { return true })
 	mux.HandleFunc("GET /healthz", alive)
 	mux.HandleFunc("GET /health-check", alive)
-	var pings singleflight.Group // however many ask, the store has one query at a time
+	var pings singleflight.Group // concurrent probes share one query of the store
 	mux.HandleFunc("GET /readyz", probe(draining, func() bool {
 		select {
 		case result := <-pings.DoChan("", func() (any, error) { return nil, ping() }):

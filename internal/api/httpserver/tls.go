@@ -12,7 +12,7 @@ import (
 	"github.com/fermata/fermata/internal/config"
 )
 
-// A Certificate follows its files, so that a renewal needs no restart.
+// A Certificate is reloaded when its files change, so that a renewal needs no restart.
 type Certificate struct {
 	files  config.TLS
 	logger *slog.Logger
@@ -28,7 +28,7 @@ func OpenCertificate(cfg config.Config) (*Certificate, error) {
 		return nil, nil
 	}
 	c := &Certificate{files: cfg.TLS, logger: cfg.Logger}
-	if config.Portless(cfg) { // it may have no right to the key, and needs none unless it serves
+	if config.Portless(cfg) { // load lazily: this process may not be allowed to read the key, and seldom needs it
 		return c, nil
 	}
 	return c, c.refresh()

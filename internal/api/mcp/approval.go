@@ -37,7 +37,7 @@ func (r *request) questionFor(callback protocol.Callback) mcp.InputRequest {
 	return elicitation(approvalOf(callback), r.whereWhole(callback.ExecutionID))
 }
 
-// answerFrom reads a host's response. It is false if that leaves the callback open.
+// answerFrom converts a host's response to an answer. It returns false if the response does not settle the callback.
 func answerFrom(callback protocol.Callback, response mcp.InputResponse) (protocol.Answer, bool) {
 	switch response := response.(type) {
 	case *mcp.CreateMessageWithToolsResult:
@@ -66,7 +66,7 @@ func ownForm(request protocol.ApprovalRequest) json.RawMessage {
 	return schema
 }
 
-// elicitation begins with words of our own, so that no script's question passes for policy's.
+// elicitation builds the form for an approval. It starts with our own words, so that a script cannot imitate a policy approval.
 func elicitation(request protocol.ApprovalRequest, whole string) *mcp.ElicitParams {
 	if form := ownForm(request); form != nil {
 		return &mcp.ElicitParams{Mode: "form", Message: "A script, or a tool that it called, asks:" + verbatim(request.Message), RequestedSchema: form}
@@ -88,7 +88,7 @@ func elicitation(request protocol.ApprovalRequest, whole string) *mcp.ElicitPara
 // verbatim indents text as a block of code, so that a host which renders Markdown hides none of it.
 func verbatim(text string) string { return "\n\n    " + terminal.Indent(text, "    ") }
 
-// decision is false unless the person clearly said yes or no.
+// decision reads an approval from a form's reply. decided is false unless the person clearly said yes or no.
 func decision(request protocol.ApprovalRequest, reply *mcp.ElicitResult) (approval protocol.Approval, decided bool) {
 	if reply.Action == "accept" && ownForm(request) != nil {
 		return protocol.Approval{Approved: true, Response: codec.MustMarshal(reply.Content)}, true
@@ -97,7 +97,7 @@ func decision(request protocol.ApprovalRequest, reply *mcp.ElicitResult) (approv
 	if calls, _ := reply.Content["grant"].(float64); approval.Approved && calls >= 1 {
 		list := func(name string) []string { return callbacks.Items(typed(reply, name)) }
 		terms := callbacks.GrantTerms{Calls: int(min(calls, math.MaxInt32)), Fixed: list("fix"), Max: list("max"), Total: list("total")}
-		// A grant that cannot be made, as with a misspelt name, leaves the approval of this one call.
+		// If the grant is invalid, as with a misspelt name, this one call is still approved.
 		approval.Grant, _ = callbacks.NewGrant(request, terms)
 	}
 	return approval, decided
@@ -122,7 +122,7 @@ func typed(reply *mcp.ElicitResult, name string) string {
 // minReadingTime is less than a person needs to read a question and decline it.
 const minReadingTime = time.Second
 
-// elicit asks the person at a host with a session.
+// elicit asks the user a question, at a host that has a session.
 func (r *request) elicit(ctx context.Context, question *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 	asked := time.Now()
 	reply, err := r.call.Session.Elicit(ctx, question)
@@ -132,8 +132,8 @@ func (r *request) elicit(ctx context.Context, question *mcp.ElicitParams) (*mcp.
 	return reply, err
 }
 
-// voidIfUnseen turns a decline that came too soon for a person into no answer. Some hosts offer
-// forms and then decline them all unseen, which would leave no way to approve anything.
+// voidIfUnseen turns a decline that came too quickly for a person into a cancel, and reports whether it did. Some hosts
+// decline every form without showing it, which would leave no way to approve anything.
 func (r *request) voidIfUnseen(reply *mcp.ElicitResult, asked time.Time) bool {
 	unseen := reply.Action == "decline" && time.Since(asked) < minReadingTime
 	if unseen {

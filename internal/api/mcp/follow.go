@@ -16,10 +16,10 @@ import (
 // pollInterval is how soon a request sees an answer that was given elsewhere, such as at a terminal.
 const pollInterval = 200 * time.Millisecond
 
-// A host is what the other end of a request can do.
+// A host holds the capabilities of the MCP host that sent a request.
 type host struct {
 	elicits, opensURLs, samples bool
-	inRounds                    bool // it takes questions only as a result, and then repeats its request
+	inRounds                    bool // the host is stateless: it gets questions in a result, and repeats its request with the answers
 }
 
 func hostOf(call *mcp.CallToolRequest, noForms bool) host {
@@ -27,15 +27,15 @@ func hostOf(call *mcp.CallToolRequest, noForms bool) host {
 	if offers := call.ClientCapabilities(); offers != nil {
 		h.samples = offers.Sampling != nil
 		if modes := offers.Elicitation; modes != nil && !noForms {
-			// Before there were two modes, a host named none, and meant forms.
+			// A host from before URL elicitation names no mode, and supports forms.
 			h.elicits, h.opensURLs = modes.Form != nil || modes.URL == nil, modes.URL != nil
 		}
 	}
 	return h
 }
 
-// A follower stays with an execution for one request, and gets its callbacks answered.
-// It works from the execution's state alone, so any process may own that.
+// A follower tracks an execution during one request, and gets its callbacks answered. It uses only the execution's state,
+// so any process may own the execution.
 type follower struct {
 	*request
 	host     host
@@ -44,14 +44,14 @@ type follower struct {
 	progress *progress // nil unless the host asked for it
 
 	live      liveQuestions
-	rounds    int                 // that this call of the tool has had
+	rounds    int                 // how many rounds of questions this tool call has had
 	dismissed bool                // the person closed a question, so no more are shown
-	known     []protocol.Callback // the model has been told of these, and waits for someone to answer them
+	known     []protocol.Callback // callbacks already reported to the model, which is waiting for someone to answer them
 
-	planGate string // the callback under which a plan's form is live
-	mistake  string // in the reply to the last round's plan
+	planGate string // the id under which an open plan form is kept in live
+	mistake  string // what was wrong with the reply to the last round's plan
 
-	currentLinks map[string]protocol.Link // in place of those in the callbacks
+	currentLinks map[string]protocol.Link // refreshed links, which replace those in the callbacks
 }
 
 func (r *request) newFollower(ctx context.Context, timeout time.Duration) *follower {
@@ -95,7 +95,7 @@ func (f *follower) follow(ctx context.Context, begin func() (*protocol.Execution
 		}
 		later, err := f.resume(ctx, x.ID, nil)
 		if err != nil {
-			break // the model needs the id more than the error, which wait will meet again if it lasts
+			break // report the execution's id rather than the error; if the error lasts, wait will return it
 		}
 		f.closeLinks(ctx, x, later)
 		x = later
@@ -103,7 +103,7 @@ func (f *follower) follow(ctx context.Context, begin func() (*protocol.Execution
 	return resultOf(f.options.Tools.Report(x, f.advice(x))), nil
 }
 
-// resume takes none of the callbacks that are meant for another kind of client, such as its tools.
+// resume sends answers and waits. It offers no services, so it takes no callbacks meant for another client, such as tool calls.
 func (f *follower) resume(ctx context.Context, id string, answers []protocol.Answer) (*protocol.Execution, error) {
 	return f.options.Engine.Resume(ctx, f.client, &protocol.ResumeParams{
 		ExecutionID: id, Answers: answers, Wait: f.timeLeft(), Services: &protocol.ClientServices{},
@@ -115,7 +115,7 @@ func (f *follower) dispatch(ctx context.Context, x *protocol.Execution) (forRoun
 	f.live.keepOnly(x.Callbacks)
 	forRound, planned := f.dispatchPlan(ctx, x)
 	for _, callback := range x.Callbacks {
-		own := x.User == f.caller.User // an admin's model is not lent to others
+		own := x.User == f.caller.User // an admin's model does not answer for other users
 		toHost := f.elicits(callback) || own && callback.Type == protocol.CallbackLLM && f.host.samples
 		switch {
 		case f.live.has(callback.ID), planned && callbacks.IsGate(callback):
@@ -139,8 +139,8 @@ func (f *follower) dispatch(ctx context.Context, x *protocol.Execution) (forRoun
 	return forRound
 }
 
-// dispatchPlan asks about x's plan, if there is one to offer. While it does, every gate waits, as the
-// answer to any would put the plan out of date.
+// dispatchPlan asks about x's plan, if there is one to offer. planned says that single approvals must wait meanwhile,
+// since answering one would make the plan out of date.
 func (f *follower) dispatchPlan(ctx context.Context, x *protocol.Execution) (forRound []question, planned bool) {
 	gates := slices.DeleteFunc(slices.Clone(x.Callbacks), func(callback protocol.Callback) bool { return !callbacks.IsGate(callback) || !f.elicits(callback) })
 	if len(gates) == 0 || slices.ContainsFunc(gates, func(gate protocol.Callback) bool { return f.live.has(gate.ID) }) {
@@ -150,7 +150,7 @@ func (f *follower) dispatchPlan(ctx context.Context, x *protocol.Execution) (for
 	defer cancel()
 	switch q := f.planFor(looking, x); {
 	case q == nil:
-		return nil, looking.Err() != nil // then the next request asks
+		return nil, looking.Err() != nil // if planning timed out, leave it to the next request
 	case f.host.inRounds:
 		return []question{{callbackID: q.gate.ID, planID: q.whole.ID, request: f.planElicitation(q)}}, true
 	default:
@@ -227,7 +227,7 @@ func (r *request) howToApprove(executionID string) (command, page string) {
 	return command, r.options.ExecutionPage(address, executionID)
 }
 
-// whereWhole tells the person where to see all that a form cuts short.
+// whereWhole tells the person where to see the full details that a form truncates.
 func (r *request) whereWhole(executionID string) string {
 	command, page := r.howToApprove(executionID)
 	if page != "" {

@@ -22,26 +22,26 @@ const (
 	addressField = "address"
 	sessionIdle  = 24 * time.Hour
 	maxPeekBytes = 64 << 10
-	sessionBytes = 32 << 10 // its goroutines and buffers; it also keeps its initialize request
+	sessionBytes = 32 << 10 // a session's goroutines and buffers, not counting its initialize request
 )
 
 type principalKey struct{}
 
-// Route answers MCP's streamable HTTP transport. The SDK keeps a message until it has replied,
-// so the body stays charged for as long.
+// Route serves MCP's streamable HTTP transport. The body stays charged to the memory budget until the reply, since the SDK
+// keeps it that long.
 func (s *Server) Route() httpapi.Route {
 	return httpapi.Route{Serve: s.serveAnywhere, Refuse: httpapi.RefuseInText, MaxBody: protocol.MaxMessageBytes, Urgent: isUrgent}
 }
 
 func (s *Server) serveHere(w http.ResponseWriter, r *http.Request, who *auth.Principal) {
 	r = r.Clone(context.WithValue(r.Context(), principalKey{}, who))
-	r.Header.Set("Authorization", "Bearer checked") // the SDK wants one, and knows no X-API-Key
+	r.Header.Set("Authorization", "Bearer checked") // the SDK requires this header, and ignores X-API-Key
 	s.web.ServeHTTP(w, r)
 }
 
 // isUrgent reports whether a request answers a question, or ends a call, a script or a session.
 func isUrgent(r *http.Request) bool {
-	body, _ := readBody(r) // one that cannot be read settles nothing
+	body, _ := readBody(r) // an unreadable body is not urgent
 	has := func(path string) bool { return gjson.GetBytes(body, path).Exists() }
 	return r.Method == http.MethodDelete || has("result") || has("error") || has("params.inputResponses") ||
 		gjson.GetBytes(body, "method").Str == "notifications/cancelled" || gjson.GetBytes(body, "params.arguments.cancel").Bool()
@@ -65,7 +65,7 @@ func (s *Server) trackSession(next mcp.MethodHandler) mcp.MethodHandler {
 		session := request.GetSession().(*mcp.ServerSession)
 		stop := who.AfterRevoked(func() { _ = session.Close() }) // its host may have gone already
 		go func() {
-			_ = session.Wait() // however it ends
+			_ = session.Wait() // the error does not matter
 			stop()
 			account.Close()
 		}()
@@ -97,12 +97,12 @@ func (s *Server) newWebHandler() http.Handler {
 	return sdkauth.RequireBearerToken(s.tokenInfo, &sdkauth.RequireBearerTokenOptions{AllowMissingExpiration: true})(byRevision)
 }
 
-// wantsOnlyTheResult spots a short call that asks for no progress, which is quicker to answer without a stream.
+// wantsOnlyTheResult reports whether r is a small tool call with no progress token, which is quicker to answer without a stream.
 func wantsOnlyTheResult(r *http.Request) bool {
 	if r.Header.Get("Mcp-Method") != "tools/call" || r.ContentLength <= 0 || r.ContentLength > maxPeekBytes {
 		return false
 	}
-	body, _ := readBody(r) // from memory
+	body, _ := readBody(r) // already in memory, so it cannot fail
 	return !bytes.Contains(body, []byte("progressToken"))
 }
 

@@ -14,11 +14,11 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A lineFilter is a stream without the lines at which the SDK would hang up. It refuses those itself.
+// A lineFilter answers malformed lines with an error and drops them, since the SDK would close the connection at one.
 type lineFilter struct {
 	io.WriteCloser
 	lines   jsonrpc.Transport
-	passed  bytes.Reader // the rest of a good line
+	passed  bytes.Reader // the unread rest of a valid line
 	writing sync.Mutex
 }
 
@@ -44,7 +44,7 @@ func (f *lineFilter) Read(p []byte) (int, error) {
 	return f.passed.Read(p)
 }
 
-// Write takes a whole line, as the SDK gives it.
+// Write writes one whole line, under a lock so that the SDK's lines and our errors do not interleave.
 func (f *lineFilter) Write(line []byte) (int, error) {
 	f.writing.Lock()
 	defer f.writing.Unlock()

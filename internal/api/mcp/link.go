@@ -30,8 +30,8 @@ const (
 // An openedLink records that the person has opened an account link. If one is evicted, the link is just shown again.
 type openedLink struct {
 	at      time.Time
-	refusal string // why their last code was not taken
-	settled string // a callback that they have dealt with, though the engine may not know yet
+	refusal string // why the person's last code was rejected
+	settled string // a callback that the person has dealt with, though the engine may not know yet
 }
 
 // The code decides whose account is linked. It comes only from a form, which the person fills
@@ -69,15 +69,15 @@ func (f *follower) linksOf(x *protocol.Execution) (links []wantedLink) {
 	return links
 }
 
-// refreshLinks replaces URLs that may have died with an earlier process. If a link itself
-// has expired, its calls are made again, and ask for a new one.
+// refreshLinks replaces link URLs that may have stopped working when an earlier process ended. If a link itself has
+// expired, its calls are retried, and ask for a new link.
 func (f *follower) refreshLinks(ctx context.Context, x *protocol.Execution) (*protocol.Execution, error) {
 	var retries []protocol.Answer
 	f.currentLinks = map[string]protocol.Link{}
 	for _, link := range f.linksOf(x) {
 		current, err := f.options.Accounts.Link(ctx, f.caller, &protocol.LinkParams{Source: link.Source, Scopes: link.Scopes})
 		if err != nil {
-			continue // the stored URL is the best there is
+			continue // keep using the stored URL
 		}
 		if current.ID == link.ID {
 			f.currentLinks[link.key()] = *current
@@ -104,8 +104,8 @@ func (f *follower) needsCode(link wantedLink) bool {
 	return link.UserCode == "" && f.options.Accounts.NeedsCode(f.caller.User, link.URL)
 }
 
-// linkQuestion returns what the person is asked next, or nil if there is only waiting left.
-// At a host that opens no URLs, the model has passed the link on by the time it calls wait.
+// linkQuestion returns what to ask the person next about a link, or nil if there is nothing to ask. If the host cannot
+// open URLs, the model is assumed to have passed the link on before it calls wait.
 func (f *follower) linkQuestion(link wantedLink) *mcp.ElicitParams {
 	source := terminal.Line(link.Source)
 	switch v, wasOpened := f.opened(link); {
@@ -137,7 +137,7 @@ func (f *follower) afterConsent(link wantedLink) string {
 	return "The last page shows a one-time code. To finish, run `fermata link --code CODE --server " + terminal.ShellQuote(address) + "` with it in a terminal."
 }
 
-// takeLinkReply acts on the reply to a link's question. It is false if the person closed that.
+// takeLinkReply acts on the reply to a link's question. It returns false if the person dismissed the question.
 func (f *follower) takeLinkReply(ctx context.Context, link wantedLink, reply *mcp.ElicitResult) bool {
 	switch reply.Action {
 	case "decline":
@@ -174,11 +174,11 @@ func (f *follower) askLink(ctx context.Context, callback protocol.Callback) bool
 	return false
 }
 
-// closeLinks tells a host with a session which of the pages that it opened have done their work.
+// closeLinks tells a host with a session which of the link pages that it opened are finished.
 func (f *follower) closeLinks(ctx context.Context, before, after *protocol.Execution) {
 	for _, link := range f.linksOf(before) {
 		if _, wasOpened := f.opened(link); wasOpened && f.host.opensURLs && !f.host.inRounds && !holds(after.Callbacks, link.callback.ID) {
-			_ = f.call.Session.NotifyElicitationComplete(ctx, &mcp.ElicitationCompleteParams{ElicitationID: link.callback.ID}) // a courtesy
+			_ = f.call.Session.NotifyElicitationComplete(ctx, &mcp.ElicitationCompleteParams{ElicitationID: link.callback.ID}) // best effort
 		}
 	}
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-const maxLive = 32 // questions that one request has out at once
+const maxLive = 32 // the most questions that one request has open at once
 
-// liveQuestions are the callbacks that a request is getting answered while it stays open.
-// The zero value has none. Only the request's goroutine uses it.
+// liveQuestions are the callbacks being asked while a request stays open, as opposed to in rounds. The zero value has
+// none. Only the request's goroutine uses it.
 type liveQuestions struct {
 	withdraw map[string]context.CancelFunc // by callback; kept once answered, so that none is asked twice
 	outcomes chan outcome
@@ -53,7 +53,7 @@ func (l *liveQuestions) start(ctx context.Context, callback protocol.Callback, a
 	})
 }
 
-// await waits for an outcome, for so long at most. It is false if the person left a question unanswered.
+// await waits up to limit for an outcome. It returns false if the person left a question unanswered.
 func (l *liveQuestions) await(ctx context.Context, limit time.Duration) bool {
 	select {
 	case outcome := <-l.outcomes:
@@ -84,7 +84,7 @@ func (l *liveQuestions) withdrawAll() {
 	l.asking.Wait()
 }
 
-// askHost sends a request of our own, which only hosts with a session take.
+// askHost asks by a server-to-client request, which only hosts with a session support.
 func (r *request) askHost(ctx context.Context, callback protocol.Callback) bool {
 	var response mcp.InputResponse
 	var err error
@@ -108,7 +108,7 @@ func (r *request) deliver(ctx context.Context, callback protocol.Callback, answe
 	return r.store(ctx, protocol.ResumeParams{ExecutionID: callback.ExecutionID, Answers: []protocol.Answer{answer}})
 }
 
-// store gives the engine answers, even if their request has just ended.
+// store gives answers to the engine, even if the MCP request has just been cancelled, and reports success.
 func (r *request) store(ctx context.Context, params protocol.ResumeParams) bool {
 	params.Wait, params.Services = new(int64(0)), &protocol.ClientServices{}
 	_, err := r.options.Engine.Resume(context.WithoutCancel(ctx), engine.Client{Caller: r.caller}, &params)

@@ -15,7 +15,7 @@ import (
 // defaultMaxTokens is for sampling, which must name a limit.
 const defaultMaxTokens = 4096
 
-// nearZero stands for a temperature of 0, which the SDK would leave out, and so to the host.
+// nearZero stands in for a temperature of 0, which the SDK would omit, so that the host would use its default.
 const nearZero = 1e-6
 
 func questionIn(callback protocol.Callback) callbacks.Question {
@@ -53,7 +53,7 @@ func answerFromSample(callback protocol.Callback, sample *mcp.CreateMessageWithT
 	return protocol.Answer{ID: callback.ID, Result: questionIn(callback).ResultOf(strings.Join(texts, ""))}
 }
 
-// passOn leaves a question that the host cannot answer to the server's model, if there is one.
+// passOn declines a question that the host cannot answer, so that the engine uses the server's model, if there is one.
 func (r *request) passOn(ctx context.Context, callback protocol.Callback) bool {
 	return r.deliver(ctx, callback, failure(callback, protocol.CodeServiceNotProvided, fmt.Sprintf("there is no model to answer atp.%s", callback.Type)))
 }

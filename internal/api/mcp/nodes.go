@@ -16,8 +16,8 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A session, which hosts before [firstStateless] have, is in the memory of one node, which its id names. A request
-// that reaches another is passed on, so that a load balancer need not know of sessions.
+// Hosts before [firstStateless] have a session, which lives in the memory of the node named in its id. Other nodes forward
+// the session's requests there, so that a load balancer need not know of sessions.
 const (
 	sessionHeader  = "Mcp-Session-Id"
 	sessionService = "mcp sessions"
@@ -35,7 +35,7 @@ func (s *Server) sessionNode(r *http.Request) (node string, err error) {
 	return node, nil
 }
 
-// couldBeNode keeps a host's text from naming a file, as a data folder has one for each node.
+// couldBeNode checks a node name from a host. Node names become file names in the data folder, so paths must not pass.
 func couldBeNode(name string) bool {
 	return name != "" && len(name) <= 64 && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.") == ""
 }
@@ -53,19 +53,19 @@ func (s *Server) serveAnywhere(w http.ResponseWriter, r *http.Request, who *auth
 		return nil
 	}
 	request := relay.Request[protocol.Caller]{From: who.Caller, Method: r.Method, URL: r.URL.Path, Header: http.Header{}, Body: body}
-	for name, values := range r.Header { // never a credential
+	for name, values := range r.Header { // an allowlist, so that no credential is forwarded
 		if strings.HasPrefix(name, "Mcp-") || name == "Accept" || name == "Content-Type" || name == "Last-Event-Id" || name == "Traceparent" || name == "Tracestate" {
 			request.Header[name] = values
 		}
 	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	if r.Method == http.MethodGet { // a stream with no end of its own
+	if r.Method == http.MethodGet { // this stream never ends by itself, so end it on shutdown
 		defer context.AfterFunc(s.open, cancel)()
 	}
 	switch {
 	case relay.Forward(ctx, s.options.Relay, node, sessionService, request, w):
-	case r.Method == http.MethodPost: // after a 404, a host may send it again in a new session
+	case r.Method == http.MethodPost: // not 404, after which a host may repeat the request in a new session
 		http.Error(w, "The server that has the session did not answer. The request may have been carried out.", http.StatusBadGateway)
 	case s.open.Err() != nil:
 		http.Error(w, "The server is shutting down. Try again.", http.StatusServiceUnavailable)
@@ -88,7 +88,7 @@ type bufferedBody struct {
 	data []byte
 }
 
-// readBody leaves the body to be read again.
+// readBody returns the request's body, and buffers it so that it can be read again.
 func readBody(r *http.Request) ([]byte, error) {
 	if body, ok := r.Body.(bufferedBody); ok {
 		return body.data, nil

@@ -27,15 +27,15 @@ const planForm = `{"type":"object","required":["approved"],"properties":{
 // A planQuestion asks about several calls in one form.
 type planQuestion struct {
 	whole, shown *protocol.Plan
-	gate         protocol.Callback // the first open one that it would settle
-	mistake      string            // in the person's last reply
+	gate         protocol.Callback // the first open callback that the plan would settle
+	mistake      string            // what was wrong with the person's last reply
 }
 
 func firstPage(plan *protocol.Plan) *protocol.Plan {
 	page, size := *plan, 0
 	for i, call := range plan.Calls {
 		if size += shownBytes(call.Arguments) + shownBytes(call.Earlier); i == maxFormRows || size > maxFormBytes {
-			page.Calls, page.Complete = plan.Calls[:i], true // the form says what is left
+			page.Calls, page.Complete = plan.Calls[:i], true // the form itself says how many calls are not shown
 			break
 		}
 	}
@@ -47,7 +47,7 @@ func shownBytes(arguments json.RawMessage) int {
 	return len(summary) + len(strings.Join(leftOut, "; "))
 }
 
-// planFor returns nil if x's gates are better asked about one by one, as they are if the plan cannot be had.
+// planFor returns the question for x's plan, or nil if there is no plan worth offering, and calls are asked one by one.
 func (f *follower) planFor(ctx context.Context, x *protocol.Execution) *planQuestion {
 	plan, err := f.options.Engine.Plan(ctx, f.caller, protocol.PlanParams{ExecutionID: x.ID})
 	if err != nil {
@@ -72,7 +72,7 @@ func (r *request) planElicitation(q *planQuestion) *mcp.ElicitParams {
 	return &mcp.ElicitParams{Mode: "form", Message: message, RequestedSchema: json.RawMessage(planForm)}
 }
 
-// read returns nil unless the person clearly said yes or no. If they should be asked again, it sets the mistake.
+// read converts a reply to an answer, or nil if there is no clear one. It sets q.mistake if the person should be asked again.
 func (q *planQuestion) read(reply *mcp.ElicitResult) *protocol.PlanAnswer {
 	approved, decided := yesOrNo(reply)
 	switch q.mistake = ""; {
@@ -107,14 +107,14 @@ func (r *request) askPlan(q *planQuestion) asker {
 	}
 }
 
-// takePlanReply stores the reply to a round's plan. If that is no longer the plan, the new one is asked.
+// takePlanReply stores the reply to a round's plan. If the plan has changed, the reply is dropped and the new plan is asked.
 func (f *follower) takePlanReply(ctx context.Context, x *protocol.Execution, planID string, reply *mcp.ElicitResult) {
 	q := f.planFor(ctx, x)
 	if q == nil || q.whole.ID != planID {
 		return
 	}
 	if answer := q.read(reply); answer != nil {
-		f.store(ctx, protocol.ResumeParams{ExecutionID: x.ID, Plan: answer}) // after a failure it is asked again
+		f.store(ctx, protocol.ResumeParams{ExecutionID: x.ID, Plan: answer}) // if this fails, the plan is asked again
 	} else if f.mistake = q.mistake; q.mistake == "" {
 		f.dismissed = true
 	}

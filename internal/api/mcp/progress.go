@@ -32,7 +32,7 @@ func reportProgress(ctx context.Context, session *mcp.ServerSession, token any) 
 		sent := 0.0
 		send := func(message string) {
 			sent++
-			// It is only news; if the host has gone, the request will find out.
+			// Progress is best effort. If the host has gone, the request will find out.
 			_ = session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: sent, Message: message})
 		}
 		for {
@@ -50,7 +50,7 @@ func reportProgress(ctx context.Context, session *mcp.ServerSession, token any) 
 	return p
 }
 
-// stop returns once the last notification has left, as none may follow the reply.
+// stop returns once the last notification is sent, since MCP allows none after the reply.
 func (p *progress) stop() {
 	close(p.done)
 	p.sending.Wait()
@@ -80,6 +80,6 @@ func (p *progress) Event(event protocol.Event) {
 	}
 	select {
 	case p.messages <- terminal.Shorten(message, maxLineRunes):
-	default: // a slow host misses some
+	default: // drop the message if the host is slow
 	}
 }

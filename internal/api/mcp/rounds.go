@@ -23,8 +23,8 @@ const (
 	roundTTL   = time.Hour
 )
 
-// A round is the requestState that goes out with questions, and comes back with their answers.
-// Its subject is the user, and its audience the call of a tool.
+// A round is the signed requestState that is sent with questions, and comes back with their answers. Its subject is the
+// user, and its audience is a digest of the tool call.
 type round struct {
 	jwt.RegisteredClaims
 	Execution string   `json:"execution"`
@@ -38,7 +38,7 @@ type round struct {
 var errBadState = protocol.Errorf(protocol.CodeInvalidParams, "requestState is not one that this server gave for this call, so no answer was taken").
 	WithHint("Do not run the script again: call wait, which lists recent executions if given no executionId.")
 
-// digest names the tool and its arguments.
+// digest hashes the tool's name and arguments.
 func (r *request) digest() string {
 	sum := sha256.Sum256([]byte(r.call.Params.Name + codec.Sorted(r.call.Params.Arguments)))
 	return hex.EncodeToString(sum[:])
@@ -47,7 +47,7 @@ func (r *request) digest() string {
 // A question is what a round asks for one callback.
 type question struct {
 	callbackID string
-	planID     string // if it stands for a plan, of which that is a gate
+	planID     string // set if the question is about a plan; callbackID is then one of the plan's approvals
 	request    mcp.InputRequest
 }
 
@@ -63,12 +63,12 @@ func (f *follower) askRound(id string, wanted []question) (*mcp.CallToolResult, 
 	return &mcp.CallToolResult{InputRequests: questions, RequestState: signed}, err
 }
 
-// questionKey sorts in the order that the script asked, which is then the order that a host shows.
+// questionKey returns a key that sorts in the order that the script asked, so that hosts show the questions in that order.
 func questionKey(place int, callbackID string) string {
 	return fmt.Sprintf("q%02d_%s", place, callbackID)
 }
 
-// readRound drops the questions of a round that has expired, so that they are asked again.
+// readRound verifies and decodes the request's round. If it has expired, its questions are dropped, to be asked again.
 func (r *request) readRound() (state round, err error) {
 	_, err = jwt.ParseWithClaims(r.call.Params.RequestState, &state, func(*jwt.Token) (any, error) { return r.stateKey, nil },
 		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithoutClaimsValidation())
@@ -101,7 +101,7 @@ func (f *follower) takeRound(ctx context.Context) (*protocol.Execution, error) {
 		}
 		reply, isReply := response.(*mcp.ElicitResult)
 		if isReply && f.voidIfUnseen(reply, time.UnixMilli(state.AskedAt)) && f.call.Params.Name == toolset.Wait {
-			f.known = x.Callbacks // so that it waits for an answer from elsewhere
+			f.known = x.Callbacks // so that the request waits for an answer from elsewhere
 		}
 		if isReply && place == 0 && state.Plan != "" {
 			f.takePlanReply(ctx, x, state.Plan, reply)

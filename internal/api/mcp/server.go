@@ -41,7 +41,7 @@ type Options struct {
 	Address func(*http.Request) string
 	// ApproveCommand is what a person at this machine types to approve an execution; default "fermata approve ID".
 	ApproveCommand func(executionID string) string
-	// ExecutionPage is where a person can approve it instead, or "" if there is no address.
+	// ExecutionPage returns the URL where a person can approve an execution, or "" if the server has no address.
 	ExecutionPage func(address, executionID string) string
 	// NoForms treats every host as one that cannot ask its user.
 	NoForms bool
@@ -79,7 +79,7 @@ func New(options Options) *Server {
 		GetSessionID: func() string { return rand.Text() + "@" + options.Relay.Transport().Node() },
 		// There are no prompts, but the SDK answers prompts/list, and what is answered must be declared.
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}},
-		// The tools' descriptions name the sources that this caller may use.
+		// Tool lists must not be cached across users, since the descriptions name the sources that this caller may use.
 		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
 	})
 	s.addTools()
@@ -96,7 +96,7 @@ func (s *Server) Drain() { s.drain() }
 
 // Close ends the sessions. Shut the engine down first, so that waiting requests have their replies.
 func (s *Server) Close() {
-	s.replying.Lock() // a session that is closing drops its replies
+	s.replying.Lock() // wait for replies in flight, which a closing session would drop
 	sessions := s.protocol.Sessions()
 	s.replying.Unlock()
 
@@ -114,7 +114,7 @@ type callerKey struct{}
 func callerOf(ctx context.Context, request mcp.Request) protocol.Caller {
 	found := ctx.Value(callerKey{})
 	if extra := request.GetExtra(); extra != nil && extra.TokenInfo != nil {
-		found = extra.TokenInfo.Extra[callerField] // a session's ctx is that of its first request
+		found = extra.TokenInfo.Extra[callerField] // prefer this: in a session, ctx has the first request's caller
 	}
 	caller, _ := found.(protocol.Caller)
 	return caller

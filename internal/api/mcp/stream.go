@@ -20,13 +20,13 @@ const replyGrace = time.Second
 // or ctx ends, or the server is closed. It closes the stream.
 func (s *Server) ServeStream(ctx context.Context, stream io.ReadWriteCloser, caller protocol.Caller) error {
 	filtered := newLineFilter(stream)
-	lines := &mcp.IOTransport{Reader: filtered, Writer: filtered, MaxLineLength: -1} // the filter has the limit
+	lines := &mcp.IOTransport{Reader: filtered, Writer: filtered, MaxLineLength: -1} // the lineFilter limits the length
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, callerKey{}, caller))
 	defer cancel()
 	defer context.AfterFunc(s.alive, cancel)() // Close misses a session that has yet to begin
 	err := s.protocol.Run(ctx, &delayedEOF{lines: lines, replied: wait.NewNotifier()})
 	if s.open.Err() != nil {
-		return nil // the SDK may report the read that its own closing cut off
+		return nil // the SDK may report its own shutdown as a read error
 	}
 	return err
 }

@@ -63,7 +63,7 @@ func resultOf(reply protocol.ToolsetReply) *mcp.CallToolResult {
 	return result
 }
 
-// listTools fills in the tools for whoever lists them.
+// listTools is middleware that replaces the placeholder tools in a tools/list result with the caller's own.
 func (s *Server) listTools(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		result, err := next(ctx, method, request)
@@ -105,7 +105,7 @@ func (s *Server) redirect(next mcp.MethodHandler) mcp.MethodHandler {
 }
 
 func (r *request) execute(ctx context.Context, config *protocol.ExecutionConfig) (*mcp.CallToolResult, error) {
-	ctx = traceparent.With(ctx, r.trace()) // a session's context is that of its first request
+	ctx = traceparent.With(ctx, r.trace()) // in a session, ctx has the first request's trace
 	f := r.newFollower(ctx, r.options.Wait)
 	defer f.stop()
 	return f.follow(ctx, func() (*protocol.Execution, error) {
@@ -114,7 +114,7 @@ func (r *request) execute(ctx context.Context, config *protocol.ExecutionConfig)
 	})
 }
 
-// trace prefers the call's _meta to its HTTP headers.
+// trace returns the call's trace context, from its _meta or else from its HTTP headers.
 func (r *request) trace() traceparent.Place {
 	place := traceparent.Read(func(name string) string {
 		value, _ := r.call.Params.Meta[name].(string)

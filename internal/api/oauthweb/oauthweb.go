@@ -16,8 +16,8 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// SignedIn returns the user whose browser a request comes from, if that is known.
-// A link's starter who is signed in needs no code.
+// SignedIn returns the user whose browser a request comes from, if that is known. A signed-in user who started the link
+// need not confirm it with a code.
 type SignedIn func(*http.Request) (user string, ok bool)
 
 type pages struct {
@@ -41,7 +41,7 @@ func private(gate *httpapi.Gate, page http.HandlerFunc) http.HandlerFunc {
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
 		if err := gate.CountUnauthenticated(w, r); err != nil {
 			show(w, linked.Consent{}, err)
-		} else if r.Method == http.MethodGet { // a HEAD would spend the state, and show nobody the code
+		} else if r.Method == http.MethodGet { // a HEAD would use up the OAuth state without showing the code
 			page(w, r)
 		}
 	}
@@ -65,7 +65,7 @@ func (p pages) begin(w http.ResponseWriter, r *http.Request) {
 
 func (p pages) finish(w http.ResponseWriter, r *http.Request) {
 	consent, err := p.accounts.Finish(r.Context(), r.URL.Query(), p.visitor(r))
-	// A failure is shown here, as a starter that has learnt of it no longer listens.
+	// Show a failure here rather than redirect: the client stops listening once it learns of the failure.
 	if err != nil || consent.ReturnURL == "" || consent.Code == "" {
 		show(w, consent, err)
 		return
@@ -84,5 +84,5 @@ func show(w http.ResponseWriter, consent linked.Consent, err error) {
 	if failure != nil {
 		w.WriteHeader(httpapi.Status(w.Header(), failure))
 	}
-	_ = page().Execute(w, map[string]any{"Consent": consent, "Failure": failure, "Minutes": linked.CodeLife.Minutes()}) // the browser has left
+	_ = page().Execute(w, map[string]any{"Consent": consent, "Failure": failure, "Minutes": linked.CodeLife.Minutes()}) // fails only if the browser has gone
 }

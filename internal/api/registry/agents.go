@@ -10,7 +10,7 @@ import (
 
 const (
 	maxResults = 10
-	// Each feedback is a write to the disk.
+	// Feedback is rate-limited, since each one is a write to the disk.
 	feedbacksAMinute = 60
 	rememberedRaters = 4096
 )
@@ -49,13 +49,13 @@ type result struct {
 var errWithheld = protocol.Errorf(protocol.CodeForbidden, "agents were found, but their execution keys are withheld: a key works for any task, listed or not, and policy does not allow them all unasked").
 	WithHint("Call them from a script, where a person can approve. Or have the operator put \"NAME.*\" in registry.reads or in a rule that allows, or set registry.approval to never.")
 
-// callable passes over the agents whose keys are withheld, as a consumer would only fail to call them.
+// callable finds the agents for which the caller may get an execution key. If only others match, it returns errWithheld.
 func (s *Server) callable(r request, query *protocol.ProviderQuery) ([]protocol.ProviderMatch, error) {
 	tools, err := s.Engine.Tools(r.caller, nil, nil)
 	if err != nil {
 		return nil, err
 	}
-	withheld := false // from a caller who may know of it
+	withheld := false // whether an agent that the caller can see was left out
 	matches, err := s.Agents.Find(r.Context(), query, func(source, destination string) bool {
 		unasked := s.Unasked(r.caller, source)
 		if withheld && !unasked {
@@ -143,7 +143,7 @@ type metrics struct {
 	Calls                int     `json:"total_calls"`
 	Feedbacks            int     `json:"total_feedbacks"`
 	SelfRatingPercentage float64 `json:"self_rating_percentage"`
-	// These stay zero: to blame an agent for what its consumers send would let a rival frame it.
+	// These are always zero. Judging fraud from consumers' reports would let a rival frame an agent.
 	FraudDetected   int `json:"fraud_detected"`
 	FraudPercentage int `json:"fraud_percentage"`
 }

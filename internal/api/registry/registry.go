@@ -33,7 +33,7 @@ type Options struct {
 	Agents *providers.Registry
 	Engine *engine.Engine
 	*httpapi.Gate
-	// Unasked reports whether policy lets a caller ask a source for any task, as an execution key does.
+	// Unasked reports whether policy lets a caller run any task of a source without approval, as an execution key would.
 	Unasked func(caller protocol.Caller, source string) bool
 	Logger  *slog.Logger
 }
@@ -83,7 +83,7 @@ func (s *Server) handle(pattern string, serve func(request) (any, error)) {
 			return err
 		},
 		Refuse: func(w http.ResponseWriter, r *http.Request, status int, err *protocol.Error) {
-			// The original provider SDK swallows a refusal, so this is the one place where it shows.
+			// Log the refusal, since the original provider SDK hides it from its user.
 			if (r.Header.Get(secretHeader) != "" || pattern == registerRoute) && err.Code != protocol.CodeRateLimited {
 				s.Logger.Warn("a provider agent was refused", "from", r.RemoteAddr, "error", err)
 			}

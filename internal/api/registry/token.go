@@ -26,8 +26,8 @@ const (
 	consumer role = "consumer"
 )
 
-// A token is sealed, and so can carry a provider's secret to its registration. Nothing is
-// stored until then, and any process can open it. It is good only beside a key of its user.
+// A token is encrypted, so it can carry a provider's secret to the later register request without anything being stored.
+// Any process can decrypt it. It is valid only together with an API key of the same user.
 type token struct {
 	Role    role            `json:"role"`
 	Expires int64           `json:"expires"`
@@ -79,6 +79,6 @@ func (r request) bearer() string { return auth.Bearer(r.Header.Get("Authorizatio
 
 func (s *Server) sealer() cipher.AEAD {
 	block, _ := aes.NewCipher(s.Identity.Key("registry tokens")) // fails only for a key of another length
-	aead, _ := cipher.NewGCMWithRandomNonce(block)               // and this only for a block that is not AES
+	aead, _ := cipher.NewGCMWithRandomNonce(block)               // fails only for a cipher other than AES
 	return aead
 }

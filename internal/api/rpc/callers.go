@@ -9,7 +9,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// handle takes a request from a caller that is known and within its limits.
+// handle authenticates and rate-limits a request, and returns the work that serves it.
 func (cn *connection) handle(request jsonrpc.Request) (jsonrpc.Work, error) {
 	who, err := cn.authenticate(request)
 	if err != nil {
@@ -56,7 +56,7 @@ func isUrgent(request jsonrpc.Request) bool {
 	return false
 }
 
-// authenticate lets a key in the params authenticate the rest of a connection that has shown none.
+// authenticate returns the connection's principal. If there is none yet, an apiKey in the params authenticates the connection.
 func (cn *connection) authenticate(request jsonrpc.Request) (*auth.Principal, error) {
 	if who := cn.principal.Load(); who != nil {
 		return who, who.Check()
@@ -94,8 +94,8 @@ func (cn *connection) endWithKey(who *auth.Principal) {
 	}
 }
 
-// takeKey removes a key from the params. The caller is authenticated by now, so the key must be
-// valid, and the one that it authenticated with.
+// takeKey clears an apiKey from the params. The caller is already authenticated, so the key must be valid, and the same
+// key that it authenticated with.
 func (c call) takeKey(key *string) error {
 	if *key == "" {
 		return nil

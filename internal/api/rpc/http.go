@@ -13,7 +13,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// maxUnauthenticatedBytes bounds a message whose key, if it has one, is somewhere inside it.
+// maxUnauthenticatedBytes bounds a message with no credentials in its headers, which must be read to find any apiKey.
 const maxUnauthenticatedBytes = 4 << 20
 
 // ServeHTTP answers a POST, or upgrades a GET to a WebSocket.
@@ -40,7 +40,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (cn *connection) servePost(w http.ResponseWriter, r *http.Request) {
 	if cn.authenticated() {
-		_ = cn.Charge(cn.socket, cn.user()) // now, as the body may be slow; each request hears of a failure
+		_ = cn.Charge(cn.socket, cn.user()) // before reading the body, which may be slow; Admit reports any failure
 	}
 	bounded, body := cn.Bound(w, r, cn.user(), int64(cn.messageLimit()))
 	defer body.Close()
@@ -61,7 +61,7 @@ func (cn *connection) servePost(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	switch refusal := cmp.Or(cn.refusal, error(auth.ErrNoCredentials)); {
-	case !cn.admitted && (cn.refusal != nil || !cn.authenticated()): // a batch of which a part ran is no refusal
+	case !cn.admitted && (cn.refusal != nil || !cn.authenticated()): // only if no request of the batch was admitted
 		if reply == nil {
 			reply = jsonrpc.EncodeError(nil, protocol.AsError(refusal, protocol.CodeInternal))
 		}

@@ -23,23 +23,23 @@ type connection struct {
 	*Server
 	principal atomic.Pointer[auth.Principal]       // nil until it authenticates
 	peer      engine.Peer                          // nil over HTTP
-	events    atomic.Pointer[[]protocol.EventType] // those that it wants; nil for all
+	events    atomic.Pointer[[]protocol.EventType] // the event types that the client wants; nil for all
 	header    http.Header                          // nil on a stream
-	socket    *httpapi.Conn                        // likewise
+	socket    *httpapi.Conn                        // nil on a stream
 
 	// These decide the status of a POST. Only handle touches them.
 	admitted bool
-	refusal  error // the last, of a credential or by a limit
+	refusal  error // the last refusal, for a bad credential or a limit
 }
 
-// A call is a request together with who its sender was when it arrived.
+// A call is a request, with the connection's principal at the time when it arrived.
 type call struct {
 	*connection
 	jsonrpc.Request
 	who *auth.Principal
 }
 
-// A method is how to serve one, and what rpc.discover says of it.
+// A method holds a JSON-RPC method's handler, and its description for rpc.discover.
 type method struct {
 	begin          func(call) (jsonrpc.Work, error)
 	summary        string
@@ -100,7 +100,7 @@ func concurrent[Params, Result any](f func(call, context.Context, *Params) (*Res
 		if err := c.Decode(params); err != nil {
 			return nil, err
 		}
-		// Work that waits for a script keeps neither the message nor what was decoded from it.
+		// Drop references to the message and its params, so that they can be freed while the work waits for a script.
 		rest := call{connection: c.connection, who: c.who}
 		return func(ctx context.Context) (any, error) {
 			taken := params
@@ -134,7 +134,7 @@ func exploring[Params, Result any](f func(engine.Tools, context.Context, Params)
 	}
 }
 
-// explain shows an admin the tools that policy hides, too.
+// explain serves policy.explain. For an admin it also covers the tools that policy hides.
 func (c call) explain(ctx context.Context, params *protocol.ExplainParams) (_ *protocol.Explanation, err error) {
 	who := c.who
 	if params.User != "" && params.User != who.Caller.User {
@@ -186,7 +186,7 @@ func (c call) client() engine.Client {
 	return engine.Client{Caller: c.who.Caller, Peer: c.peer, Services: c.who.Services}
 }
 
-// initialize takes effect before the next request is read. Only the storing is left for later.
+// initialize sets the connection's session before the next request is read. Only storing the session is asynchronous.
 func (c call) initialize() (jsonrpc.Work, error) {
 	var params protocol.InitializeParams
 	if err := c.Decode(&params); err != nil {
@@ -208,7 +208,7 @@ func (c call) execute(ctx context.Context, config *protocol.ExecutionConfig) (*p
 		return nil, err
 	}
 	if config.Tools == nil {
-		config.Tools = slices.Clone(c.who.Tools) // other requests share them
+		config.Tools = slices.Clone(c.who.Tools) // copy, since other requests share the session's tools
 	}
 	config.Services = cmp.Or(config.Services, c.who.Services)
 	return c.Engine.Execute(ctx, c.client(), config)

@@ -18,7 +18,7 @@ const methodDiscover = "rpc.discover"
 // An object is a part of the OpenRPC document.
 type object = map[string]any
 
-// callbackTypes are what the server sends unasked, and what a callback's payload and answer hold. No method names them.
+// callbackTypes are the types of events, callback payloads and answers. They are listed here, as no method refers to them.
 var callbackTypes = []any{
 	protocol.Event{}, protocol.LLMRequest{}, protocol.ApprovalRequest{}, protocol.GateContext{}, protocol.Approval{},
 	protocol.EmbeddingRequest{}, protocol.ToolRequest{}, protocol.Link{},
@@ -106,7 +106,7 @@ func (c components) refer(t reflect.Type, schema *jsonschema.Schema) (_ *jsonsch
 
 // descriptors lists the params, with the required ones first as OpenRPC asks.
 func descriptors(params *jsonschema.Schema) []object {
-	required, optional := []object{}, []object{} // OpenRPC takes no null for none
+	required, optional := []object{}, []object{} // OpenRPC needs [] and not null
 	for _, name := range params.PropertyOrder {
 		descriptor := object{"name": name, "schema": params.Properties[name]}
 		if slices.Contains(params.Required, name) {

@@ -27,7 +27,7 @@ func (cn *connection) attach(transport jsonrpc.Transport) *jsonrpc.Conn {
 	return conn
 }
 
-// Callback returns an error only if the client has not answered, which leaves a pause.
+// Callback asks the client. It returns an error only if the client gave no answer, which leaves the execution paused.
 func (p *peer) Callback(ctx context.Context, callback protocol.Callback) (protocol.Answer, error) {
 	answer := protocol.Answer{ID: callback.ID}
 	params, err := codec.Marshal(callback)
@@ -49,8 +49,8 @@ func (p *peer) Callback(ctx context.Context, callback protocol.Callback) (protoc
 	return answer, nil
 }
 
-// selectEvents takes effect before the next request is read. What a client needs in order to
-// find its executions and settle their callbacks cannot be declined.
+// selectEvents sets the event filter before the next request is read. Events that a client needs in order to find its
+// executions and settle their callbacks are always sent.
 func (c call) selectEvents() (jsonrpc.Work, error) {
 	var selection protocol.EventSelection
 	if err := c.Decode(&selection); err != nil {
@@ -70,7 +70,7 @@ func (p *peer) Event(event protocol.Event) {
 	if wanted := p.connection.events.Load(); wanted != nil && !slices.Contains(*wanted, event.Type) {
 		return
 	}
-	// An event is only news, so one that cannot be encoded is not worth the connection.
+	// Events are best effort, so one that cannot be encoded is dropped.
 	params, err := codec.Marshal(event)
 	switch {
 	case err != nil:

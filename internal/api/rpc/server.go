@@ -43,7 +43,7 @@ type Server struct {
 	Options
 	methods         map[string]method
 	openRPC         func() (json.RawMessage, error)
-	unauthenticated atomic.Int64 // WebSockets
+	unauthenticated atomic.Int64 // counts the open WebSockets that have not authenticated
 
 	life    context.Context // ends with Close
 	end     context.CancelFunc

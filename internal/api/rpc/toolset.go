@@ -10,7 +10,7 @@ import (
 
 const callWait = "It has not ended. Call wait with this executionId, and do not run the script again."
 
-// toolsetClient has the tools that a request declares, or else those of its session.
+// toolsetClient returns the caller with the tools that the request declares, or else those of its session.
 func (c call) toolsetClient(declared []protocol.ToolDefinition, rules *protocol.ToolRules) (toolset.Client, error) {
 	client := toolset.Client{Caller: c.who.Caller, Tools: c.who.Tools, Rules: rules}
 	if declared != nil {
@@ -28,7 +28,7 @@ func (c call) listToolset(ctx context.Context, params *protocol.ToolsetParams) (
 	return &protocol.Toolset{Instructions: toolset.Instructions, Tools: tools}, err
 }
 
-// callToolset turns the errors that a model can correct into a reply for it. Any other is the calling program's.
+// callToolset turns errors that a model can correct into a reply for the model. Other errors go to the calling program.
 func (c call) callToolset(ctx context.Context, params *protocol.ToolsetCall) (*protocol.ToolsetReply, error) {
 	client, err := c.toolsetClient(params.Tools, params.ToolRules)
 	if err != nil {

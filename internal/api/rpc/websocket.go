@@ -44,7 +44,7 @@ func (cn *connection) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 			conn.Close()
 		}
 	}).Stop()
-	_ = cn.serve(conn) // however it ends, what was open on it is now a pause
+	_ = cn.serve(conn) // however the connection ends, its open callbacks become pauses
 }
 
 // An authLimiter ends its input after a few messages, unless its sender has authenticated.

@@ -20,7 +20,7 @@ import (
 // Mount adds /swarm/{token} to mux, and /swarm for a service that can send its key in a header.
 func Mount(mux *http.ServeMux, gate *httpapi.Gate, hub *services.Hub) {
 	handler := func(w http.ResponseWriter, r *http.Request) {
-		// Only the handshake is a request; the hub counts connections.
+		// Only the handshake goes through the gate, so an open connection does not count as a request. The hub limits connections.
 		var service *auth.Principal
 		gate.Handler(httpapi.Route{
 			Identify: func(http.ResponseWriter, *http.Request) (*auth.Principal, error) {
@@ -37,7 +37,7 @@ func Mount(mux *http.ServeMux, gate *httpapi.Gate, hub *services.Hub) {
 		if service == nil {
 			return
 		}
-		conn, err := websocket.Accept(w, r, nil) // it refuses another origin's page
+		conn, err := websocket.Accept(w, r, nil) // Accept refuses pages of other origins
 		if err != nil {
 			return // Accept has answered
 		}
@@ -50,7 +50,7 @@ func Mount(mux *http.ServeMux, gate *httpapi.Gate, hub *services.Hub) {
 	}
 }
 
-// authenticate takes no session token, as a connection would outlast it.
+// authenticate accepts only an API key, since a connection could outlast a session token.
 func authenticate(gate *httpapi.Gate, r *http.Request) (*auth.Principal, error) {
 	key := cmp.Or(r.PathValue("token"), r.Header.Get("X-Api-Key"), auth.Bearer(r.Header.Get("Authorization")))
 	if key == "" {

@@ -93,7 +93,7 @@ func (in input) read(arguments json.RawMessage, into any) error {
 			return !isUnset(value)
 		}
 		for meant := range in.properties {
-			// To ignore resume_from_state would be to repeat writes.
+			// Refuse a near miss: ignoring resume_from_state, for example, would repeat writes.
 			if spelling.IsTypo(key, meant) && isUnset(given.Get(meant)) {
 				misspelt = fmt.Errorf("there is no %q; did you mean %q?", key, meant)
 			}

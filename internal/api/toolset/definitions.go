@@ -58,7 +58,7 @@ const waitSchema = `{"type":"object","properties":{
 "cancel":{"type":"boolean","description":"End the execution instead"}
 }}`
 
-// Names returns those of the tools that [Parse] takes.
+// Names returns the names of the tools that [Parse] accepts.
 func Names() []string { return []string{Search, Execute, Wait} }
 
 // Definitions returns the caller's tools. It waits only for the sources of direct tools to load.

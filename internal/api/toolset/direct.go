@@ -25,13 +25,13 @@ type directTool struct {
 	name string
 }
 
-// directTools returns those that the caller may use, once their sources have loaded.
+// directTools returns the direct tools that the caller may use. It waits for their sources to load.
 func (t *Toolset) directTools(ctx context.Context, tools engine.Tools) (chosen []directTool) {
 	seen, uses := map[*catalog.Entry]bool{}, map[string]int{}
 	for _, pattern := range t.direct {
 		source, tool, _ := strings.Cut(pattern, ".")
 		if _, err := tools.Page(ctx, protocol.ToolListParams{Source: source, Limit: 1}); err != nil {
-			continue // it is not this caller's
+			continue // the source is not available to this caller
 		}
 		matches := policy.Matcher(tool)
 		for _, alias := range tools.List(source) {
@@ -43,7 +43,7 @@ func (t *Toolset) directTools(ctx context.Context, tools engine.Tools) (chosen [
 		}
 	}
 	for i, tool := range chosen {
-		if uses[tool.name] > 1 { // by a hash, as a number would name another tool once the list changed
+		if uses[tool.name] > 1 { // use a hash, since a counter would shift when the list changes
 			suffix := fmt.Sprintf("_%.4x", sha256.Sum256([]byte(tool.FullName())))
 			chosen[i].name = tool.name[:min(len(tool.name), portable.MaxNameBytes-len(suffix))] + suffix
 		}
@@ -82,7 +82,7 @@ func (d directTool) script(ctx context.Context, arguments json.RawMessage) strin
 		arguments = json.RawMessage("{}")
 	}
 	var warning string
-	if kept, unset := d.withoutUnset(ctx, arguments); unset != nil { // a model may have meant "clear this"
+	if kept, unset := d.withoutUnset(ctx, arguments); unset != nil { // warn, since the model may have meant "clear this"
 		arguments, warning = kept, fmt.Sprintf("console.warn(%s); ", codec.MustMarshal("left out, since null does not fit: "+strings.Join(unset, ", ")))
 	}
 	// Unlike a literal, JSON.parse keeps the digits of a large integer.

@@ -21,9 +21,9 @@ const (
 )
 
 var (
-	// A host fails the whole conversation on a type that its model does not take.
+	// imageTypes are the types that models accept. Any other type makes a host fail the whole conversation.
 	imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
-	// These hold the bytes of an MCP image, an MCP resource, and an HTTP API's reply.
+	// imageFields are the fields that hold the bytes of an MCP image, an MCP resource, and an HTTP API's reply.
 	imageFields = []string{"data", "blob", "base64"}
 )
 

@@ -39,7 +39,7 @@ type report struct {
 	Warning     string          `json:"warning,omitempty"`
 }
 
-// A footer is what a result says about itself. It is never cut.
+// A footer says what was cut from a reply, and what to do next. The footer itself is never cut.
 type footer struct {
 	Cut   []string `json:"cut,omitempty"`
 	Bytes int      `json:"resultBytes,omitzero"`
@@ -61,7 +61,7 @@ func (t *Toolset) Recent(ctx context.Context, caller protocol.Caller) (protocol.
 	return protocol.ToolsetReply{Text: t.fitted(protocol.ExecutionPage{Executions: page.Executions}, footer{})}, nil
 }
 
-// Report describes x. If that has not ended, next says how it can go on.
+// Report describes x for a model. If x has not ended, next tells the model how to continue.
 func (t *Toolset) Report(x *protocol.Execution, next string) protocol.ToolsetReply {
 	var images imageList
 	r := report{ExecutionID: x.ID, Status: x.Status, Result: images.takeFrom(x.Result), Error: x.ErrorInfo, Plan: x.Plan}
@@ -147,7 +147,7 @@ func describeCalls(x *protocol.Execution) (lines []string) {
 	return lines
 }
 
-// howToContinue applies even if x made no call, since it may have inherited some from the execution that it continues.
+// howToContinue says how to resume a failed execution. It applies even if x made no call, as x may have inherited some.
 func howToContinue(x *protocol.Execution) string {
 	how := fmt.Sprintf(`To go on without repeating any call that completed, call execute with the whole script, fixed, and resumeFromState: {"executionId": %q}.`, x.ID)
 	if x.Status == protocol.StatusCancelled || x.ErrorInfo != nil && x.ErrorInfo.Code == protocol.CodeApprovalDenied {

@@ -24,23 +24,23 @@ const (
 	closingBytes      = 600 // kept for the legend, and for saying what did not fit
 )
 
-// hitBytes are the budgets of the best matches. The rest are only named.
+// hitBytes are the sizes allowed for the declarations of the best matches. The other matches are only named.
 var hitBytes = [...]int{1100, 650, 500}
 
 const (
-	minDeclaredScore = 0.7 // of the best match's
-	maxListed        = 100 // without a query
+	minDeclaredScore = 0.7 // the share of the best score that a match needs to be declared
+	maxListed        = 100 // tools listed when there is no query
 	maxLineRunes     = 160
 	runtimeName      = "atp"
 )
 
-// A finding is a reply to search as it is written.
+// A finding builds the reply to a search.
 type finding struct {
 	tools      engine.Tools
 	brief      typescript.Brief
 	text       strings.Builder
 	room       int
-	instructed []string // the sources whose instructions it has
+	instructed []string // the sources whose instructions are already in the reply
 }
 
 // Search declares the tools that are named and finds those for a query. With neither, it lists some.
@@ -65,7 +65,7 @@ func (t *Toolset) Search(ctx context.Context, client Client, args SearchArgs) (p
 	return protocol.ToolsetReply{Text: f.text.String() + f.brief.Legend()}, nil
 }
 
-// find keeps room to name every hit, since the first few are often not the tool that is wanted.
+// find writes the matches for a query. It keeps room to name them all, since the first few are often not the tool wanted.
 func (f *finding) find(ctx context.Context, query, source string) error {
 	page, err := f.tools.Search(ctx, protocol.SearchOptions{Query: query, Source: source, Limit: MaxHits})
 	if err != nil {
@@ -139,7 +139,7 @@ func (f *finding) declareNamed(ctx context.Context, names []string, full bool) e
 	return err
 }
 
-// declareBriefly writes a tool, after the instructions of its source if they are new. It is false if that takes over limit bytes.
+// declareBriefly writes a tool's short declaration, after its source's instructions if new. It returns false if over limit bytes.
 func (f *finding) declareBriefly(name string, budget, instructionsBudget, limit int) bool {
 	source, isTool := f.tools.Declaration(name, f.tools.Learned)
 	if !isTool {

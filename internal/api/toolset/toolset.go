@@ -1,8 +1,8 @@
-// Package toolset is what a model sees of a server: the tools search, execute and wait, any
-// that the operator keeps direct, and the text of their replies.
+// Package toolset is what a model sees of a server: the tools search, execute and wait, any tools that the operator
+// exposes directly, and the text of their replies.
 //
-// Every byte here is paid for in a model's context, so each text has a budget. The package
-// knows no transport, and neither runs an execution nor answers its callbacks.
+// Every byte here is paid for in a model's context, so each text has a budget. The package knows no transport, and neither
+// runs an execution nor answers its callbacks.
 package toolset
 
 import (
@@ -12,7 +12,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// minResultBytes is the smallest budget that leaves room for a result beside what is said about it.
+// minResultBytes is the smallest budget that leaves room for a result as well as its footer.
 const minResultBytes = 4 << 10
 
 // Options configure a [Toolset]. The zero value is ready to use.

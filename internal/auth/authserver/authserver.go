@@ -62,7 +62,7 @@ func New(options Options) *Server {
 	manager.MapAccessGenerate(t)
 	manager.MapAuthorizeGenerate(codes{})
 	manager.MapClientStorage(publicClients{})
-	manager.SetValidateURIHandler(func(_, _ string) error { return nil }) // its own matches by domain, and [Server.Read] exactly
+	manager.SetValidateURIHandler(func(_, _ string) error { return nil }) // the library matches only by domain; [Server.Read] matches exactly
 	manager.SetAuthorizeCodeExp(codeLife)
 	manager.SetAuthorizeCodeTokenCfg(&manage.Config{AccessTokenExp: accessLife, RefreshTokenExp: refreshLife, IsGenerateRefresh: true})
 	manager.SetRefreshTokenCfg(&manage.RefreshingConfig{IsGenerateRefresh: true, IsResetRefreshTime: true, IsRemoveRefreshing: true})
@@ -75,7 +75,7 @@ func New(options Options) *Server {
 	}, manager)
 	s.ClientInfoHandler = server.ClientFormHandler
 	s.ResponseErrorHandler = func(_ context.Context, failure *oautherrors.Response) {
-		if failure.StatusCode == http.StatusUnauthorized { // RFC 6749 keeps that for a client that tried a password
+		if failure.StatusCode == http.StatusUnauthorized { // RFC 6749 uses 401 only for failed client authentication
 			failure.StatusCode = http.StatusBadRequest
 		}
 	}
@@ -107,13 +107,13 @@ func (s *Server) Token(w http.ResponseWriter, r *http.Request) error {
 	if err := s.checkResource(r); err != nil {
 		return &Error{"invalid_target", err.Error()}
 	}
-	if user, _, ok := r.BasicAuth(); ok && !r.Form.Has("client_id") { // some hosts send it so, with no password
+	if user, _, ok := r.BasicAuth(); ok && !r.Form.Has("client_id") { // some hosts send the client id by Basic auth
 		id, _ := url.QueryUnescape(user)
 		r.Form.Set("client_id", id)
 	}
-	r.Form.Del("scope") // the consent decides it
+	r.Form.Del("scope") // the scope was fixed at consent
 	r = r.WithContext(context.WithValue(r.Context(), clientKey{}, r.Form.Get("client_id")))
-	_ = s.oauth.HandleTokenRequest(w, r) // it fails only if the host has gone
+	_ = s.oauth.HandleTokenRequest(w, r) // fails only if the host has gone
 	return nil
 }
 
@@ -126,7 +126,7 @@ func (s *Server) Revoke(_ http.ResponseWriter, r *http.Request) error {
 	return s.options.Identity.EndDelegated(r.Context(), key)
 }
 
-// Identify authenticates a request to the resource, which also takes every other credential.
+// Identify authenticates a request to /mcp, by an access token of this server or by any other credential.
 func (s *Server) Identify(_ http.ResponseWriter, r *http.Request) (*auth.Principal, error) {
 	token := auth.Bearer(r.Header.Get("Authorization"))
 	if !strings.HasPrefix(token, accessPrefix) {

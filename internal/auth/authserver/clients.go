@@ -33,8 +33,7 @@ type Client struct {
 	RedirectURIs []string `json:"redirect_uris"`
 }
 
-// Register returns a client's registration. Anyone may register anything, so the id simply holds
-// the metadata, and strangers can fill no table.
+// Register serves dynamic client registration. Anyone may register, so nothing is stored: the client id encodes the metadata.
 func Register(document []byte) (any, error) {
 	var c Client
 	if err := codec.Unmarshal(document, &c); err != nil {
@@ -111,7 +110,7 @@ func parseRedirect(text string) *url.URL {
 	return address
 }
 
-// registered reports whether the client has that very address. On loopback, the port may differ (RFC 8252).
+// registered reports whether the client registered exactly this redirect URI. On loopback, the port may differ (RFC 8252).
 func (c Client) registered(to *url.URL) bool {
 	comparable := func(address url.URL) string {
 		if address.Scheme == "http" {
@@ -125,7 +124,7 @@ func (c Client) registered(to *url.URL) bool {
 	})
 }
 
-// publicClients tells the library of any client. One that has a code was checked when the person consented.
+// publicClients is a client store that accepts any id. A client that has a code was already checked at consent.
 type publicClients struct{}
 
 func (publicClients) GetByID(_ context.Context, id string) (oauth2.ClientInfo, error) {

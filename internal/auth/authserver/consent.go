@@ -17,7 +17,7 @@ import (
 
 // A Request is a host's request for a person's consent.
 type Request struct {
-	Name      string // which the host has chosen itself
+	Name      string // chosen by the host, so not to be trusted
 	Publisher string // the site that serves its metadata document, if it has one
 	Receiver  string // the site or the app's scheme that gets the code; empty for a program on the person's computer
 
@@ -72,7 +72,7 @@ func (r *Request) Allow(ctx context.Context, who *auth.Principal, approves bool)
 	return r.reply("code", code.GetCode())
 }
 
-// Deny returns the address that tells the host so.
+// Deny returns the redirect URL that tells the host that consent was refused.
 func (r *Request) Deny() (string, error) { return r.reply("error", "access_denied") }
 
 func (r *Request) reply(name, value string) (string, error) {

@@ -19,14 +19,14 @@ import (
 
 const (
 	accessPrefix = "fermata-mcp_"
-	// A spent token that is shown again has been stolen, unless its host has only raced itself.
+	// Reuse of a spent token means theft, except within raceWindow, when its host may just have sent it twice.
 	raceWindow, spentLife = time.Minute, 24 * time.Hour
 )
 
-// tokens makes and keeps tokens for the library, in whose terms the user is the id of a delegated key.
-// An access token is signed, and not stored.
+// tokens generates and stores tokens for the OAuth library, whose "user id" is the id of a delegated key. An access token
+// is signed, and not stored.
 type tokens struct {
-	oauth2.TokenStore // nil: with the two Consume methods, the library calls only Create
+	oauth2.TokenStore // nil: given the two Consume methods, the library otherwise calls only Create
 
 	identity *auth.Authority
 	table    kv.Table[storedToken]
@@ -104,7 +104,7 @@ func (t *tokens) ConsumeByRefresh(ctx context.Context, refresh string) (oauth2.T
 	return &models.Token{ClientID: stored.Client, UserID: stored.Key, Scope: stored.Scope, Refresh: refresh, AccessExpiresIn: accessLife}, nil
 }
 
-// spend returns a token once, to the client that it was made for, while its key works. The store drops one that expires.
+// spend marks a code or refresh token used, and returns it. It returns nil if that is spent, another client's, or its key has ended.
 func (t *tokens) spend(ctx context.Context, secret string, isCode bool) (*storedToken, error) {
 	stored, version, err := t.table.Get(ctx, auth.Digest(secret))
 	if stored == nil || stored.Client != ctx.Value(clientKey{}) || isCode != (stored.Challenge != "") {

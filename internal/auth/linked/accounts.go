@@ -28,7 +28,7 @@ type Options struct {
 	Key []byte
 	// BaseURL returns where a browser finds the pages under /oauth/, given a [oauth.Config.CallbackPort].
 	BaseURL func(callbackPort int) (string, error)
-	// Sources names those where an account can be linked.
+	// Sources returns the names of the configured sources where an account can be linked.
 	Sources func() []string
 	// Load returns once a source has been given to [Accounts.At], or has failed to load.
 	Load func(ctx context.Context, source string)
@@ -37,19 +37,19 @@ type Options struct {
 	Logger   *slog.Logger
 }
 
-// Executions are told what became of a link that they wait for, at least once. An execution
-// may learn of it before it has paused.
+// Executions are told, at least once, the outcome of an account link that they wait for. An execution may be told before
+// it has paused.
 type Executions interface {
 	Linked(ctx context.Context, user, executionID, source string) error
 	LinkRefused(ctx context.Context, user, executionID, source, reason string) error
 }
 
-// Accounts are those of all users at all sources. They cost nothing until there is a source,
-// and are safe for concurrent use.
+// Accounts manages the linked accounts of all users at all sources. It does no work until a source is added, and is safe
+// for concurrent use.
 type Accounts struct {
 	options Options
 	table   kv.Table[record]
-	issuers directory // those that the operator names
+	issuers directory // the metadata of issuers named in the config
 	flights singleflight.Group
 
 	executions Executions
@@ -86,7 +86,7 @@ func (a *Accounts) Attach(executions Executions) {
 	close(a.attached)
 }
 
-// Drain ends the waits of [Accounts.Confirm], which may be taken up at another process. Call it once.
+// Drain ends the waits in [Accounts.Confirm], which clients can repeat at another process. Call it once.
 func (a *Accounts) Drain() { close(a.draining) }
 
 // Close waits for the work in hand, so that a rotated refresh token is not lost.
@@ -107,7 +107,7 @@ func (a *Accounts) Close() {
 
 var errClosing = protocol.Errorf(protocol.CodeBusy, "the server is shutting down").WithHint("Try again shortly.")
 
-// workTimeout keeps work well inside the life of the lock that it may hold.
+// workTimeout makes work end well before any lock that it holds expires.
 const workTimeout = kv.LockLife / 2
 
 // singleFlight runs work once for all concurrent callers with the same key. The work continues if

@@ -8,8 +8,7 @@ import (
 	"github.com/fermata/fermata/internal/outbound"
 )
 
-// A sharedAccount is Fermata's own, by the client credentials flow. Its token is not stored,
-// as any process can get one.
+// A sharedAccount is Fermata's own account, by the client credentials flow. Its token is not stored, since any process can get one.
 type sharedAccount struct {
 	*Site
 	scopes []string
@@ -20,7 +19,7 @@ func (s sharedAccount) Token(ctx context.Context) (string, error) {
 	if t == nil && s.source.Optional {
 		return "", nil
 	}
-	// A fetch that this call joins may be for other scopes.
+	// Loop, since this call may join a concurrent fetch that asks for other scopes.
 	for stale := t == nil || t.due(); stale || !t.grant.askedFor(s.scopes); stale = false {
 		var err error
 		if t, err = s.fetch(ctx, t, outbound.Challenge{}); err != nil {

@@ -13,14 +13,14 @@ import (
 const (
 	// CodeLife is how long tokens wait to be confirmed.
 	CodeLife = 10 * time.Minute
-	// maxGuesses wrong codes discard them.
+	// maxGuesses is how many wrong codes it takes to discard the unconfirmed tokens.
 	maxGuesses = 5
 )
 
 // An unconfirmed grant belongs to whoever opened the link, who may not be the user who asked for it.
 type unconfirmed struct {
 	Grant   grant  `json:"grant"`
-	Code    string `json:"code"` // a hash of it
+	Code    string `json:"code"` // a hash of the confirmation code
 	Expires int64  `json:"expires"`
 	Guesses int    `json:"guesses,omitzero"`
 }
@@ -80,7 +80,7 @@ func (a *Accounts) confirmCode(ctx context.Context, caller protocol.Caller, hash
 	}
 	records = slices.DeleteFunc(records, func(r *record) bool { return r.held() == nil })
 	if i := slices.IndexFunc(records, func(r *record) bool { return r.Link.Held.Code == hash }); i >= 0 {
-		records = records[i : i+1] // the right code for one source is no guess at another's
+		records = records[i : i+1] // so that it counts as no wrong guess for the other sources
 	}
 	for _, r := range records {
 		var right bool
@@ -124,7 +124,7 @@ func (a *Accounts) await(ctx context.Context, caller protocol.Caller, linkID str
 			return nil, err
 		}
 		if i := slices.IndexFunc(records, func(r *record) bool { return r.Ended != nil && r.Ended.LinkID == linkID }); i >= 0 {
-			a.runJobs(ctx, records[i]) // a process that only links may now end
+			a.runJobs(ctx, records[i]) // run them now, since a process that only links may exit next
 			return records[i].outcome()
 		}
 		if !slices.ContainsFunc(records, func(r *record) bool { return r.Link != nil && r.Link.ID == linkID }) {
@@ -140,7 +140,7 @@ func (a *Accounts) await(ctx context.Context, caller protocol.Caller, linkID str
 	}
 }
 
-// outcome is that of the link that has ended.
+// outcome returns the result of the record's last link, which has ended.
 func (r *record) outcome() (*protocol.Account, error) {
 	switch {
 	case r.Ended.Refusal != "":

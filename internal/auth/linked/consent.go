@@ -17,14 +17,14 @@ const attemptLife = time.Hour
 
 // An attempt is one authorization request by a browser. Its PKCE verifier derives from its state.
 type attempt struct {
-	State       string `json:"state"` // a hash of it
+	State       string `json:"state"` // a hash of the OAuth state
 	Terms       terms  `json:"terms"`
 	Expires     int64  `json:"expires"`
 	ReturnURL   string `json:"returnUrl,omitempty"`
 	ByRequester bool   `json:"byStarter,omitzero"`
 }
 
-// A Visitor reports whether the browser is known to be that of a user.
+// A Visitor reports whether the browser is signed in as user.
 type Visitor func(user string) bool
 
 // A Consent is the outcome of an authorization request.
@@ -95,7 +95,7 @@ func (a *Accounts) Begin(ctx context.Context, linkID, returnID string, visitorIs
 	return address, err
 }
 
-// updateLink is [Accounts.update] while the link that a record had is still open.
+// updateLink is [Accounts.update], but fails unless seen's link is still open.
 func (a *Accounts) updateLink(ctx context.Context, seen *record, change func(*record) error) (*record, error) {
 	return a.update(ctx, seen.User, seen.Source, func(r *record) error {
 		if r.openLink(seen.Link.ID) == nil {
@@ -123,8 +123,7 @@ func (s *Site) consentURL(ctx context.Context, client *Client, q protocol.OAuthR
 	return client.AuthCodeURL(q), nil
 }
 
-// Finish takes the query that an issuer has sent a browser back with. Its Consent says where
-// to return to even if there is an error.
+// Finish handles the issuer's redirect back, given its query. The Consent may have a ReturnURL even if there is an error.
 func (a *Accounts) Finish(ctx context.Context, query url.Values, visitorIs Visitor) (c Consent, err error) {
 	state := query.Get("state")
 	linkID, _, _ := strings.Cut(state, ".")
@@ -139,7 +138,7 @@ func (a *Accounts) Finish(ctx context.Context, query url.Values, visitorIs Visit
 	if err != nil {
 		return c, err
 	}
-	ctx = context.WithoutCancel(ctx) // the code is good only once
+	ctx = context.WithoutCancel(ctx) // the code works only once, so finish even if the browser leaves
 	c = Consent{User: r.User, Source: r.Source, ReturnURL: begun.ReturnURL}
 	t, err := s.redeem(ctx, query, a.oauthRequest(r.User, state, begun.Terms), begun.Terms)
 	if oauth.ErrorCode(err) != "" && oauth.ErrorCode(err) != oauth.InvalidGrant { // opening the link again would end the same way
@@ -160,7 +159,7 @@ func (a *Accounts) Finish(ctx context.Context, query url.Values, visitorIs Visit
 	return c, err
 }
 
-// linkedBy returns the record whose account a link has given, or nil.
+// linkedBy returns the record whose account was linked by linkID, or nil.
 func (a *Accounts) linkedBy(linkID string) *record {
 	a.mu.RLock()
 	defer a.mu.RUnlock()
@@ -216,13 +215,13 @@ func (a *Accounts) keep(ctx context.Context, r *record, t *token, place func(*re
 		return err
 	}
 	_, err := a.updateLink(ctx, r, func(r *record) error { place(r); return nil })
-	if protocol.CodeOf(err) == protocol.CodeNotFound { // after any other error, the record may name it
+	if protocol.CodeOf(err) == protocol.CodeNotFound { // after any other error, the record may refer to the token
 		_ = a.options.Credentials.DeleteCredentials(ctx, key)
 	}
 	return err
 }
 
-// refuse fails the calls that wait for a record's link. If it cannot, the link stays open.
+// refuse ends a record's link, failing the calls that wait for it. If the update fails, the link stays open.
 func (a *Accounts) refuse(ctx context.Context, r *record, reason string) {
 	if _, err := a.updateLink(ctx, r, func(r *record) error { r.endLink(reason); return nil }); err == nil {
 		a.runJobs(ctx, r)

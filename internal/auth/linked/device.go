@@ -21,7 +21,7 @@ const (
 
 // A device is a link's request in the device flow.
 type device struct {
-	ID       string `json:"id"` // of its device code
+	ID       string `json:"id"` // the id under which the device code is stored
 	Terms    terms  `json:"terms"`
 	URL      string `json:"url"`
 	UserCode string `json:"userCode"`
@@ -30,8 +30,8 @@ type device struct {
 	Expires  int64  `json:"expires"`
 }
 
-// deviceLink returns a record's link with its device code, which it gets if there is none.
-// A code that is out keeps its scopes: whoever needs more will ask once it has been entered.
+// deviceLink returns a record's link with its device code, requesting a code if there is none. An issued code keeps its
+// scopes, so a call that needs more asks again after the code is entered.
 func (s *Site) deviceLink(ctx context.Context, seen *record, client *Client) (*protocol.Link, error) {
 	a := s.accounts
 	unlock, err := a.table.Bucket.Lock(ctx, seen.id()+"/device")
@@ -81,7 +81,7 @@ func (a *Accounts) pollDevice(ctx context.Context, user, source string) error {
 	d := r.Link.Device
 	s, err := a.siteFor(ctx, user, source)
 	if err != nil || s.binding != d.Terms.Binding {
-		return nil //nolint:nilerr // It is for a process with another config.
+		return nil //nolint:nilerr // Leave it to a process whose config matches.
 	}
 	t, failure := s.redeemDevice(ctx, r.secretKey(d.ID), d.Terms)
 	if failure == nil {
@@ -106,7 +106,7 @@ func (r *record) postponeDevice(d device, answer error) {
 	case oauth.SlowDown:
 		d.Interval += pollStep.Milliseconds()
 		fallthrough
-	case oauth.AuthorizationPending, "": // or an outage
+	case oauth.AuthorizationPending, "": // "" is an outage, so poll again too
 		d.NextPoll = now() + d.Interval
 		r.Link.Device = &d
 	case oauth.AccessDenied:

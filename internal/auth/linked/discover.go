@@ -14,12 +14,12 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A Server is an MCP server, which says by itself where its tokens come from.
+// A Server is an MCP server, which announces its own OAuth issuer.
 type Server struct {
 	URL *url.URL
 	// Guarded sends the requests to the addresses that the server names.
 	Guarded *outbound.Client
-	// Challenge returns how the server refuses a request with no token, or zero.
+	// Challenge returns the server's challenge to a request with no token, or zero if there is none.
 	Challenge func(context.Context) (outbound.Challenge, error)
 }
 
@@ -48,7 +48,7 @@ func (a *Accounts) AtServer(source *Source, server Server) ServerSite {
 // every time, as that is how the server moves to another issuer.
 func (d *discovery) complete(ctx context.Context, client *Client, inquiry Inquiry) (err error) {
 	challenge := inquiry.Challenge
-	if challenge.ResourceMetadata == "" && len(challenge.Scopes) == 0 { // a link ahead of any call
+	if challenge.ResourceMetadata == "" && len(challenge.Scopes) == 0 { // no call has been refused yet
 		if challenge, err = d.Challenge(ctx); err != nil {
 			return err
 		}
@@ -106,19 +106,19 @@ func (d *discovery) issuerOf(ctx context.Context, client *Client, resource resou
 	return m, nil
 }
 
-// checkAddress refuses at once what the guard would refuse later, or what only a browser would open.
+// checkAddress rejects a URL that is not HTTPS or that the guard forbids. This also covers URLs that only a browser opens.
 func (d *discovery) checkAddress(address string) error {
 	if err := oauthutil.RequireHTTPS("an address that the server or its issuer names", address); err != nil || address == "" {
 		return err
 	}
-	parsed, _ := outbound.ParseURL("", address) // as oauthutil.RequireHTTPS has
+	parsed, _ := outbound.ParseURL("", address) // RequireHTTPS has already parsed it
 	if err := d.Guarded.CheckURL(parsed); err != nil {
 		return fmt.Errorf("the server or its issuer names an address that is refused: %s", err.Error())
 	}
 	return nil
 }
 
-// scopes prefers what the server asked for to all that it offers.
+// scopes returns the scopes in the server's challenge or, if neither that nor the config has any, all that it supports.
 func (d *discovery) scopes(challenge outbound.Challenge, resource resourceMetadata) []string {
 	scopes := challenge.Scopes
 	if len(scopes)+len(d.source.Config.Scopes) == 0 {
@@ -149,7 +149,7 @@ func (s ServerSite) For(call *protocol.Invocation, scopes []string) outbound.Acc
 
 type movableAccount struct{ userAccount }
 
-// Renew asks for a link even just after one, if the server has since moved to another issuer.
+// Renew also asks for a new link if the server has moved to another issuer, even if the user has only just linked.
 func (m movableAccount) Renew(ctx context.Context, refusal outbound.Refusal) (string, error) {
 	if token, err := m.userAccount.Renew(ctx, refusal); token != "" || err != nil || refusal.LacksScope {
 		return token, err

@@ -15,14 +15,14 @@ import (
 	"github.com/fermata/fermata/internal/outbound"
 )
 
-// resourceMetadata is what a server says of itself, as in RFC 9728. It is zero if it says nothing.
+// resourceMetadata is a server's protected resource metadata (RFC 9728). It is zero if the server publishes none.
 type resourceMetadata struct {
 	Resource string   `json:"resource"`
 	Issuers  []string `json:"authorization_servers"`
 	Scopes   []string `json:"scopes_supported"`
 }
 
-// resource looks where the server's challenge points, and then in the well-known places.
+// resource fetches the server's metadata from the URL in its challenge, or else from the well-known paths.
 func (d *discovery) resource(ctx context.Context, announced string) (none resourceMetadata, _ error) {
 	root := origin(d.URL) + "/.well-known/oauth-protected-resource"
 	named := d.source.Config.NamesIssuer()
@@ -43,7 +43,7 @@ func (d *discovery) resource(ctx context.Context, announced string) (none resour
 		case found.Resource == "":
 			continue
 		case !d.isServer(found.Resource):
-			// A token for that resource would be handed to this server.
+			// Refuse, or this server would receive a token meant for another resource.
 			return none, fmt.Errorf("the server's metadata is for %.200q, which is not its url; if that is right, give it as the resource", found.Resource)
 		case len(found.Issuers) == 0 && !named:
 			return none, errors.New("the server's metadata names no authorization server; give an issuer")
@@ -63,8 +63,8 @@ func (d *discovery) isServer(resource string) bool {
 		slices.Contains([]string{"", strings.TrimSuffix(d.URL.Path, "/")}, strings.TrimSuffix(address.Path, "/"))
 }
 
-// fetchResource tells an outage from an absence, which would lead to another issuer.
-// It follows no redirect to another origin.
+// fetchResource returns zero for missing metadata, but an error for an outage, which must not lead to another issuer. It
+// follows no redirect to another origin.
 func (d *discovery) fetchResource(ctx context.Context, address string) (found resourceMetadata, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, oauthutil.Timeout)
 	defer cancel()
@@ -72,7 +72,7 @@ func (d *discovery) fetchResource(ctx context.Context, address string) (found re
 	if err != nil {
 		return found, fmt.Errorf("the server says that its metadata is at %.200q, which is not an address", address)
 	}
-	client := d.accounts.options.Client // the operator chose the server's own origin
+	client := d.accounts.options.Client // no guard is needed for the configured origin
 	if !outbound.SameOrigin(request.URL, d.URL) {
 		if err := d.checkAddress(address); err != nil {
 			return found, err
@@ -82,7 +82,7 @@ func (d *discovery) fetchResource(ctx context.Context, address string) (found re
 	request.Header.Set("Accept", "application/json")
 	reply, err := client.HTTP().Do(request)
 	if err != nil {
-		return found, oauthutil.Unavailable(d.source.Name, "the server's metadata cannot be read: "+errors.Unwrap(err).Error()) // the wrapper quotes the path
+		return found, oauthutil.Unavailable(d.source.Name, "the server's metadata cannot be read: "+errors.Unwrap(err).Error()) // unwrapped, to omit the URL
 	}
 	defer reply.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(reply.Body, oauthutil.MaxReplyBytes))

@@ -131,7 +131,7 @@ func (a *Accounts) deleteSpent(ctx context.Context, r *record) error {
 	if len(spent) == 0 {
 		return nil
 	}
-	unlock, err := a.table.Bucket.Lock(ctx, r.id()) // or a refresh might store them again
+	unlock, err := a.table.Bucket.Lock(ctx, r.id()) // so that a concurrent refresh cannot store the tokens again
 	if err != nil {
 		return err
 	}

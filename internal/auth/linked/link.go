@@ -17,7 +17,7 @@ import (
 
 // The pages that a browser visits, below [Options.BaseURL].
 const (
-	LinkPath     = "/oauth/link/" // and a link's id
+	LinkPath     = "/oauth/link/" // followed by a link's id
 	CallbackPath = "/oauth/callback"
 	// ReturnParam is in the query of a link's URL if the user's client listens for the code.
 	ReturnParam = "return"
@@ -92,7 +92,7 @@ func checkReturnURL(text string) error {
 	return nil
 }
 
-// ask opens the user's link, or widens the one that is open, and notes who waits for it.
+// ask opens the user's link, or adds scopes to the open one, and records which execution waits for it.
 func (s *Site) ask(ctx context.Context, q request) (_ *protocol.Link, err error) {
 	a, name := s.accounts, s.source.Name
 	if len(q.scopes)+len(q.challenge.Scopes) > maxScopes {
@@ -105,7 +105,7 @@ func (s *Site) ask(ctx context.Context, q request) (_ *protocol.Link, err error)
 	if err != nil {
 		return nil, err
 	}
-	earlier := cmp.Or(r.Grant, &grant{}).Terms.under(s.binding) // a new grant must not fall short of the old
+	earlier := cmp.Or(r.Grant, &grant{}).Terms.under(s.binding) // ask again for all that the old grant had
 	inquiry, base := earlier.Inquiry.with(q.challenge), ""
 	if inquiry.RedirectURL = ""; !q.device {
 		if base, err = a.options.BaseURL(s.source.Config.CallbackPort); err != nil {
@@ -150,7 +150,7 @@ func (r *record) join(q request, t terms, life time.Duration) error {
 		return errLinkedMeanwhile
 	}
 	if l := r.Link; l != nil && l.Expires <= now() {
-		r.endLink("") // those who wait will ask again, and join the new one
+		r.endLink("") // waiting calls will retry, and join the new link
 	}
 	if r.Link == nil {
 		r.Link = &link{ID: rand.Text()}
@@ -158,14 +158,14 @@ func (r *record) join(q request, t terms, life time.Duration) error {
 	l := r.Link
 	earlier := l.Terms.under(t.Binding)
 	if q.ahead && len(l.Waiting) == 0 {
-		earlier.Asked = nil // or a mistyped scope would spoil the link for as long as it lasts
+		earlier.Asked = nil // start afresh, or a mistyped scope would stay in the link until it expires
 	}
 	asked := union(earlier.Asked, t.Asked)
 	if len(asked) > maxLinkScopes {
 		return protocol.Errorf(protocol.CodeInvalidParams, "an open link gathers at most %d scopes", maxLinkScopes).WithHint("Unlink, and begin again.")
 	}
 	if l.Waiting[q.execution] > after(-slack) && len(asked) == len(earlier.Asked) && earlier.Binding != "" {
-		return errUnchanged // a parallel call has just said the same
+		return errUnchanged // a parallel call has just stored the same request
 	}
 	t.Inquiry.Challenge = earlier.Inquiry.with(t.Inquiry.Challenge).Challenge
 	l.Terms, l.Expires = t, after(life+slack)

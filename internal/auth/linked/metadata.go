@@ -25,7 +25,7 @@ const (
 	maxIssuersOfServer, maxConfiguredIssuers = 4, 1024
 )
 
-// metadata is what an issuer says of itself, as in RFC 8414 and OpenID Connect Discovery.
+// metadata is an issuer's metadata, as in RFC 8414 and OpenID Connect Discovery.
 type metadata struct {
 	Issuer          string `json:"issuer"`
 	AuthorizeURL    string `json:"authorization_endpoint"`
@@ -56,7 +56,7 @@ func (m *metadata) takesPKCE() bool {
 
 var errNoMetadata = errors.New("publishes no metadata")
 
-// A directory keeps the metadata that one client has fetched.
+// A directory caches the issuer metadata that one HTTP client has fetched.
 type directory struct {
 	client *outbound.Client
 	known  *lru.Cache[string, *metadata] // by issuer
@@ -67,7 +67,7 @@ func newDirectory(client *outbound.Client, size int) directory {
 	return directory{client, known}
 }
 
-// find falls back on what it last fetched, while the issuer does not answer.
+// find returns an issuer's metadata. If fetching fails, it returns the cached copy, however old.
 func (d *directory) find(ctx context.Context, issuer string) (*metadata, error) {
 	cached, ok := d.known.Get(issuer)
 	if ok && time.Since(cached.fetched) < metadataLife {
@@ -107,7 +107,7 @@ func (d *directory) fetch(ctx context.Context, issuer string) (*metadata, error)
 			continue
 		}
 		tenant, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
-		m.Issuer = strings.Replace(m.Issuer, "{tenantid}", tenant, 1) // as Microsoft writes it for all tenants at once
+		m.Issuer = strings.Replace(m.Issuer, "{tenantid}", tenant, 1) // Microsoft's multi-tenant metadata has this placeholder
 		if strings.TrimSuffix(m.Issuer, "/") != strings.TrimSuffix(issuer, "/") {
 			return nil, fmt.Errorf("the issuer %s calls itself %.200q, and the two must match", issuer, m.Issuer)
 		}

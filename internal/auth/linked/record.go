@@ -10,17 +10,17 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A record is all that is known of one user at one source, but for the secrets, which it
-// names by id. Every step is one write of it, so no crash leaves a step half done.
+// A record is the stored state of one user at one source. Secrets are stored elsewhere, and referred to by id. Every step
+// of linking is one write of the record, so no crash leaves a step half done.
 type record struct {
 	User   string `json:"user"`
 	Source string `json:"source"`
 
 	Grant *grant  `json:"grant,omitempty"`
 	Link  *link   `json:"link,omitempty"`
-	Ended *ending `json:"ended,omitempty"` // the link before
+	Ended *ending `json:"ended,omitempty"` // how the last link ended
 
-	// These are left to do.
+	// Pending background jobs; see runJobs.
 	Wakes map[string]ending `json:"wakes,omitempty"` // executions, and what to tell each
 	Spent []string          `json:"spent,omitempty"` // ids of secrets to delete
 }
@@ -43,17 +43,17 @@ func (t terms) under(binding string) terms {
 
 // A grant is a consent that has been exchanged for tokens.
 type grant struct {
-	ID       string   `json:"id"` // of its tokens
+	ID       string   `json:"id"` // the id under which its tokens are stored
 	Terms    terms    `json:"terms"`
 	Scopes   []string `json:"scopes,omitempty"`
 	LinkedAt int64    `json:"linkedAt"`
 	Woke     []string `json:"woke,omitempty"`  // the executions that waited for it
-	Lapsed   bool     `json:"lapsed,omitzero"` // it has no tokens, and only remembers what to ask for
-	// Refreshes changes with the tokens, so that every process drops the ones that it has read.
+	Lapsed   bool     `json:"lapsed,omitzero"` // the tokens are gone; the grant only remembers which scopes to ask for
+	// Refreshes counts token refreshes, so that every process knows to drop its cached token.
 	Refreshes int `json:"refreshes,omitzero"`
 }
 
-// A link is the one request for consent that is open.
+// A link is a record's open request for consent.
 type link struct {
 	ID      string           `json:"id"`
 	Terms   terms            `json:"terms"`
@@ -79,7 +79,7 @@ func (r *record) id() string { return recordID(r.User, r.Source) }
 // secretKey is where the [protocol.AuthProvider] keeps one of the record's secrets.
 func (r *record) secretKey(id string) string { return "oauth/" + r.id() + "/" + id }
 
-// grantID is empty unless there are tokens. The record may be nil.
+// grantID returns the id of the record's grant, or "" if it has no tokens. The record may be nil.
 func (r *record) grantID() string {
 	if r == nil || r.Grant == nil || r.Grant.Lapsed {
 		return ""
@@ -157,10 +157,10 @@ func (a *Accounts) read(ctx context.Context, user, source string) (*record, erro
 	return r, err
 }
 
-// errUnchanged is how a change says that there is nothing to store.
+// errUnchanged is returned by update's change function when there is nothing to store.
 var errUnchanged = errors.New("the record is unchanged")
 
-// update stores what change makes of a record, and returns that. Change may be called again.
+// update applies change to a record, and stores and returns the result. change may be called more than once.
 func (a *Accounts) update(ctx context.Context, user, source string, change func(*record) error) (r *record, err error) {
 	cache, err := a.watch(ctx)
 	if err != nil {

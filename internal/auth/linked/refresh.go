@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// refreshMargin is how long before its end a token is renewed, if it lives twice as long.
+	// refreshMargin is how long before expiry a token is refreshed. It is capped at half the token's life.
 	refreshMargin = 30 * time.Second
-	// refreshAtKey holds that time in the metadata of credentials.
+	// refreshAtKey is the key of the refresh time in the credentials' metadata.
 	refreshAtKey = "refreshAt"
 )
 
@@ -104,14 +104,14 @@ func (s *Site) refresh(ctx context.Context, user string, stale *token) (*token, 
 	})
 }
 
-// replace stores and returns the token that follows t in r's account.
+// replace refreshes t, and stores and returns the new token.
 func (s *Site) replace(ctx context.Context, r *record, t *token) (*token, error) {
 	fresh, err := s.renewed(ctx, t)
 	if err != nil {
 		return nil, err
 	}
 	if err := s.accounts.options.Credentials.SetCredentials(ctx, r.secretKey(t.grant.ID), fresh); err != nil {
-		s.unsaved.Store(t.grant.ID, fresh) // the stored refresh token may be spent
+		s.unsaved.Store(t.grant.ID, fresh) // keep it in memory, since the stored refresh token may no longer work
 		return nil, err
 	}
 	// If this fails, other processes learn of the new token when their old one is refused.
@@ -121,14 +121,14 @@ func (s *Site) replace(ctx context.Context, r *record, t *token) (*token, error)
 	return t, nil
 }
 
-// renewed returns the credentials that follow a token's.
+// renewed returns fresh credentials for t. It starts from any that an earlier refresh failed to store.
 func (s *Site) renewed(ctx context.Context, t *token) (protocol.Credentials, error) {
 	old := t.Credentials
 	if unsaved, ok := s.unsaved.LoadAndDelete(t.grant.ID); ok {
 		if old = unsaved.(protocol.Credentials); !(&token{Credentials: old}).expired() {
 			return old, nil
 		}
-		s.unsaved.Store(t.grant.ID, old) // until it has a successor
+		s.unsaved.Store(t.grant.ID, old) // keep it until the next refresh succeeds
 	}
 	fresh, err := s.exchangeRefreshToken(ctx, t.grant.Terms, old)
 	if err != nil {

@@ -21,7 +21,7 @@ func ClientDocument(baseURL string) []byte {
 	return oauth.ClientDocument(baseURL+ClientDocumentPath, baseURL+CallbackPath)
 }
 
-// identify gives an id to a client that the operator has not registered.
+// identify gets a client id when none is configured: a metadata document's URL, or else by dynamic registration.
 func (d *discovery) identify(ctx context.Context, client *Client, issuer *metadata, redirectURL string) error {
 	config := &d.source.Config
 	document := config.ClientMetadataURL
@@ -29,7 +29,7 @@ func (d *discovery) identify(ctx context.Context, client *Client, issuer *metada
 		document = strings.TrimSuffix(redirectURL, CallbackPath) + ClientDocumentPath
 	}
 	switch {
-	case config.Flow == oauth.FlowClientCredentials: // no issuer gives those to a client that registered itself
+	case config.Flow == oauth.FlowClientCredentials: // issuers do not grant this flow to self-registered clients
 		return nil
 	case issuer.SupportsClientDocuments && document != "" && !config.OmitClientMetadata:
 		client.ID, client.Secret = document, ""
@@ -57,7 +57,7 @@ func (d *discovery) register(ctx context.Context, client oauth.Client, issuer *m
 	return protocol.Credentials{Token: client.Secret, ExpiresAt: expiresAt, Metadata: map[string]string{"id": client.ID, "method": string(client.Method)}}, nil
 }
 
-// pinIssuer keeps the operator's client secret from any issuer but the one that the server first named.
+// pinIssuer fails if the server names another issuer than it first did, so that the client secret goes to no other.
 func (d *discovery) pinIssuer(ctx context.Context, client *Client) error {
 	first, err := d.remembered(ctx, memoryKey("issuer", d.source.Destination, client.ID), func() (protocol.Credentials, error) {
 		return protocol.Credentials{Metadata: map[string]string{"issuer": client.Issuer}}, nil
@@ -81,8 +81,8 @@ func (c *Client) checkRefusal(ctx context.Context, err error) error {
 		WithHint("Try again, and Fermata will register anew.")}
 }
 
-// checkRegistration is for a browser that never came back. An issuer does not redirect for a
-// client that it has forgotten, so the only way to learn of that is to ask for a token.
+// checkRegistration tests whether the issuer still knows our client, after a browser failed to return. An issuer does not
+// redirect back for a forgotten client, so only a token request can tell.
 func (s *Site) checkRegistration(ctx context.Context, t terms) {
 	if client, err := s.clientOf(ctx, t); err == nil && client.unregister != nil {
 		_, err = client.Refresh(ctx, rand.Text())
@@ -94,7 +94,7 @@ func memoryKey(name ...string) string {
 	return fmt.Sprintf("oauth-clients/%x", sha256.Sum256(fmt.Appendf(nil, "%q", name)))
 }
 
-// remembered returns the stored credentials with that key. One process makes them if there are none that still hold.
+// remembered returns the credentials stored under key. If they are missing or expired, one process creates and stores them.
 func (d *discovery) remembered(ctx context.Context, key string, create func() (protocol.Credentials, error)) (none protocol.Credentials, _ error) {
 	vault := d.accounts.options.Credentials
 	unlock, err := d.accounts.table.Bucket.Lock(ctx, key+"/creation")

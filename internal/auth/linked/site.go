@@ -18,7 +18,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A Site is the accounts at one source. It is safe for concurrent use.
+// A Site holds the users' accounts at one source. It is safe for concurrent use.
 type Site struct {
 	accounts *Accounts
 	source   *Source
@@ -34,8 +34,7 @@ type Site struct {
 	shared  atomic.Pointer[token] // of the client credentials flow
 }
 
-// At returns the accounts at a source, whose Config must be valid. From now on it is the one
-// that its name means.
+// At returns the accounts at a source, whose Config must be valid. It replaces any earlier source of the same name.
 func (a *Accounts) At(source *Source) *Site { return a.add(a.newSite(source)) }
 
 func (a *Accounts) newSite(source *Source) *Site {
@@ -81,7 +80,7 @@ type token struct {
 	protocol.Credentials
 }
 
-// linked returns the user's token, or nil. While that is unchanged, it asks nothing of the store.
+// linked returns the user's token, or nil. It reads the store only if no current token is cached.
 func (s *Site) linked(ctx context.Context, user string) (*token, error) {
 	if cached, ok := s.tokens.Load(user); ok && cached.(*token).grant.ID == s.knownGrant(user) {
 		return cached.(*token), nil
@@ -92,7 +91,7 @@ func (s *Site) linked(ctx context.Context, user string) (*token, error) {
 	return s.stored(ctx, user)
 }
 
-// knownGrant is the id of the user's grant as of moments ago, or empty.
+// knownGrant returns the id of the user's grant according to the watch cache, which may lag, or "".
 func (s *Site) knownGrant(user string) string {
 	s.accounts.mu.RLock()
 	defer s.accounts.mu.RUnlock()
@@ -108,7 +107,7 @@ func (s *Site) stored(ctx context.Context, user string) (*token, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &token{grant: r.Grant} // without credentials, it is due for a refresh that finds it lapsed
+	t := &token{grant: r.Grant} // with no credentials it counts as expired, and the refresh marks it lapsed
 	if credentials != nil {
 		t.Credentials = *credentials
 	}
@@ -130,7 +129,7 @@ func (s *Site) missing(g *grant, scopes []string) (lacking []string) {
 	return lacking
 }
 
-// askedFor reports whether asking for scopes would only repeat the request that led to a grant.
+// askedFor reports whether all the scopes were already requested for this grant, whether or not they were granted.
 func (g *grant) askedFor(scopes []string) bool {
 	return !slices.ContainsFunc(scopes, func(scope string) bool { return !slices.Contains(g.Terms.Asked, scope) })
 }
@@ -191,7 +190,7 @@ func (u userAccount) Renew(ctx context.Context, refusal outbound.Refusal) (strin
 	case refusal.LacksScope || refusal.Final:
 		return "", nil
 	case t.RefreshToken == "" && t.grant.justWoke(u.execution):
-		return "", nil // another consent would bring the same refusal
+		return "", nil // the user has just consented, so asking again would not help
 	case t.RefreshToken == "":
 		return u.askFor(ctx, t)
 	}
@@ -230,7 +229,7 @@ func (u userAccount) askFor(ctx context.Context, unfit *token) (string, error) {
 	return "", &protocol.LinkRequired{Link: *asked}
 }
 
-// with returns the inquiry with a later challenge, if that says anything.
+// with returns the inquiry with a later challenge's metadata URL and scopes merged in.
 func (i Inquiry) with(later outbound.Challenge) Inquiry {
 	i.Challenge.ResourceMetadata = cmp.Or(later.ResourceMetadata, i.Challenge.ResourceMetadata)
 	i.Challenge.Scopes = union(i.Challenge.Scopes, later.Scopes)

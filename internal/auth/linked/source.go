@@ -26,12 +26,12 @@ type Source struct {
 	Name string
 	// Owner, if set, is the one user who has this source; see [Accounts.Leave].
 	Owner string
-	// Destination is where tokens are sent. An account holds for it alone.
+	// Destination is where tokens are sent. An account is valid only for this destination.
 	Destination string
 	Config      oauth.Config
 	// Optional sends a call that has no account without a token, and asks only if it is refused.
 	Optional bool
-	// Changed, if set, hears that a user has linked or unlinked, in any process. It must not block.
+	// Changed, if set, is called when a user has linked or unlinked, in any process. It must not block.
 	Changed func(user string)
 }
 
@@ -124,7 +124,7 @@ func (s *Site) misconfigured(format string, args ...any) *protocol.Error {
 	return oauthutil.Misconfigured(s.source.Name, fmt.Sprintf(format, args...))
 }
 
-// programFailure reports an error of the program's own code, which may quote what it was given.
+// programFailure wraps an error from the embedding program's code, with the given secrets redacted.
 func (s *Site) programFailure(who string, err error, secrets ...string) error {
 	return protocol.Errorf(protocol.CodeToolUnreachable, "%s of %s failed: %s", who, s.source.Name, redact.New(secrets).Text(err.Error()))
 }

@@ -22,10 +22,10 @@ func (a *Accounts) Leave(source *Source) {
 	}
 }
 
-// maxRecords bounds the sources at which one user has a record, since a user can add sources under ever new names.
+// maxRecords limits one user's records, since a user can keep adding sources under new names.
 const maxRecords = 1000
 
-// makeRoom comes before a user's first record at a source. At the limit, it deletes one that holds nothing.
+// makeRoom is called before a user's first record at a source. At the limit it deletes an empty record, or else fails.
 func (a *Accounts) makeRoom(ctx context.Context, user string) error {
 	records, err := a.table.List(ctx, userPrefix(user))
 	if len(records) < maxRecords {

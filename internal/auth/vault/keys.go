@@ -18,15 +18,15 @@ import (
 // usageID names the one item in the bucket that is no credential.
 const usageID = "#keys"
 
-// A usage names, by their check values, the keys that the bucket's credentials may be sealed
-// with. Every process seals with the first, so none writes what the others cannot read.
+// A usage lists the check values of the keys that the bucket's credentials may be sealed with. Every process seals with
+// the first, so none writes what the others cannot read.
 type usage struct {
 	Keys []string `json:"keys"`
 }
 
 type key struct {
 	cipher.AEAD
-	check string // tells it from other keys, and cannot be turned back into it
+	check string // identifies the key without revealing it
 }
 
 func newKey(material []byte) (*key, error) {
@@ -53,7 +53,7 @@ func (v *Vault) Check(ctx context.Context) error {
 	return v.requireEmpty(ctx)
 }
 
-// used reads the usage. It makes a damaged one anew, from the keys that open the credentials.
+// used reads the usage. If that is damaged, it is rebuilt from the keys that can open the credentials.
 func (v *Vault) used(ctx context.Context) (*usage, int64, error) {
 	used, version, err := v.usage.Get(ctx, usageID)
 	if !errors.Is(err, kv.ErrDamaged) {
@@ -98,7 +98,7 @@ func (v *Vault) sealed(ctx context.Context) ([]kv.Item, error) {
 	return slices.DeleteFunc(items, func(item kv.Item) bool { return item.ID == usageID }), err
 }
 
-// sealingKey is the one that the bucket names. An empty bucket takes any.
+// sealingKey returns the first key in the bucket's usage. A new or empty bucket can adopt the vault's current key.
 func (v *Vault) sealingKey(ctx context.Context) (*key, error) {
 	for {
 		used, version, err := v.used(ctx)
@@ -119,8 +119,8 @@ func (v *Vault) sealingKey(ctx context.Context) (*key, error) {
 	}
 }
 
-// Reseal moves to the present key all that an earlier one sealed, and returns how many that was.
-// Other processes may go on if they have the present key. If it is cut short, it can be run again.
+// Reseal re-encrypts with the current key all that an earlier key sealed, and returns the count. Other processes may keep
+// running if they have the current key. If it is interrupted, it can be run again.
 func (v *Vault) Reseal(ctx context.Context) (moved int, err error) {
 	present := v.keys[0]
 	items, err := v.sealed(ctx)
@@ -158,7 +158,7 @@ func (v *Vault) moveTo(ctx context.Context, present *key) (moved int, err error)
 				moved++
 			}
 		}
-		if err != nil && !errors.Is(err, kv.ErrChanged) { // whoever changed it has sealed it anew
+		if err != nil && !errors.Is(err, kv.ErrChanged) { // a concurrent writer has already used the new key
 			return moved, err
 		}
 	}

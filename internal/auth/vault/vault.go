@@ -51,9 +51,9 @@ func (v *Vault) GetCredentials(ctx context.Context, name string) (*protocol.Cred
 	return credentials, codec.UnmarshalStored(plain, credentials)
 }
 
-// SetCredentials returns once they are on disk.
+// SetCredentials returns once the credentials are on disk.
 func (v *Vault) SetCredentials(ctx context.Context, name string, credentials protocol.Credentials) error {
-	// The key is looked up again after the write, which a [Vault.Reseal] may have missed.
+	// Check the key again after writing: a concurrent [Vault.Reseal] may have changed it and missed this write.
 	for sealedWith := (*key)(nil); ; {
 		k, err := v.sealingKey(ctx)
 		if err != nil || k == sealedWith {
@@ -66,7 +66,7 @@ func (v *Vault) SetCredentials(ctx context.Context, name string, credentials pro
 	}
 }
 
-// DeleteCredentials does not mind if there are none.
+// DeleteCredentials succeeds even if there are none.
 func (v *Vault) DeleteCredentials(ctx context.Context, name string) error {
 	return v.bucket.Put(ctx, name, nil, kv.Any, time.Time{})
 }

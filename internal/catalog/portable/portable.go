@@ -1,4 +1,4 @@
-// Package portable fits a tool's name and schema to what the vendors of models take for a function.
+// Package portable adapts a tool's name and schema to what model vendors accept for function calling.
 package portable
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// Limits that some vendor sets.
+// Model vendors enforce these limits on a function.
 const (
 	MaxNameBytes        = 64
 	MaxDescriptionBytes = 1024
@@ -34,13 +34,13 @@ func Schema(tool *catalog.Entry) json.RawMessage {
 	for name, property := range gjson.GetBytes(tool.InputSchema, "properties").ForEach {
 		if name.Str == Name(name.Str, "._-") {
 			properties = append(properties, name.Raw+":"+property.Raw)
-		} else if name.Str != protocol.FullResponse { // which a model can do without
+		} else if name.Str != protocol.FullResponse { // $full is dropped, as a model can do without it
 			return nil
 		}
 	}
 	schema["type"], schema["properties"] = json.RawMessage(`"object"`), json.RawMessage("{"+strings.Join(properties, ",")+"}")
 	definitions := map[string]json.RawMessage{}
-	_ = codec.UnmarshalStored(schema["$defs"], &definitions) // it may have none of its own
+	_ = codec.UnmarshalStored(schema["$defs"], &definitions) // the schema may have no $defs
 	if gatherDefinitions(gjson.ParseBytes(tool.InputSchema), tool.Definitions, definitions); len(definitions) > 0 {
 		schema["$defs"] = codec.MustMarshal(definitions)
 	}
@@ -61,7 +61,7 @@ func gatherDefinitions(schema gjson.Result, shared, into map[string]json.RawMess
 	}
 }
 
-// Name makes name valid for model vendors: up to 64 ASCII letters, digits and characters of marks.
+// Name makes name valid for model vendors: up to 64 ASCII letters, digits and the characters in marks. Others become _.
 func Name(name, marks string) string {
 	name = strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune(marks, r) {

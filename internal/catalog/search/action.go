@@ -17,7 +17,7 @@ const (
 	creating
 	updating
 	deleting
-	writing // in some other way, or in any
+	writing // any other write, or a write of unknown kind
 )
 
 func (a action) isRead() bool { return a == getting || a == listing || a == reading }
@@ -41,7 +41,7 @@ func (a action) fit(wanted action) float32 {
 	return 0.75
 }
 
-// action goes by a verb in the name, then by one that starts the summary, then by the method.
+// action classifies the tool by a verb in its name, or else by one that starts its summary, or else by its HTTP method.
 func (d *Document) action(summary []string) action {
 	telling, generated := d.nameWords()
 	if generated {
@@ -55,7 +55,7 @@ func (d *Document) action(summary []string) action {
 	switch {
 	case d.Effect == "":
 		return anyAction
-	case d.Effect == "read" || said.isRead() && method == "POST": // many a search is a POST
+	case d.Effect == "read" || said.isRead() && method == "POST": // many searches use POST
 		if said == listing || d.Many {
 			return listing
 		}
@@ -78,8 +78,8 @@ func isPlural(word string) bool {
 	return strings.HasSuffix(word, "s") && !strings.HasSuffix(word, "ss") && !strings.HasSuffix(word, "us")
 }
 
-// readRequest returns a query in the words that tools use, and the action that it wants. One of many
-// words is seldom a command, and its "I" and "my" say little, so it stays as it is.
+// readRequest rewrites a query's idioms into the words that tools use, and returns the action that it asks for. A long
+// query is seldom a command, so it is returned unchanged.
 func readRequest(query string) (text string, wanted action) {
 	const maxWords = 10
 	if len(runs(query)) > maxWords {
@@ -99,7 +99,7 @@ func readRequest(query string) (text string, wanted action) {
 	return text, wantedAction(all)
 }
 
-// wantedAction goes by how a request begins.
+// wantedAction infers the action from a query's first two words.
 func wantedAction(all []string) action {
 	first, second := all[0], all[1]
 	switch verb := verbs()[stem(first)]; {

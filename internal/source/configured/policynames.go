@@ -33,7 +33,7 @@ func (s *Sources) checkPolicy() {
 		return
 	}
 	for _, mistake := range InOrder(s.RightsMistakes()) {
-		if _, repeated := p.warned.LoadOrStore(mistake.Error(), true); !repeated && !s.config.Passive { // a passive server is fermata doctor's, which reports these itself
+		if _, repeated := p.warned.LoadOrStore(mistake.Error(), true); !repeated && !s.config.Passive { // doctor reports these itself
 			s.logger.Error(mistake.Error())
 		}
 	}

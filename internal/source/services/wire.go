@@ -20,15 +20,15 @@ const (
 	maxDataBytes = 16 << 10 // of one notification
 )
 
-// A message is one from a service. The two generations put the same things in different
-// places, and its methods look in both.
+// A message is a frame received from a service. The two generations of the SDK place the same data differently, so the
+// methods look in both places.
 type message struct {
 	kind, id string
 	content  gjson.Result
-	topTask  string // only a result of the first generation has one
+	topTask  string // a top-level taskId, which only first-generation results have
 }
 
-// readMessage makes what it can even of a frame that was cut short.
+// readMessage extracts what it can from a frame, even a truncated one.
 func readMessage(frame []byte) (m message) {
 	for key, value := range gjson.ParseBytes(frame).ForEach {
 		switch key.Str {
@@ -52,7 +52,7 @@ func (m message) taskID() string {
 	return m.content.Get("taskId").Str
 }
 
-// result is nil if the handler returned nothing.
+// result returns a task's result, or nil if the service's handler returned nothing.
 func (m message) result() json.RawMessage {
 	value := m.content
 	if m.topTask == "" {
@@ -87,7 +87,7 @@ func (m message) event() (event protocol.Event) {
 	return event
 }
 
-// clip returns a copy, so that a few words do not keep a whole frame in memory.
+// clip shortens text and copies it, so that a short string does not keep a whole frame in memory.
 func clip(text string) string {
 	return strings.Clone(strings.ToValidUTF8(shorten.Bytes(text, maxTextBytes), ""))
 }

@@ -13,8 +13,8 @@ import (
 // A Publisher is where a source puts its tools. It does nothing once the source has changed or gone.
 type Publisher struct{ w *watch }
 
-// Publish shows tools to their source's Owner or, if it has none, to everyone.
-// A user's own take the place of everyone's, which must come first.
+// Publish shows tools to their source's Owner or, if it has none, to everyone. A user's own list replaces the public list
+// for that user. Publish the public list first.
 func (p Publisher) Publish(source catalog.Source) {
 	w := p.w
 	source.Tools = slices.Clone(source.Tools)
@@ -40,10 +40,10 @@ func (p Publisher) Publish(source catalog.Source) {
 	})
 }
 
-// Fail shows the source as down until the next Publish. It keeps its tools.
+// Fail marks the source as down until the next Publish. The source keeps its tools.
 func (p Publisher) Fail(err error) { p.w.change(func() { p.w.failLocked(err) }) }
 
-// SetHealth shows a source that has loaded as down, until it is called with nil. It keeps its tools.
+// SetHealth marks a loaded source as down, or as healthy again if err is nil. The source keeps its tools.
 func (p Publisher) SetHealth(err error) {
 	w := p.w
 	w.change(func() {
@@ -53,11 +53,11 @@ func (p Publisher) SetHealth(err error) {
 	})
 }
 
-// Withdraw has a user see what everyone sees.
+// Withdraw removes a user's own list, so that they see the public one.
 func (p Publisher) Withdraw(user string) { p.w.change(func() { p.w.withdrawLocked(user) }) }
 
-// Personalize says that the tools depend on the user's account, and where to get them.
-// If unlinked is set, it tells those who have no account why the source is of no use to them.
+// Personalize says that the tools depend on the user's account, and where to get them. If the source is unusable without
+// an account, unlinked is the error for users who have none.
 func (p Publisher) Personalize(from catalog.Personal, unlinked error) {
 	w := p.w
 	w.change(func() {
@@ -89,7 +89,7 @@ func (w *watch) withdrawLocked(user string) {
 	}
 }
 
-// retireLocked also withdraws each user's own tools. The catalogue would keep them if the destination is unchanged.
+// retireLocked stops the watch. It withdraws users' own tools, which the catalogue would keep if the destination is unchanged.
 func (w *watch) retireLocked() {
 	w.cancel()
 	w.personal.Delete(w.name)

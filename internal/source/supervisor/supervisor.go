@@ -18,12 +18,12 @@ import (
 // A Spec says how to load a source.
 type Spec struct {
 	Name, Destination string
-	// Key holds all that Open depends on. Specs with deeply equal keys are of one source.
+	// Key holds everything that Open depends on. A source is replaced only when its Key changes, by [reflect.DeepEqual].
 	Key any
 	// Open publishes the tools, unless it fails. A source that keeps a connection may
 	// publish again later, and returns the function that disconnects it.
 	Open func(ctx context.Context, publisher Publisher) (disconnect func(), err error)
-	// Adjust applies the settings that need no new Open. It must not change what it is given.
+	// Adjust applies the settings that can change without reopening the source. It must not modify its argument.
 	Adjust func(catalog.Source) catalog.Source
 }
 
@@ -33,7 +33,7 @@ type Options struct {
 	Logger  *slog.Logger
 	// Lazy leaves each source alone until [Supervisor.Demand] names it.
 	Lazy bool
-	// Settled is called, on any goroutine, after a change that leaves no source untried.
+	// Settled is called, on any goroutine, after each change that leaves every source loaded or failed.
 	Settled func()
 }
 
@@ -58,9 +58,9 @@ func New(options Options) *Supervisor {
 	return s
 }
 
-// Apply makes specs the sources, and does not wait for them. An unchanged one keeps its
-// connection or, if it has none, keeps its tools while it is loaded again. A changed one
-// has no tools until it has loaded, so that no call goes out under its old settings.
+// Apply replaces the set of sources, without waiting for them to load. An unchanged source keeps its connection or, if it
+// has none, keeps its tools while it reloads. A changed source has no tools until it has loaded, so that no call goes out
+// under its old settings.
 func (s *Supervisor) Apply(specs []Spec) {
 	defer s.reportIfSettled()
 	s.mu.Lock()
@@ -114,7 +114,7 @@ func (s *Supervisor) Demand(name string) {
 	}
 }
 
-// Retry loads a source that is down again, now. If only its calls failed, the next one decides.
+// Retry reloads a source that is down, now. If it is down only because a call failed, it is marked ready until another fails.
 func (s *Supervisor) Retry(name string) {
 	s.mu.Lock()
 	w := s.watches[name]

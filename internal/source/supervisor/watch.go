@@ -35,8 +35,8 @@ type watch struct {
 	cancel context.CancelFunc
 	again  wait.Notifier // asks for a load now
 
-	begun, ended atomic.Int64 // calls of its tools
-	unreachable  atomic.Bool  // the last of them did not reach it
+	begun, ended atomic.Int64 // count the calls of the source's tools
+	unreachable  atomic.Bool  // the last call could not reach the source
 
 	// Under the supervisor's lock.
 	adjust    func(catalog.Source) catalog.Source
@@ -67,10 +67,10 @@ func (w *watch) renewLocked(spec Spec) {
 	w.again.Notify()
 }
 
-// errUnreachable quotes no call, as every user sees it.
+// errUnreachable has no details of the call, since every user sees a source's status.
 var errUnreachable = errors.New("the last call could not reach it")
 
-// noteCall has the source's state follow its calls, which are still sent while it is down.
+// noteCall marks the source down or ready, by whether the last call reached it. Calls are still sent while it is down.
 func (w *watch) noteCall(unreachable bool) {
 	if w.unreachable.Swap(unreachable) == unreachable {
 		return
@@ -90,7 +90,7 @@ func (w *watch) run(spec Spec) {
 	waits := backoff.ExponentialBackOff{InitialInterval: firstRetry, MaxInterval: lastRetry, Multiplier: 2}
 	for {
 		disconnect, err := w.load(spec)
-		if disconnect != nil { // a connection reconnects by itself
+		if disconnect != nil { // a connected source reconnects by itself, so load it only once
 			<-w.life.Done()
 			w.awaitCalls()
 			disconnect()
@@ -124,7 +124,7 @@ func (w *watch) load(spec Spec) (disconnect func(), err error) {
 	return disconnect, err
 }
 
-// change does nothing once the watch is retired, as the name may be another's by then.
+// change runs apply under the lock, unless the watch is retired: another watch may have its name by then.
 func (w *watch) change(apply func()) {
 	w.mu.Lock()
 	current := w.life.Err() == nil
