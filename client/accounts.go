@@ -16,13 +16,13 @@ type LinkHandler func(ctx context.Context, link protocol.Link) (code string, err
 
 // Link begins to link the caller's account at a source. [Client.Confirm] finishes it.
 func (c *Client) Link(ctx context.Context, params protocol.LinkParams) (*protocol.Link, error) {
-	return read[protocol.Link](ctx, c, protocol.MethodOAuthLink, params) // a repeat joins the same link
+	return read[protocol.Link](ctx, c, protocol.MethodOAuthLink, params) // safe to repeat: it joins the same link
 }
 
 // Confirm finishes a link by its code or, given its id, waits until it is finished.
 func (c *Client) Confirm(ctx context.Context, params protocol.ConfirmParams) (*protocol.Account, error) {
 	canRepeat := isTransient
-	if params.Code != "" { // it is good for one use
+	if params.Code != "" { // a code works only once
 		canRepeat = isUnsent
 	}
 	return callWithRetry[protocol.Account](ctx, c, canRepeat, protocol.MethodOAuthConfirm, params)
@@ -57,7 +57,7 @@ func (c *Client) finishLink(ctx context.Context, link protocol.Link) error {
 	return err
 }
 
-// linkOf names the link that a callback waits on, or returns "" if it waits on something else.
+// linkOf returns a key for the account link that a callback waits on, or "" if it waits on something else.
 func linkOf(callback protocol.Callback) string {
 	var link protocol.Link
 	if callback.Type != protocol.CallbackOAuth || codec.Unmarshal(callback.Payload, &link) != nil {

@@ -29,7 +29,7 @@ type Options struct {
 	// User, if set, is whom to act for. The key needs the act-as permission, and a stream cannot do it.
 	User string
 
-	// Handlers run concurrently. The client takes only the callbacks that it has one for.
+	// Handlers run concurrently. The client takes only the callbacks that it has a handler for.
 	LLM       LLMHandler
 	Approval  ApprovalHandler
 	Plan      PlanHandler
@@ -112,7 +112,7 @@ func NewStream(stream io.ReadWriteCloser, options Options) *Client {
 	options.ReconnectFor = -1
 	c := newClient(options)
 	c.live, c.transport = true, c.connect(jsonrpc.Lines(stream, maxReplyBytes))
-	if options.User != "" { // to ignore it would do that user's work as the admin
+	if options.User != "" { // ignoring User would run that user's work as the admin
 		c.stop(errUserOnStream)
 	}
 	return c

@@ -40,7 +40,7 @@ func (r *run) follow(x *protocol.Execution) (*protocol.Execution, error) {
 	return x, nil
 }
 
-// take starts or finds the task of each open callback that this run should answer.
+// take starts or finds a task for each open callback that this run should answer, and withdraws the tasks of closed ones.
 func (r *run) take(open []protocol.Callback) {
 	known, heldSince := r.tasks, r.heldSince
 	r.tasks, r.heldSince = map[string]*task{}, time.Time{}

@@ -61,7 +61,7 @@ func (c *Client) answer(ctx context.Context, callback protocol.Callback) (answer
 	failed := func(err error) *protocol.Answer {
 		e := protocol.AsError(err, "")
 		failure := &protocol.AnswerError{Message: err.Error(), Code: e.Code}
-		failure.Data, _ = encode(e.Data) // the failure matters more than data that cannot be sent
+		failure.Data, _ = encode(e.Data) // drop data that cannot be sent, and still report the failure
 		return &protocol.Answer{ID: callback.ID, Error: failure}
 	}
 	defer func() {

@@ -23,7 +23,7 @@ type endpoint struct {
 	url    string
 	header http.Header
 	http   http.Client
-	owned  bool // its connections are ours to close
+	owned  bool // we made the HTTP client, so close closes its connections
 }
 
 func newEndpoint(url string, options Options) *endpoint {
@@ -40,7 +40,7 @@ func newEndpoint(url string, options Options) *endpoint {
 			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
 			TLSHandshakeTimeout: dialTimeout,
 			MaxIdleConnsPerHost: 256,
-			IdleConnTimeout:     45 * time.Second, // before servers close them, which could lose a request
+			IdleConnTimeout:     45 * time.Second, // close before servers do, which could lose a request
 		}
 	} else {
 		e.http = *options.HTTPClient

@@ -24,7 +24,7 @@ func (c *Client) connect(stream jsonrpc.Transport) *connection {
 	if c.options.OnEvent == nil {
 		conn.Notify(protocol.MethodSelectEvents, codec.MustMarshal(protocol.EventSelection{}))
 	}
-	go conn.Serve() //nolint:errcheck // its calls report the end
+	go conn.Serve() //nolint:errcheck // calls on the connection report its end
 	return &connection{conn}
 }
 

@@ -26,7 +26,7 @@ func (c *Client) ExplainPolicy(ctx context.Context, params protocol.ExplainParam
 	return read[protocol.Explanation](ctx, c, protocol.MethodPolicyExplain, params)
 }
 
-// ListScripts returns the saved scripts that the key reaches. To run one, execute [protocol.CallOf] it.
+// ListScripts returns the saved scripts that the key may use. To run one, execute the code from [protocol.CallOf].
 func (c *Client) ListScripts(ctx context.Context, params protocol.ListScriptsParams) (*protocol.ScriptList, error) {
 	return read[protocol.ScriptList](ctx, c, protocol.MethodScriptsList, params)
 }
@@ -48,7 +48,7 @@ func (c *Client) SuspendScript(ctx context.Context, params protocol.SuspendScrip
 
 // CreateKey makes an API key, which cannot be read again. Only an admin may manage keys.
 func (c *Client) CreateKey(ctx context.Context, params protocol.CreateKeyParams) (*protocol.CreatedKey, error) {
-	return call[protocol.CreatedKey](ctx, c, protocol.MethodKeysCreate, params) // a second try could make two
+	return call[protocol.CreatedKey](ctx, c, protocol.MethodKeysCreate, params) // no retry, which could create two keys
 }
 
 // ListKeys returns what is known of the stored API keys.

@@ -9,9 +9,8 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A PlanHandler shows a person the calls that a script is about to make, and takes one answer for
-// them all. The answer needs no ID. If there is an [ApprovalHandler] too, that gets a call which is
-// alone in its plan, and whatever else no plan covers.
+// A PlanHandler shows a person the calls that a script is about to make, and returns one answer for them all. The answer
+// needs no ID. If there is an [ApprovalHandler] too, it gets one-call plans, and approvals that no plan covers.
 type PlanHandler func(ctx context.Context, plan *protocol.Plan) (protocol.PlanAnswer, error)
 
 // ResumePlan is [Client.Resume] with the answer to the execution's plan.
@@ -19,11 +18,11 @@ func (c *Client) ResumePlan(ctx context.Context, id string, plan protocol.PlanAn
 	return c.resume(ctx, id, &plan, nil)
 }
 
-// A review lets the gates of one run, whose handlers run concurrently, share a question.
+// A review lets the concurrent handlers of one run's policy approvals (gates) share a single question about a plan.
 type review struct {
 	lock chan struct{} // guards the rest, and is held while the person decides
 
-	rows   map[string]int // of the last plan that was shown, by callback
+	rows   map[string]int // by callback id, its row in the last plan that was shown
 	answer protocol.PlanAnswer
 	err    error
 }
@@ -42,8 +41,8 @@ func (c *Client) approve(ctx context.Context, callback protocol.Callback, reques
 	return c.options.Approval(ctx, request)
 }
 
-// settle returns what the answer to a plan means for a gate, unless the gate is to be asked about by itself.
-// The server has that answer by then, so the gate's own only repeats it.
+// settle returns a gate's approval according to the plan's answer. planned is false if the gate must be asked separately.
+// The server already has the plan's answer, so the gate's own answer only repeats it.
 func (r *review) settle(ctx context.Context, c *Client, gate protocol.Callback) (_ protocol.Approval, planned bool, _ error) {
 	select {
 	case r.lock <- struct{}{}:
@@ -68,7 +67,7 @@ func (r *review) settle(ctx context.Context, c *Client, gate protocol.Callback) 
 
 // ask has the handler answer a plan. It records nothing if the execution has moved on meanwhile.
 func (r *review) ask(ctx context.Context, c *Client, executionID string, plan *protocol.Plan) {
-	rows, id := callbacks.RowsAsking(plan), plan.ID // the handler may change the plan
+	rows, id := callbacks.RowsAsking(plan), plan.ID // read these first, as the handler may modify the plan
 	answer, err := c.options.Plan(ctx, plan)
 	if ctx.Err() != nil {
 		return
@@ -85,7 +84,7 @@ func (r *review) ask(ctx context.Context, c *Client, executionID string, plan *p
 	r.rows, r.answer, r.err = rows, answer, err
 }
 
-// checkOpen declines a gate that opened while a plan was on show, and was settled with it.
+// checkOpen returns ErrDecline for a gate that opened while a plan was being shown, and was settled by that plan's answer.
 func (r *review) checkOpen(ctx context.Context, c *Client, gate protocol.Callback) error {
 	if r.rows == nil {
 		return nil

@@ -16,7 +16,7 @@ const (
 	// Over HTTP the execution's id comes only with a reply, so the first request waits briefly.
 	firstHTTPWait = 500 * time.Millisecond
 	httpWait      = 25 * time.Second // shorter than proxies commonly allow
-	// idGrace is how long execute outlasts its context, to learn the id of what it started.
+	// idGrace is how long an execute request continues after its context ends, to learn the id of the execution that it started.
 	idGrace = time.Second
 )
 
@@ -38,7 +38,7 @@ type run struct {
 	ended      atomic.Bool // another request saw the execution end, so a paused reply is out of date
 
 	// Only the caller's goroutine touches the rest.
-	tasks     map[string]*task // by callback id: open, and not yet answered by resume
+	tasks     map[string]*task // by callback id, the tasks of open callbacks that resume has not answered yet
 	sent      map[string]bool
 	taskDone  wait.Notifier // a task has finished
 	heldSince time.Time     // zero unless another connection has one of the tool calls
@@ -87,7 +87,7 @@ func (r *run) close() {
 	r.client.following.CompareAndDelete(r.id, r)
 }
 
-// executionID returns "" until the server has told it.
+// executionID returns "" until the server has sent the id.
 func (r *run) executionID() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -19,7 +19,7 @@ const (
 // A task is one run of a handler. It belongs to the client, not to a connection or a request.
 type task struct {
 	callback protocol.Callback // without its payload
-	runTag   string            // of the run that started it, if any
+	runTag   string            // the tag of the run that started it, if any
 	cancel   context.CancelFunc
 	done     chan struct{}
 	answer   *protocol.Answer // set before done is closed; nil if declined
@@ -107,14 +107,14 @@ func (m *taskCache) holds(callback protocol.Callback) bool {
 	return m.running[keyOf(callback)] != nil || m.finished.Contains(keyOf(callback))
 }
 
-// withdraw cancels a handler whose answer is no longer needed. A tool is left to finish, as stopping it
+// withdraw cancels a handler whose answer is no longer needed, unless it is an embedding's or a tool's. Stopping a tool
 // halfway would leave its outcome unknown.
 func (m *taskCache) withdraw(key string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if t := m.running[key]; t != nil && t.callback.Type != protocol.CallbackTool && t.callback.Type != protocol.CallbackEmbedding {
 		t.cancel()
-		delete(m.running, key) // should it come again, it is asked afresh
+		delete(m.running, key) // if the callback comes again, its handler runs again
 	}
 }
 

@@ -77,7 +77,7 @@ func call[Result any](ctx context.Context, c *Client, method string, params any)
 	return &result, nil
 }
 
-// read makes a request that changes nothing, and so may be sent again.
+// read makes a request that is safe to repeat, and retries it after a lost connection.
 func read[Result any](ctx context.Context, c *Client, method string, params any) (*Result, error) {
 	return callWithRetry[Result](ctx, c, isDisconnected, method, params)
 }
@@ -104,7 +104,7 @@ func retry[Result any](ctx context.Context, c *Client, canRepeat func(error) boo
 		}
 		left := c.options.ReconnectFor - time.Since(failingSince)
 		wait, repeats := waits.NextBackOff(), c.reached.Load() && canRepeat(err)
-		if refusal := protocol.AsError(err, ""); refusal.Code == protocol.CodeRateLimited { // nothing was done
+		if refusal := protocol.AsError(err, ""); refusal.Code == protocol.CodeRateLimited { // the request was not run, so it is safe to repeat
 			wait, repeats = wait+refusal.RetryAfter(), true
 		}
 		if c.stopped(ctx) == nil && (left <= 0 || !repeats) {

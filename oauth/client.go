@@ -28,7 +28,7 @@ import (
 // A Client is an application's identity at an issuer, with that issuer's endpoints.
 // Get one from [Config.Client]. It sends no request twice, and its errors hold no secret.
 type Client struct {
-	Name string       // of the source, for errors
+	Name string       // the source's name, for errors
 	HTTP *http.Client // default [http.DefaultClient]
 
 	Issuer                                           string // empty if it is not known
@@ -41,7 +41,7 @@ type Client struct {
 	KeyID      string
 	// Method may be empty, for the first of Methods that suits the credentials.
 	Method  AuthMethod
-	Methods []AuthMethod // that the issuer supports, if it says
+	Methods []AuthMethod // the methods that the issuer supports, if it says
 	// SupportedScopes are those that the issuer's metadata lists.
 	SupportedScopes []string
 
@@ -64,7 +64,7 @@ func (c *Client) AuthCodeURL(request protocol.OAuthRequest) string {
 		params[name] = values[0]
 	}
 	for name, value := range params {
-		if value != "" { // which is how a config takes one away
+		if value != "" { // a config removes a parameter by setting it to ""
 			options = append(options, oauth2.SetAuthURLParam(name, value))
 		}
 	}

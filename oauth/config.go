@@ -20,7 +20,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// A Flow is the way to a token.
+// A Flow is an OAuth flow: a way to get a token.
 type Flow string
 
 // The flows.
@@ -67,7 +67,7 @@ type Config struct {
 	// The client's id at an MCP server's issuer that takes a Client ID Metadata Document, or `false`
 	// if the issuer cannot reach this server. Default: the document that a server with an HTTPS address serves.
 	ClientMetadataURL string `key:"clientMetadataUrl"`
-	// OmitClientMetadata is how a Go program says `false` above.
+	// OmitClientMetadata is the Go equivalent of `clientMetadataUrl: false`.
 	OmitClientMetadata bool
 	// PrivateKey is PEM text that signs in place of ClientSecret.
 	PrivateKey string
@@ -83,7 +83,7 @@ type Config struct {
 	IgnoreOperationScopes bool
 	// The token's audience, as in RFC 8707. `false` sends none. Default: the source's address; with a preset, `false`.
 	Resource string `key:"resource"`
-	// OmitResource is how a Go program says `false` above.
+	// OmitResource is the Go equivalent of `resource: false`.
 	OmitResource bool
 	// More parameters for consent and for client credentials, such as `audience`. An empty one, such as `prompt: ""`, takes Fermata's own away.
 	Params map[string]string `key:"params" as:"blank"`
@@ -93,7 +93,7 @@ type Config struct {
 	CallbackPort int `key:"callbackPort"`
 	// Provider, if set, takes the place of the endpoints and the client.
 	Provider protocol.OAuthProvider
-	// ScopeChecker, if set, is believed over the issuer about what a new token may do.
+	// ScopeChecker, if set, decides which scopes a new token has, in place of the issuer's reply.
 	ScopeChecker protocol.OAuthScopeChecker
 }
 
@@ -103,8 +103,7 @@ var reservedParams = []string{
 	"response_mode", "response_type", "scope", "state",
 }
 
-// Validate finds the mistakes that show without any I/O. Its error continues a sentence that
-// begins with the setting's name.
+// Validate finds the mistakes that show without any I/O. Its error is worded to follow the setting's name.
 func (c *Config) Validate() error {
 	_, knownPreset := presets[c.Preset]
 	switch {

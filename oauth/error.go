@@ -27,7 +27,7 @@ const (
 	SlowDown             = "slow_down"
 )
 
-// An Error is an issuer's refusal. An outage is not one.
+// An Error is an issuer's refusal, as opposed to an outage.
 type Error struct {
 	Code string // a preset's own codes are translated to the standard ones
 	Err  *protocol.Error
@@ -81,7 +81,7 @@ func describe(code, description string) string {
 	return strings.Join(strings.Fields(strings.TrimSuffix(code+": "+description, ": ")), " ")
 }
 
-// classify tells an outage from a mistake in the config, and both from any other refusal.
+// classify turns an issuer's error into an outage, a mistake in the config, or another refusal.
 func (c *Client) classify(status int, code, said string) error {
 	switch {
 	case oauthutil.IsOutage(status) && code != SlowDown, code == "temporarily_unavailable", code == "server_error":

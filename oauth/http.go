@@ -74,7 +74,7 @@ func seconds(field gjson.Result) time.Duration {
 	return time.Duration(max(0, min(field.Int(), century))) * time.Second
 }
 
-// A request is one that package oauth2 cannot make.
+// A request is an HTTP request to an issuer that package oauth2 has no function for.
 type request struct{ method, authorization, contentType, body string }
 
 // postForm sends a form with the client's credentials.
@@ -90,7 +90,7 @@ func (c *Client) postForm(ctx context.Context, endpoint string, form url.Values)
 	return c.send(ctx, endpoint, r, secretsIn(form)...)
 }
 
-// send returns the reply unless that is an error, from which it removes the secrets.
+// send makes a request and returns the JSON reply. An error reply becomes an error, with the secrets redacted.
 func (c *Client) send(ctx context.Context, endpoint string, r request, secrets ...string) (none gjson.Result, _ error) {
 	sent, err := http.NewRequestWithContext(ctx, r.method, endpoint, strings.NewReader(r.body))
 	if err != nil {

@@ -20,15 +20,15 @@ import (
 type preset struct {
 	endpoints func(*Config) (_ oauth2.Endpoint, revocationURL string)
 	method    AuthMethod // for a client with a secret
-	// domains are where its token endpoint is. A client that is sent there gets the rest of the preset unasked.
+	// domains are the hosts of its token endpoint. A client that uses one gets the preset's quirks, even without naming it.
 	domains []string
 
-	scopes                     []string          // that a refresh token takes
-	refusedScopes              []string          // that are left out of every request
-	params                     map[string]string // for the page of consent
+	scopes                     []string          // the scopes needed to get a refresh token
+	refusedScopes              []string          // scopes that are left out of every request
+	params                     map[string]string // extra parameters for the consent page
 	scopeParam, scopeSeparator string
 	tokenField                 string            // the object in a reply that holds the user's token
-	errors                     map[string]string // its own codes, and the standard ones for them
+	errors                     map[string]string // maps the issuer's own error codes to standard ones
 
 	implies    func(granted, needed string) bool
 	revocation func(client *Client, token string) request
@@ -53,7 +53,7 @@ var presets = map[string]preset{
 		},
 		method:  AuthPost,
 		domains: []string{"oauth2.googleapis.com", "www.googleapis.com", "accounts.google.com"},
-		// Google gives a refresh token only for offline access, and only when it shows the page.
+		// Google gives a refresh token only for offline access, and only when it shows the consent page.
 		params:        map[string]string{"access_type": "offline", "prompt": "consent"},
 		refusedScopes: []string{offlineAccess},
 		implies: func(granted, needed string) bool {
@@ -92,7 +92,7 @@ var presets = map[string]preset{
 // Presets returns the values that [Config.Preset] may have.
 func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
 
-// presetName is that of the config's preset, or else of the one that the token endpoint belongs to.
+// presetName returns the configured preset, or else the preset that the token endpoint's host belongs to, or "".
 func (c *Client) presetName() string {
 	if address, err := url.Parse(c.TokenURL); err == nil && c.preset == "" {
 		host := "." + strings.ToLower(address.Hostname())
@@ -107,18 +107,18 @@ func (c *Client) presetName() string {
 
 func (c *Client) quirks() preset { return presets[c.presetName()] }
 
-// IsWellKnown reports whether the issuer is a preset's. Each takes PKCE, though not all say so.
+// IsWellKnown reports whether the issuer has a preset. All of those support PKCE, though not all advertise it.
 func (c *Client) IsWellKnown() bool { return c.presetName() != "" }
 
-// TakesResource is false for version 2 of Microsoft's endpoints, where the scopes name the
-// audience, and a resource that is spelt otherwise is refused.
+// TakesResource reports whether to send a resource by default. It is false for Microsoft's v2 endpoints, where the scopes
+// name the audience, and a resource that differs from them is refused.
 func (c *Client) TakesResource() bool {
 	return c.presetName() != "microsoft" || !strings.Contains(c.TokenURL, "/v2.0/")
 }
 
-// audience returns whom an assertion for an endpoint is addressed to. That is the issuer, so that no
-// other can replay it. Microsoft and Okta insist on the endpoint, which is as safe if it is the issuer's own.
-// Okta serves its customers' domains, so it is known by its paths.
+// audience returns the aud of a client assertion: normally the issuer, so that no other issuer can replay it. Microsoft
+// and Okta require the endpoint's URL, which is equally safe on the issuer's own origin. Okta runs on its customers'
+// domains, so it is recognised by its paths.
 func (c *Client) audience(endpoint string) string {
 	issuer, badIssuer := url.Parse(c.Issuer)
 	address, badAddress := url.Parse(endpoint)

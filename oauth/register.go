@@ -22,7 +22,7 @@ type clientMetadata struct {
 	Method          AuthMethod `json:"token_endpoint_auth_method"`
 }
 
-// describeClient takes no redirectURL for the device flow.
+// describeClient returns Fermata's client metadata. An empty redirectURL means the device flow.
 func describeClient(redirectURL string, method AuthMethod) clientMetadata {
 	c := clientMetadata{
 		Name: "Fermata", ApplicationType: "native", Method: method,

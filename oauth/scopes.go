@@ -14,8 +14,8 @@ func (c *Config) Covers(granted, needed string) bool {
 	return granted == needed || implies != nil && implies(granted, needed)
 }
 
-// Unechoed reports whether an issuer that granted a scope would leave it out of such a list. It may ask for
-// another kind of token, stand for other scopes, as Microsoft's .default does, or be listed in other words.
+// Unechoed reports whether an issuer may grant the asked scope without listing it. That is so for a scope that requests
+// another kind of token, stands for other scopes like Microsoft's .default, or is implied by a listed one.
 func Unechoed(asked string, listed []string) bool {
 	if slices.Contains([]string{offlineAccess, "offline", "refresh_token", "openid", "profile", "email", ".default"}, asked) || strings.HasSuffix(asked, "/.default") {
 		return true
@@ -30,7 +30,7 @@ func Unechoed(asked string, listed []string) bool {
 
 // OfflineScopes returns the scopes to add to a request for consent, so that it brings a refresh token.
 func (c *Client) OfflineScopes(asked []string) []string {
-	// By itself it would take the place of the issuer's default scopes.
+	// Add it only to other scopes: alone, it would replace the issuer's default scopes.
 	if len(asked) > 0 && slices.Contains(c.SupportedScopes, offlineAccess) {
 		return []string{offlineAccess}
 	}

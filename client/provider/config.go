@@ -105,7 +105,7 @@ func readEnvFile(path string) (map[string]string, error) {
 		return nil, fmt.Errorf("EnvFile: %w", err)
 	}
 	variables, err := godotenv.UnmarshalBytes(text)
-	if err != nil { // which quotes the secrets
+	if err != nil { // do not pass err on, as it quotes the secrets
 		return nil, fmt.Errorf("EnvFile %s has a line that is not NAME=value", path)
 	}
 	return variables, nil

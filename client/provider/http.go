@@ -36,7 +36,7 @@ func (a *Agent) health(w http.ResponseWriter, _ *http.Request) {
 
 func (a *Agent) execute(w http.ResponseWriter, r *http.Request) {
 	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	// Keys come first: behind a proxy all callers have one address, whose rate limit unauthenticated requests must not use up.
+	// Authenticate before rate-limiting: behind a proxy all callers share one address, whose limit strangers must not use up.
 	consumer, status, err := a.authenticate(r)
 	if err != nil {
 		a.config.Logger.Warn("refused an execution key", "from", address, "error", err)

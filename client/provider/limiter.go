@@ -5,13 +5,13 @@ import (
 	"strconv"
 )
 
-// An allowance is whole again after a second, so forgetting the quietest address costs nothing.
+// maxAddresses bounds the rate limiters. Evicting the least recent is harmless, since a limiter refills in a second.
 const maxAddresses = 10_000
 
 // admit spends one request, if address has one left. It states the limit in the headers
 // that the Node SDK sends, by which callers pace themselves.
 func (a *Agent) admit(address string, header http.Header) bool {
-	if a.config.RateLimit < 0 { // which is no limit
+	if a.config.RateLimit < 0 { // negative means no limit
 		return true
 	}
 	allowance := a.allowances(address)

@@ -82,7 +82,7 @@ func (a *Agent) askOpenAI(ctx context.Context, prompt, system string) (text, unf
 		return "", "", endpoint.Refused(body)
 	case !gjson.Valid(body) || !choice.Get("message").IsObject():
 		return "", "", errors.New("its reply is not a chat completion")
-	case finish == "error", finish == "insufficient_system_resource": // OpenRouter's and DeepSeek's
+	case finish == "error", finish == "insufficient_system_resource": // from OpenRouter and DeepSeek
 		return "", "", endpoint.Refused("it stopped early, for the reason " + finish)
 	case finish == "length":
 		unfinished = "length"

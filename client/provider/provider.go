@@ -1,9 +1,8 @@
-// Package provider publishes Go functions as a provider agent: an HTTP service that registers
-// itself, so that scripts and consumers can find it by intent and call its tasks.
+// Package provider publishes Go functions as a provider agent: an HTTP service that registers itself, so that scripts and
+// consumers can find it by intent and call its tasks.
 //
-// A task runs only for a request with a live execution key, signed with this agent's secret
-// and made out to it, and only on params that fit its schema. The secret goes to the registry
-// that is named, and nowhere else.
+// A task runs only for a request with an unexpired execution key, signed with this agent's secret and issued for this
+// agent, and only on params that fit its schema. The secret goes only to the configured registry.
 package provider
 
 import (
@@ -53,12 +52,12 @@ type Agent struct {
 	serving *serving
 }
 
-// A serving is the time from a Start to its Stop.
+// A serving is the state of an agent between Start and Stop.
 type serving struct {
 	http  *http.Server
 	addr  net.Addr
 	ended chan struct{}
-	err   error // why; read it after ended
+	err   error // why serving ended; read it after ended is closed
 }
 
 // New checks config, after filling its gaps from the environment. It sends nothing.
@@ -128,7 +127,7 @@ func (a *Agent) start(ctx context.Context) (*serving, error) {
 		endpoint = localEndpoint(s.addr)
 	}
 	if err := a.register(ctx, endpoint); err != nil {
-		_ = s.http.Close() // Stop then has nothing to wait for
+		_ = s.http.Close() // close now, so that Stop does not wait
 		return nil, errors.Join(err, a.Stop(context.WithoutCancel(ctx)))
 	}
 	return s, nil
@@ -148,7 +147,7 @@ func (a *Agent) listen() (*serving, error) {
 		Handler:           a,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
-		IdleTimeout:       5 * time.Minute, // callers hang up first, so no request meets a closing connection
+		IdleTimeout:       5 * time.Minute, // longer than callers keep idle connections, so they close first
 		ErrorLog:          slog.NewLogLogger(a.config.Logger.Handler(), slog.LevelWarn),
 	}}
 	go func() {
@@ -181,7 +180,7 @@ func (a *Agent) Stop(ctx context.Context) error {
 		return nil
 	}
 	err := s.http.Shutdown(ctx)
-	_ = s.http.Close() // it would repeat Shutdown's error
+	_ = s.http.Close() // any error would repeat Shutdown's
 	<-s.ended
 	return errors.Join(err, s.err)
 }

@@ -54,7 +54,7 @@ func (a *Agent) register(ctx context.Context, endpoint string) error {
 	return nil
 }
 
-// listing is what the registry is told, but for the endpoint.
+// listing returns the agent's registration, without its endpoint.
 func (c *Config) listing() (protocol.ProviderAgent, error) {
 	listing := protocol.ProviderAgent{
 		ID: c.ID, Name: c.Name, Description: c.Description, Version: c.Version,
@@ -87,7 +87,7 @@ func (a *Agent) enrol(ctx context.Context, listing protocol.ProviderAgent) error
 	return err
 }
 
-// post returns one member of the registry's reply. A web page that answers every request lacks it.
+// post returns one member of the registry's reply. A reply without it is an error, which catches a URL of some other site.
 func (a *Agent) post(ctx context.Context, route string, header http.Header, body any, member string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, publish.RequestTimeout)
 	defer cancel()

@@ -30,7 +30,7 @@ var (
 type connection struct {
 	service    *Service
 	serviceID  string
-	socket     jsonrpc.Transport // only its framing and keep-alive: the messages are not JSON-RPC
+	socket     jsonrpc.Transport // used only for framing and keep-alive: the messages are not JSON-RPC
 	registered bool              // used only by the reading goroutine
 	retired    bool              // under the service's mu
 
@@ -57,7 +57,7 @@ func (s *Service) connect(ctx context.Context, tasks *sync.WaitGroup) (registere
 		c.drain()
 	})
 	if err = c.register(); err == nil {
-		s.setCurrent(c) // not waiting for the reply, so that a status is there before the first task
+		s.setCurrent(c) // before the reply, so that the server has a status before the first task
 		err = c.read(work)
 	}
 	socket.Close()
@@ -104,7 +104,7 @@ func (c *connection) read(work context.Context) error {
 			s.emit(Event{Type: EventTask, Task: task})
 			c.start(work, task, params)
 		case typePing:
-			_ = c.write(envelope{Type: typePong, ID: message.ID, Content: json.RawMessage("{}")}) // the next read fails too
+			_ = c.write(envelope{Type: typePong, ID: message.ID, Content: json.RawMessage("{}")}) // on failure, the next read fails too
 		case typeError:
 			if !c.registered {
 				return fmt.Errorf("%w: %s", errRefused, readError(message))

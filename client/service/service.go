@@ -40,8 +40,8 @@ type Config struct {
 	// OnEvent receives the connection's events, in order. The connection is not read meanwhile, so it must be quick.
 	OnEvent func(Event)
 
-	// ReconnectInterval is what the wait between attempts to connect grows to; default 5s.
-	// If it is negative, Run returns when the connection fails.
+	// ReconnectInterval is the longest wait between attempts to connect; default 5s. If it is negative, Run returns when the
+	// connection fails.
 	ReconnectInterval time.Duration
 	// StopTimeout is how long tasks in progress get once Run's context has ended; default 30s.
 	StopTimeout time.Duration
@@ -66,9 +66,9 @@ const (
 // An Event is something that happened to a service.
 type Event struct {
 	Type    EventType
-	Err     error           // of EventError
-	Message json.RawMessage // of EventMessage
-	Task    *Task           // of EventTask
+	Err     error           // for EventError
+	Message json.RawMessage // for EventMessage
+	Task    *Task           // for EventTask
 }
 
 // A Status tells the server whether a service can take work.

@@ -93,7 +93,7 @@ func readError(message envelope) string {
 	return cmp.Or(gjson.GetBytes(message.Content, "error").Str, "no reason was given")
 }
 
-// A result or status that cannot be sent needs no error: its connection has ended, which Run reports.
+// sendResult ignores a failure to send, as sendStatus does: the connection has then ended, which Run reports.
 
 func (c *connection) sendResult(taskID string, result json.RawMessage, err error) {
 	content := object{"taskId": taskID}

@@ -12,7 +12,7 @@ type pool struct {
 	full   []*segment
 }
 
-// A segment is a group of sources that share one search index. Its entries are theirs, concatenated.
+// A segment is a group of sources that share one search index. Its entries are those of its members, concatenated.
 type segment struct {
 	members []*source // some may be gone
 	*toolset

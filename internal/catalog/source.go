@@ -13,7 +13,7 @@ type Source struct {
 	Destination string
 	Approval    protocol.ApprovalMode
 	Tools       []protocol.Tool
-	// Instructions are what the upstream tells a model about its tools as a whole.
+	// Instructions are the upstream's guidance for a model, about all its tools.
 	Instructions string
 	// Definitions are schemas that the tools' schemas share, as "#/$defs/<name>".
 	Definitions map[string]json.RawMessage

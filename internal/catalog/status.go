@@ -14,7 +14,7 @@ import (
 // maxLoadWait is how long a search, a listing or a description waits for sources to load.
 const maxLoadWait = 10 * time.Second
 
-// Expect declares a source as loading. One that has tools from the same destination stays as it is.
+// Expect marks a source as loading. A source that already has tools from the same destination is left unchanged.
 func (c *Catalog) Expect(name, destination string) {
 	c.server.change(name, func(old *source) *source {
 		if old != nil && old.destination == destination && !old.absent() {
@@ -58,7 +58,7 @@ func (c *Catalog) Await(ctx context.Context, sourceNameOrAlias string) protocol.
 
 // Status describes a source, counting its hidden tools too.
 func (v View) Status(sourceNameOrAlias string) (protocol.SourceStatus, bool) {
-	restoring := v.catalog.server.registered.restoring() != nil // first, as it may end meanwhile
+	restoring := v.catalog.server.registered.restoring() != nil // read this first, since restoring may end during the lookup
 	switch s := v.source(sourceNameOrAlias); {
 	case s != nil:
 		return v.status(s, s.name, len(s.entries)), true

@@ -20,7 +20,7 @@ type View struct {
 	caller  protocol.Caller
 	hidden  func(*Entry) bool
 	key     any
-	wait    time.Duration // for sources to load; default maxLoadWait
+	wait    time.Duration // how long to wait for sources to load; default maxLoadWait
 }
 
 // View leaves out the server's sources that caller may not use, the tools for which hidden
@@ -107,7 +107,7 @@ func (v View) source(nameOrAlias string) *source {
 	return nil
 }
 
-// reaches reports whether the caller may use a registered source, and no other has its name.
+// reaches reports whether the caller may use a registered source, and no configured or client source hides it.
 func (v View) reaches(s *source, configured *snapshot) bool {
 	client := v.catalog.client
 	return !s.gone.Load() && !configured.taken[s.alias] && v.caller.CanUse(s.name) && !client.has(s.alias) && !client.has(s.name)
@@ -144,7 +144,7 @@ func (v View) showsSource(s *source) bool {
 	return v.shows(read)
 }
 
-// An aliased source has the name that scripts use for it, which depends on the other sources.
+// An aliased is a source with the name that scripts use for it, which depends on the other sources.
 type aliased struct {
 	alias string
 	*source
@@ -191,8 +191,8 @@ func (v View) showing(sources []aliased) []aliased {
 	return slices.DeleteFunc(sources, func(s aliased) bool { return !v.showsSource(s.source) })
 }
 
-// Registered returns what a script writes after "api." for a registered source. It reports
-// false if the view has nothing of it, or if that name now leads to another destination.
+// Registered returns the alias of a registered source. ok is false if the caller can see none of its tools, or if that
+// name now leads to another destination.
 func (v View) Registered(name, destination string) (alias string, ok bool) {
 	s := v.source(name)
 	if s == nil || s.alias == "" || s.destination != destination || !v.showsSource(s) {

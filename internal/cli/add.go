@@ -97,7 +97,7 @@ func (a *app) add(name string, target []string, isCommand bool, flags addFlags) 
 			failures = append(failures, fmt.Sprintf("As %s: %v", c.kind, err))
 			continue
 		}
-		if sources, err = edit.OpenSources(path); err != nil { // it may have been edited meanwhile
+		if sources, err = edit.OpenSources(path); err != nil { // reopen, as the file may have been edited meanwhile
 			return err
 		}
 		if err := sources.Add(name, c.source); err != nil {
@@ -189,7 +189,7 @@ func setPairs(in edit.Entry, key string, pairs []string, separator string) error
 	values := edit.Entry{}
 	for _, pair := range pairs {
 		name, value, found := strings.Cut(pair, separator)
-		if !found { // it is not quoted, as it may be a secret
+		if !found { // do not quote the pair, which may be a secret
 			return fmt.Errorf("one of the %s has no %q between its name and its value", key, separator)
 		}
 		values[strings.TrimSpace(name)], in[key] = strings.TrimSpace(value), values
@@ -197,7 +197,7 @@ func setPairs(in edit.Entry, key string, pairs []string, separator string) error
 	return nil
 }
 
-// trySource loads a source in a server of its own, which leaves nothing behind.
+// trySource tests a source by loading it in a temporary server.
 func trySource(sources *edit.Sources, name string, source edit.Entry) (status protocol.SourceStatus, err error) {
 	config, err := sources.Alone(name, source)
 	if err != nil {

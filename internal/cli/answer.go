@@ -56,7 +56,7 @@ func (f *approveFlags) check(cmd *cobra.Command, args []string) error {
 	return checkPlanFlag(cmd, args)
 }
 
-// checkResponse keeps a form from being accepted without its fields.
+// checkResponse refuses to approve a form unless --response fills it in validly.
 func (f *approveFlags) checkResponse(open []protocol.Callback) error {
 	for _, callback := range open {
 		request, _ := asApproval(callback)
@@ -128,7 +128,7 @@ func (a *app) approvePlan(ctx context.Context, c *connection, id string, flags *
 	return decision{plan: &protocol.PlanAnswer{ID: plan.ID, Deny: denied}}, nil
 }
 
-// approveOpen offers a plan only at the terminal, and only if mayPlan is set.
+// approveOpen approves open callbacks. It offers a plan only at the terminal, and only if mayPlan is set.
 func (a *app) approveOpen(ctx context.Context, c *connection, open []protocol.Callback, flags *approveFlags, mayPlan bool) (decision, error) {
 	var grant *protocol.Grant
 	var err error
@@ -259,8 +259,8 @@ func confirmPlan(ctx context.Context, plan *protocol.Plan, denied []int) (decide
 	return decided, nil
 }
 
-// confirmEach asks a person about each approval.
-// A grant is for the first approval. Any grant ends the asking, as it may settle the rest.
+// confirmEach asks a person about each approval. A given grant goes with the first. It stops after any grant, since that
+// may settle the remaining approvals.
 func confirmEach(ctx context.Context, open []protocol.Callback, grant *protocol.Grant) (decision, error) {
 	prompt, err := openPrompt("a person must confirm an approval")
 	if err != nil {

@@ -61,7 +61,7 @@ func Main() int {
 	}
 	a.note("fermata: %s", terminal.Indent(err.Error(), "         "))
 	if a.json {
-		_ = a.printJSON(map[string]any{"error": protocol.AsError(err, protocol.CodeInvalidRequest)}) // already on stderr
+		_ = a.printJSON(map[string]any{"error": protocol.AsError(err, protocol.CodeInvalidRequest)}) // on failure, the error is still on stderr
 	}
 	return int(exitRequest)
 }
@@ -159,8 +159,8 @@ func (a *app) conclude(result any, format string, args ...any) error {
 	return nil
 }
 
-// printTable prints a listing as rows under a header whose columns are parted by spaces or,
-// with --json, as it is. Each cell is made safe for a terminal.
+// printTable prints rows under header, a space-separated list of column names. With --json it prints listing instead. Each
+// cell is made safe for a terminal.
 func (a *app) printTable(listing any, ifEmpty, header string, rows [][]string) error {
 	if a.json {
 		return a.printJSON(listing)

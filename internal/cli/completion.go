@@ -66,7 +66,7 @@ func (a *app) addCompletions(root *cobra.Command) {
 		}
 	}
 	visit(root)
-	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml", "json", "jsonc") // likewise
+	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml", "json", "jsonc") // fails only for an unknown flag
 	_ = root.MarkPersistentFlagDirname("data")
 }
 

@@ -39,7 +39,7 @@ const (
 
 func (p purpose) runsScripts() bool { return p == toContinue || p == toStart }
 
-// A connection is a client, with the embedded server behind it, if there is one.
+// A connection is a client, and its embedded server if it has one.
 type connection struct {
 	*client.Client
 	embedded *server.Server
@@ -73,7 +73,7 @@ func (a *app) configPath() string {
 // configTarget is where the command's config file is, or would be written.
 func (a *app) configTarget() string { return absolute(cmp.Or(a.configFlag, defaultConfigFile)) }
 
-// absolute leaves a path as it is if the working folder is gone. Opening the path then reports that.
+// absolute makes a path absolute. If the working folder is gone it returns the path unchanged, and opening it reports the error.
 func absolute(path string) string {
 	full, _ := filepath.Abs(path)
 	return cmp.Or(full, path)
@@ -89,7 +89,7 @@ func (a *app) serverConfig(path string) (config server.Config, err error) {
 	if err != nil {
 		return config, err
 	}
-	config.Name = cmp.Or(config.Name, "fermata") // whatever the binary is called
+	config.Name = cmp.Or(config.Name, "fermata") // a fixed name, even if the binary is renamed
 	config.Passive = true
 	config.APIKey = a.explicitKey()
 	config.Logger = slog.New(warningLog{show: func(line string) { a.note("Warning: %s", terminal.Line(line)) }})

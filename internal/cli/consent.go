@@ -17,7 +17,7 @@ import (
 
 const (
 	consentPatience = 10 * time.Minute
-	lastPageWait    = 2 * time.Second // for the browser to be told how it went
+	lastPageWait    = 2 * time.Second // time to send the browser its result page
 )
 
 var errNoConsent = protocol.Errorf(protocol.CodeNotLinked, "nobody consented within %v", consentPatience)
@@ -64,7 +64,7 @@ func listenForCode(ctx context.Context, c *connection) (address string, stop fun
 	})
 	web := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	web.SetKeepAlivesEnabled(false)
-	go func() { _ = web.Serve(listener) }() // it ends with stop
+	go func() { _ = web.Serve(listener) }() // returns when stop is called
 	return "http://" + listener.Addr().String() + path, func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastPageWait)
 		defer cancel()
@@ -96,7 +96,7 @@ func (l *linker) handle(ctx context.Context, link protocol.Link) (code string, e
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(l.open, cancel)()
-	// The callback's own URL would end on a page with a code to type.
+	// Ask for a new link with a loopback return URL. The callback's own URL would end on a page with a code to type.
 	_, err = l.app.consent(ctx, l.client, protocol.LinkParams{Source: link.Source, Scopes: link.Scopes})
 	away := errors.Is(err, client.ErrConnection) || protocol.CodeOf(err) == protocol.CodeBusy || protocol.CodeOf(err) == protocol.CodeStoreUnavailable
 	if away || l.open.Err() != nil || errors.Is(err, errNoConsent) {

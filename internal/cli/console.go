@@ -66,7 +66,7 @@ func (a *app) console(ctx context.Context, open bool) error {
 	}
 	// Open only web addresses: the system would open any scheme that a server sent.
 	if open && (strings.HasPrefix(link.URL, "http://") || strings.HasPrefix(link.URL, "https://")) {
-		browser.Stdout, browser.Stderr = nil, nil // a browser that stays open must hold no pipe of ours
+		browser.Stdout, browser.Stderr = nil, nil // a browser that stays open must not hold our output pipes
 		if browser.OpenURL(link.URL) != nil {
 			a.note("No browser could be started. Open the link yourself.")
 		}

@@ -64,7 +64,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	return cmd
 }
 
-// sameFailure reports whether the trials with and without the config failed for the same reason.
+// sameFailure reports whether the config check failed for the same reason as the check next to it, so one can be dropped.
 func sameFailure(a, b finding) bool {
 	return a.Status == failing && a.Detail == b.Detail && (a.Name == "config" || b.Name == "config")
 }
@@ -83,7 +83,7 @@ func (a *app) checkDataFolder() []finding {
 		return []finding{{name, failing, err.Error()}}
 	}
 	findings := []finding{{name, healthy, dir}}
-	if missing != nil && config.Store == "" { // so that a mistyped path does not pass for a restored backup
+	if missing != nil && config.Store == "" { // say so, or a mistyped path could be taken for a restored backup
 		findings[0].Detail += ", which had no store; an empty one is made"
 	}
 	if info, err := os.Stat(dir); err == nil && info.Mode().Perm()&0o077 != 0 && runtime.GOOS != "windows" {

@@ -64,7 +64,7 @@ func (a *app) executionsCommand() *cobra.Command {
 	return a.addConnectionFlags(cmd)
 }
 
-// dateInto reads a local time. A date alone is the start of the day that is so many days later.
+// dateInto returns a flag parser for a local time. A date with no time means midnight, the given number of days later.
 func dateInto(ms *int64, days int) func(string) error {
 	return func(text string) error {
 		at, err := time.ParseInLocation(time.DateTime, text, time.Local)

@@ -98,7 +98,7 @@ func (a *app) install(host string, servers *edit.File, wantsMove func(names []st
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return a.stays(name, tryHostServer(name, servers, sources)) })
 
-	// That took time, and a running host writes to its file.
+	// Read both files again: trying the servers took time, and a running host writes to its file.
 	if sources, err = edit.OpenSources(path); cmp.Or(err, servers.Reread()) != nil {
 		return errors.New("a config changed meanwhile, and cannot be read; run this again")
 	}
@@ -120,10 +120,10 @@ func (a *app) install(host string, servers *edit.File, wantsMove func(names []st
 func sameFile(a, b string) bool {
 	first, _ := os.Stat(a)
 	second, _ := os.Stat(b)
-	return os.SameFile(first, second) // which is false for nil
+	return os.SameFile(first, second) // false if either is nil
 }
 
-// stays reports whether there is a reason to leave a server in the host, and tells the user of it.
+// stays reports whether why is set, and if so tells the user that the server stays in the host's config.
 func (a *app) stays(server string, why error) bool {
 	if why != nil {
 		a.note("%s stays in the host: %s", terminal.Line(server), terminal.Line(why.Error()))
@@ -131,7 +131,7 @@ func (a *app) stays(server string, why error) bool {
 	return why != nil
 }
 
-// followEntry takes the config and the data folder that a host already uses, unless flags name others.
+// followEntry adopts --config and --data from the host's existing Fermata entry, unless our own flags set them.
 func (a *app) followEntry(entry edit.Entry) {
 	args, _ := entry["args"].([]any)
 	for name, flag := range map[string]*string{"--config": &a.configFlag, "--data": &a.dataFlag} {
@@ -143,7 +143,7 @@ func (a *app) followEntry(entry edit.Entry) {
 	}
 }
 
-// hostEntry has absolute paths, as a host has its own folder and PATH. It keeps the old entry's other settings.
+// hostEntry builds Fermata's entry for a host, keeping old's other settings. Its paths are absolute, as a host has its own PATH.
 func (a *app) hostEntry(host string, old edit.Entry) (edit.Entry, error) {
 	program, err := os.Executable()
 	if err != nil {

@@ -60,7 +60,7 @@ an explicit key.`,
 			if err != nil {
 				return err
 			}
-			defer a.warnOfUnknownSources(cmd.Context(), c, params.Sources) // once the key is safely shown
+			defer a.warnOfUnknownSources(cmd.Context(), c, params.Sources) // deferred, so that the key is shown first
 			if a.json {
 				return a.printJSON(created)
 			}
@@ -101,7 +101,7 @@ func permissionList(permissions []protocol.Permission) string {
 // warnOfUnknownSources only warns, since a source may be added or register later.
 func (a *app) warnOfUnknownSources(ctx context.Context, c *connection, names []string) {
 	var configured []string
-	if c.embedded != nil && len(names) > 0 { // it was started without the config's sources
+	if c.embedded != nil && len(names) > 0 { // the embedded server was started without the config's sources
 		config, err := a.serverConfig(a.configPath())
 		if err != nil {
 			a.note("Warning: --sources is not checked, as the config does not load: %s", terminal.Line(err.Error()))
@@ -126,7 +126,7 @@ func (a *app) warnOfUnknownSources(ctx context.Context, c *connection, names []s
 	}
 }
 
-// listed trims a flag's items. It keeps an empty list distinct from nil, which may allow more.
+// listed trims a flag's items. It keeps an empty list distinct from nil, since nil may mean "all".
 func listed[T ~string](items []string) []T {
 	if items == nil {
 		return nil

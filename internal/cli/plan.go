@@ -25,7 +25,7 @@ func planOf(ctx context.Context, c *connection, open []protocol.Callback) *proto
 	return nil
 }
 
-// namedPlan returns the plan that --plan names. Its id is how we know that those calls were shown.
+// namedPlan returns the execution's plan if it has the id given by --plan, which proves that the user was shown those calls.
 func (a *app) namedPlan(ctx context.Context, c *connection, executionID, planID string) (*protocol.Plan, error) {
 	plan, err := c.Plan(ctx, executionID)
 	if err == nil && plan.ID != planID {
@@ -42,7 +42,7 @@ func checkPlanFlag(cmd *cobra.Command, args []string) error {
 	return refuseEmpty(cmd, "plan")
 }
 
-// writePlan lists the open callbacks, and then the plan, which describes those that are its rows.
+// writePlan lists the open callbacks, and then the plan. A callback that the plan covers is listed only by its id.
 func (a *app) writePlan(x *protocol.Execution, plan *protocol.Plan) {
 	writeCallbacks(a.stderr, callbacks.Unplanned(plan, x.Callbacks), a.summarizer(x.ID))
 	rows := callbacks.RowsAsking(plan)

@@ -17,8 +17,8 @@ import (
 	"github.com/fermata/fermata/server"
 )
 
-// reloadMarker is a file that a command rewrites once it has changed a config. Unlike a signal, that
-// reaches every server on the data folder, on Windows too. The config itself may be only half edited.
+// reloadMarker returns the file that a command rewrites after changing a config. Unlike a signal, it reaches every server
+// on the data folder, on Windows too. Servers do not watch the config itself, which may be half edited.
 func reloadMarker(dataDir, configPath string) string {
 	return filepath.Join(dataDir, fmt.Sprintf("reload-%.8x", sha256.Sum256([]byte(configPath))))
 }
@@ -36,11 +36,11 @@ func (a *app) requestReload() error {
 
 // reloadOnRequest gives srv the config file again at each SIGHUP or [app.requestReload], until ctx ends.
 func (a *app) reloadOnRequest(ctx context.Context, srv *server.Server, dataDir string, logger *slog.Logger) {
-	configPath := a.configTarget() // if there is no such file, fermata add may yet write it
+	configPath := a.configTarget() // the file may not exist yet; fermata add can create it
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	marker := func() string {
-		text, _ := os.ReadFile(reloadMarker(dataDir, configPath)) // there may be none
+		text, _ := os.ReadFile(reloadMarker(dataDir, configPath)) // a missing marker reads as ""
 		return string(text)
 	}
 	seen, poll := marker(), time.Tick(time.Second)

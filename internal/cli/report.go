@@ -30,7 +30,7 @@ func (a *app) report(ctx context.Context, c *connection, x *protocol.Execution) 
 		return exitPaused
 	}
 	writeFailure(a.stderr, x)
-	// An execution can be continued only once, so point to this one even if it made no calls.
+	// If this run was a continuation, suggest continuing it even if it made no calls: the earlier one cannot be continued twice.
 	if x.Stats.ToolCalls+x.Stats.LLMCalls > 0 || a.rerun.continues {
 		a.reportCompleted(x)
 	}

@@ -23,7 +23,7 @@ import (
 // orphanGrace is how long --continue waits for the earlier execution to stop running.
 const orphanGrace = 5 * time.Second
 
-// runCommand takes its argument for a saved script if saved is set, or if no such file exists.
+// runCommand makes the run command. Its argument names a saved script if saved is set, or if no such file exists.
 func (a *app) runCommand(saved bool) *cobra.Command {
 	var contextFlag, continueFlag, idempotencyKey string
 	var timeout time.Duration
@@ -150,7 +150,7 @@ func (a *app) run(code string, config *protocol.ExecutionConfig) error {
 	return a.report(interrupted, c, x)
 }
 
-// atTerminal makes a handler of a prompt. A question that is put off stays open.
+// atTerminal turns a prompt into a client handler. If the person puts the question off, the callback stays open.
 func atTerminal[Q, A any](feed *terminal.Feed, ask func(context.Context, Q) (A, error)) func(context.Context, Q) (A, error) {
 	return func(ctx context.Context, question Q) (A, error) {
 		defer feed.Hold()()
@@ -192,7 +192,7 @@ func readText(path string, limit int64) ([]byte, error) {
 		input, name = file, path
 	}
 	const bom = 2
-	most := 2*limit + bom // as UTF-16
+	most := 2*limit + bom // UTF-16 takes twice the bytes
 	data, err := io.ReadAll(io.LimitReader(input, most+1))
 	if err != nil {
 		return nil, err

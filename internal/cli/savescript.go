@@ -79,7 +79,8 @@ func (a *app) saveScript(ctx context.Context, c *connection, params protocol.Sav
 	return a.conclude(script, "Saved. Run it with: %s", a.commandLine("run", script.Name))
 }
 
-// reviewRights returns the rights to give. They are approvals in advance, so the data folder's own key gives none with no person there.
+// reviewRights returns the rights to give. Rights approve calls in advance, so a person confirms them unless --allow and
+// an explicit key are both given.
 func (a *app) reviewRights(ctx context.Context, script *protocol.SavedScript, named bool) ([]protocol.Right, error) {
 	if len(script.Allow) == 0 || named && a.explicitKey() != "" {
 		return script.Allow, nil
@@ -88,7 +89,7 @@ func (a *app) reviewRights(ctx context.Context, script *protocol.SavedScript, na
 	if err != nil && named {
 		return nil, err
 	} else if err != nil {
-		return nil, nil //nolint:nilerr // nobody has accepted the proposal
+		return nil, nil //nolint:nilerr // no terminal, so nobody can accept the proposal
 	}
 	defer prompt.Close()
 	question := fmt.Sprintf("\n    %s\n\n", terminal.Indent(strings.TrimSpace(script.Code), "    "))

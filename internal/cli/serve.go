@@ -130,7 +130,7 @@ func drain(srv *server.Server) error {
 func (a *app) serviceConfig() (server.Config, error) {
 	config, err := a.serverConfig(a.configPath())
 	config.Passive, config.Logger = false, a.serviceLogger(config.Log)
-	elsewhere := *a // the command is for another terminal, which lacks this process's environment
+	elsewhere := *a // the approve command will run in another terminal, without our environment
 	elsewhere.dataFlag = cmp.Or(a.dataFlag, os.Getenv("FERMATA_DATA"))
 	config.ApproveCommand = func(id string) string { return elsewhere.commandLine("approve", id) }
 	return config, err

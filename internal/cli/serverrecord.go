@@ -21,15 +21,15 @@ import (
 type serverRecord struct {
 	URL         string `json:"url"`
 	Config      string `json:"config,omitempty"`
-	ExplicitKey bool   `json:"explicitKey,omitzero"`  // the folder's own key does not open it
+	ExplicitKey bool   `json:"explicitKey,omitzero"`  // the server does not accept the data folder's own key
 	Certificate string `json:"certificate,omitempty"` // the file of its TLS certificate, if it has one
 
-	dataDir string // in which it was found
+	dataDir string // the data folder in which the record was found
 }
 
 const serverRecordDir = "servers"
 
-// announce records p until withdraw is called or the process dies.
+// announce writes p's record, which stays valid until withdraw is called or the process dies.
 func (p serverRecord) announce(dataDir string) (withdraw func(), err error) {
 	stem := filepath.Join(dataDir, serverRecordDir, rand.Text())
 	if err := os.MkdirAll(filepath.Dir(stem), 0o700); err != nil {

@@ -53,7 +53,7 @@ func (a *app) reportAfterSignal(c *connection, id string, cause error) error {
 
 // settled waits up to timeout for an execution to stop running, and returns it.
 func (c *connection) settled(ctx context.Context, id string, timeout time.Duration) (*protocol.Execution, error) {
-	const pollInterval = 20 * time.Millisecond // Wait would miss a pause that came just before it
+	const pollInterval = 20 * time.Millisecond // poll, since Wait would miss a pause that began just before it
 	deadline := time.Now().Add(timeout)
 	x, err := c.Get(ctx, id)
 	for err == nil && x.Status == protocol.StatusRunning && x.SleepsUntil == 0 && time.Now().Before(deadline) {

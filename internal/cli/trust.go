@@ -31,8 +31,8 @@ func (a *app) caClient() (*http.Client, error) {
 	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}}}, nil
 }
 
-// pinnedClient returns a client that trusts only p's own certificate, which is unlikely to name
-// the address at which this machine reaches it. It is nil for a server with no TLS.
+// pinnedClient returns a client that trusts only p's own certificate, whatever its names, since those seldom include the
+// local address. It is nil for a server with no TLS.
 func (p serverRecord) pinnedClient() *http.Client {
 	if p.Certificate == "" {
 		return nil

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// claudeMaxTokens stands in for a limit, which the API requires.
+	// claudeMaxTokens is the default for max_tokens, which the API requires.
 	claudeMaxTokens = 8192
 	// samplingVersion is the last version of the API that has temperature and top_p.
 	samplingVersion = "2023-06-01"
@@ -147,7 +147,7 @@ func claudeReply(message *anthropic.Message) Reply {
 			thought = true
 		}
 	}
-	// Thinking that led to calls must come back unchanged and in its place among the other blocks.
+	// The API requires thinking blocks that led to tool calls to be sent back unchanged and in order, so keep the raw content.
 	if content := gjson.Get(message.RawJSON(), "content").Raw; thought && reply.Message.ToolCalls != nil && codec.Valid([]byte(content)) {
 		reply.Message.State = json.RawMessage(`{"content":` + content + `}`)
 	}

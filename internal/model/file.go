@@ -18,12 +18,12 @@ type File struct {
 	Data []byte `json:"base64"`
 }
 
-// IsMedia reports whether data is of one of the [MediaTypes]. Vendors go by the bytes, whatever a file is labelled.
+// IsMedia reports whether data is of one of the [MediaTypes], by its bytes, which is how vendors judge a file too.
 func IsMedia(data []byte) bool { return slices.Contains(MediaTypes, File{Data: data}.mediaType()) }
 
 func (f File) mediaType() string { return http.DetectContentType(f.Data) }
 func (f File) base64() string    { return base64.StdEncoding.EncodeToString(f.Data) }
 func (f File) url() string       { return "data:" + f.mediaType() + ";base64," + f.base64() }
 
-// pdfName is never empty, as OpenAI requires one.
+// pdfName returns the file's name or a default, since OpenAI requires one.
 func (f File) pdfName() string { return cmp.Or(f.Name, "file.pdf") }

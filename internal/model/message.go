@@ -31,9 +31,9 @@ type Tuning struct {
 	Schema json.RawMessage `json:"schema,omitzero"`
 	// Strict has the vendor enforce Schema, or refuse the request.
 	Strict bool     `json:"strict,omitzero"`
-	Effort string   `json:"effort,omitempty"` // of reasoning, such as "low"
-	Stop   []string `json:"stop,omitempty"`   // texts before which the reply ends
-	// Seed is only a wish. It is left out where the API has none: see [TakesSeed].
+	Effort string   `json:"effort,omitempty"` // the reasoning effort, such as "low"
+	Stop   []string `json:"stop,omitempty"`   // stop sequences
+	// Seed is best effort. It is left out where the API has none: see [TakesSeed].
 	Seed *int64 `json:"seed,omitzero"`
 }
 
@@ -58,14 +58,14 @@ type Message struct {
 	Role Role   `json:"role"`
 	Text string `json:"text,omitempty"`
 
-	// Of the user.
+	// For RoleUser.
 	Files []File `json:"files,omitempty"`
 
-	// Of the assistant. State is its reasoning, which the vendor wants back in later turns.
+	// For RoleAssistant. State is the model's reasoning, which the vendor wants back in later turns.
 	ToolCalls []ToolCall      `json:"toolCalls,omitempty"`
 	State     json.RawMessage `json:"state,omitzero"`
 
-	// Of a tool.
+	// For RoleTool.
 	CallID string `json:"callId,omitempty"`
 	Failed bool   `json:"failed,omitzero"`
 }
@@ -74,7 +74,7 @@ type Message struct {
 type Tool struct {
 	Name        string          `json:"name"`
 	Description string          `json:"description,omitempty"`
-	Schema      json.RawMessage `json:"schema,omitzero"` // of an object; default any
+	Schema      json.RawMessage `json:"schema,omitzero"` // an object's schema; the default accepts any object
 }
 
 // A ToolCall is the model's request to run a tool.
@@ -87,7 +87,7 @@ type ToolCall struct {
 	State json.RawMessage `json:"state,omitzero"`
 }
 
-// object returns arguments that a vendor accepts in a history.
+// object returns the arguments, or {} if they are not an object, which vendors would refuse in a history.
 func (c ToolCall) object() json.RawMessage {
 	if !gjson.ParseBytes(c.Arguments).IsObject() {
 		return json.RawMessage("{}")

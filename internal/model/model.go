@@ -92,7 +92,7 @@ func (c *Client) Stream(ctx context.Context, request Request, onText func(string
 	}
 	err = c.api.Retry(ctx, func(ctx context.Context) (repeatable bool, err error) {
 		reply, err = c.vendor.chat(ctx, request, relay)
-		// Each vendor takes its own subset of JSON Schema.
+		// Vendors accept different subsets of JSON Schema, so if a tool's schema is refused, retry with simplified ones.
 		if refusesToolSchema.MatchString(endpoint.Objection(err)) && !plain {
 			request.Tools, plain = outlined(request.Tools), true
 			reply, err = c.vendor.chat(ctx, request, relay)

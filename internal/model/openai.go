@@ -18,12 +18,12 @@ import (
 	"github.com/fermata/fermata/internal/model/endpoint"
 )
 
-// formatName stands in for the name of a reply's schema, which the API requires.
+// formatName is the name given to a reply's schema, since the API requires one.
 const formatName = "reply"
 
 // openAI speaks Chat Completions, which every provider but Anthropic offers, and OpenAI's Responses API.
 type openAI struct {
-	// Services are made of these alone. The SDK's NewClient would add a key and headers from the environment.
+	// Services are built from these options only. The SDK's NewClient would add a key and headers from the environment.
 	options        []option.RequestOption
 	name, provider string
 	official       bool // the server is OpenAI's own
@@ -40,8 +40,8 @@ func newOpenAI(api *endpoint.Endpoint, name string) openAI {
 	}
 }
 
-// chat picks the API. OpenAI's current models take tools only in Responses, which has no stop or seed, and which
-// many other servers lack. Behind a gateway, OpenAI shows only by what it refuses.
+// chat picks between Chat Completions and Responses. OpenAI's current models take tools only in Responses, which has no
+// stop or seed, and which many other servers lack. Behind a gateway, OpenAI is recognised only by its errors.
 func (o openAI) chat(ctx context.Context, request Request, onText func(string)) (Reply, error) {
 	begun := slices.ContainsFunc(request.Messages, func(m Message) bool { return len(m.responseItems()) > 0 })
 	if o.onlyResponses || begun || o.official && len(request.Tools) > 0 && request.Stop == nil && request.Seed == nil {
@@ -108,7 +108,7 @@ func (o openAI) params(request Request) openai.ChatCompletionNewParams {
 	}
 	for _, tool := range request.Tools {
 		function := shared.FunctionDefinitionParam{Name: tool.Name, Description: openai.String(tool.Description)}
-		function.SetExtraFields(map[string]any{"parameters": tool.schema()}) // as a map, it would lose its order
+		function.SetExtraFields(map[string]any{"parameters": tool.schema()}) // raw, since the SDK's map would lose key order
 		params.Tools = append(params.Tools, openai.ChatCompletionFunctionTool(function))
 	}
 	if TakesSeed(o.provider) {
@@ -149,7 +149,7 @@ func (o openAI) message(message Message) openai.ChatCompletionMessageParamUnion 
 	}
 	parts := []openai.ChatCompletionContentPartUnionParam{openai.TextContentPart(message.Text)}
 	for _, file := range message.Files {
-		if file.mediaType() == pdf && o.provider != Google { // which has no parts of the type file
+		if file.mediaType() == pdf && o.provider != Google { // Google has no file parts
 			parts = append(parts, openai.FileContentPart(openai.ChatCompletionContentPartFileFileParam{Filename: openai.String(file.pdfName()), FileData: openai.String(file.url())}))
 		} else {
 			parts = append(parts, openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{URL: file.url()}))
@@ -164,7 +164,7 @@ func (o openAI) assistant(message Message) *openai.ChatCompletionAssistantMessag
 		assistant.Content.OfString = param.NewOpt(message.Text)
 	}
 	reasoning := map[string]any{}
-	if o.provider == DeepSeek { // which refuses a turn without the field, even one that had no reasoning
+	if o.provider == DeepSeek { // DeepSeek requires the field, even for a turn with no reasoning
 		reasoning["reasoning_content"] = ""
 	}
 	for _, name := range []string{"reasoning_content", "reasoning_details"} {

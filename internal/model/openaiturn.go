@@ -16,11 +16,11 @@ import (
 // An openAITurn gathers a reply from its chunks. The SDK's accumulator would drop what other
 // vendors add to the format, and merge Google's parallel calls, which share an index or have none.
 type openAITurn struct {
-	text, reasoning strings.Builder  // the second is DeepSeek's
+	text, reasoning strings.Builder  // reasoning is DeepSeek's reasoning_content
 	details         []map[string]any // OpenRouter's reasoning
 	calls           []ToolCall
-	latest          map[int64]int // by a chunk's index, the place in calls
-	whole           bool          // the reply came in one piece, so nothing in it is joined
+	latest          map[int64]int // maps a chunk's index to its position in calls
+	whole           bool          // the reply was not streamed, so no pieces need joining
 	refused         bool
 	finish          string
 	usage           Usage
@@ -46,7 +46,7 @@ func openAIUsage(usage openai.CompletionUsage) Usage {
 	return Usage{Input: usage.PromptTokens, Output: max(usage.CompletionTokens, usage.TotalTokens-usage.PromptTokens)}
 }
 
-// addChunk returns the chunk's text.
+// addChunk adds a streamed chunk to the turn, and returns its text.
 func (t *openAITurn) addChunk(chunk openai.ChatCompletionChunk) string {
 	if chunk.JSON.Usage.Valid() {
 		t.usage = openAIUsage(chunk.Usage)
@@ -117,7 +117,7 @@ func (t *openAITurn) addDetail(part gjson.Result) {
 func (t *openAITurn) reply() (Reply, error) {
 	reply := Reply{Message: Message{Text: t.text.String(), ToolCalls: t.calls}, Stop: StopEnd, Usage: t.usage}
 	switch {
-	case t.finish == "error", t.finish == "insufficient_system_resource": // OpenRouter's and DeepSeek's
+	case t.finish == "error", t.finish == "insufficient_system_resource": // from OpenRouter and DeepSeek
 		return Reply{}, endpoint.Refused("it stopped early, for the reason " + t.finish)
 	case t.finish == "length":
 		reply.Stop = StopLength

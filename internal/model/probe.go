@@ -18,7 +18,7 @@ func (c *Client) Probe(ctx context.Context) error {
 	request := Request{
 		Messages:  []Message{{Role: RoleUser, Text: "Call the tool ping with the word OK. Then say OK."}},
 		Tools:     []Tool{{Name: "ping", Description: "Tests the connection.", Schema: json.RawMessage(`{"type":"object","properties":{"word":{"type":"string"}}}`)}},
-		MaxTokens: 2048, // reasoning counts too
+		MaxTokens: 2048, // reasoning tokens count against this
 	}
 	ignore := func(string) {}
 	reply, err := c.Stream(ctx, request, ignore)

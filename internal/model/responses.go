@@ -30,7 +30,7 @@ func (o openAI) respond(ctx context.Context, request Request, onText func(string
 		case "response.output_item.done":
 			output = append(output, event.Item)
 		case "response.completed", "response.incomplete":
-			if output != nil { // of which alone OpenAI promises that the reasoning is whole
+			if output != nil { // only these items are sure to have the complete reasoning
 				event.Response.Output = output
 			}
 			return responseReply(&event.Response), nil
@@ -45,7 +45,7 @@ func (o openAI) respond(ctx context.Context, request Request, onText func(string
 
 func (o openAI) responseParams(request Request) responses.ResponseNewParams {
 	params := responses.ResponseNewParams{
-		Model: o.name, Store: openai.Bool(false), // which would otherwise keep every conversation at OpenAI
+		Model: o.name, Store: openai.Bool(false), // by default, OpenAI stores every conversation
 		Temperature: optional(request.Temperature), TopP: optional(request.TopP),
 		Reasoning: shared.ReasoningParam{Effort: shared.ReasoningEffort(request.Effort)},
 	}
@@ -65,7 +65,7 @@ func (o openAI) responseParams(request Request) responses.ResponseNewParams {
 	if request.MaxTokens > 0 {
 		params.MaxOutputTokens = openai.Int(request.MaxTokens)
 	}
-	if request.Stop != nil { // OpenAI refuses it, which is better than an answer that goes past it
+	if request.Stop != nil { // send it and let OpenAI refuse, rather than silently ignore it
 		params.SetExtraFields(map[string]any{"stop": request.Stop})
 	}
 	format := o.format(request)
@@ -137,12 +137,13 @@ func responseReply(response *responses.Response) Reply {
 	} else if response.Status == responses.ResponseStatusIncomplete {
 		reply.Stop = StopLength
 	}
-	// Reasoning that led to calls must come back in its place. Without its content, it would name an item that was not stored.
+	// Keep the raw items, since reasoning that led to calls must be sent back in order. But reasoning with no encrypted
+	// content is only a reference to an item that OpenAI did not store.
 	onlyNamed := func(item responses.ResponseOutputItemUnion) bool {
 		return item.Type == "reasoning" && item.EncryptedContent == ""
 	}
 	if reply.Message.ToolCalls != nil && !slices.ContainsFunc(response.Output, onlyNamed) {
-		reply.Message.State, _ = codec.Marshal(map[string]any{"output": verbatim}) // the turn can go back without it
+		reply.Message.State, _ = codec.Marshal(map[string]any{"output": verbatim}) // on failure, the turn is sent back without State
 	}
 	return reply
 }

@@ -19,7 +19,7 @@ type Config struct {
 	Chat Endpoint `key:"chat"`
 	// The server's accounts with vendors, by provider.
 	Providers map[string]Account `key:"providers"`
-	// SearchByWords keeps Embedding for scripts, and spares a short-lived process embedding every tool.
+	// SearchByWords turns off embeddings in tool search, so a short-lived process need not embed every tool. Scripts keep them.
 	SearchByWords bool
 }
 
@@ -70,7 +70,7 @@ func NewRouter(config Config, client, guarded *outbound.Client) (_ *Router, err 
 	if err != nil {
 		return nil, fmt.Errorf("model.embedding: %w", err)
 	}
-	if r.Chat != nil { // its settings serve as its provider's account, unless that has its own
+	if r.Chat != nil { // model.chat is also its provider's account, unless one is configured
 		_ = r.addAccount(config.Chat.Provider, Account{BaseURL: config.Chat.BaseURL, APIKey: config.Chat.APIKey})
 	}
 	return r, nil

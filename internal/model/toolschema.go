@@ -22,7 +22,7 @@ func (t Tool) schema() json.RawMessage {
 	return json.RawMessage(portable(gjson.ParseBytes(t.Schema), false))
 }
 
-// outlined returns the tools with the mere outline of each schema, and the whole of it in words.
+// outlined returns the tools with each schema cut down to types and properties, and the full schema in the description.
 func outlined(tools []Tool) []Tool {
 	tools = slices.Clone(tools)
 	for i, tool := range tools {
@@ -36,8 +36,8 @@ func outlined(tools []Tool) []Tool {
 
 var jsonTypes = []string{"object", "array", "string", "number", "integer", "boolean"}
 
-// portable returns a schema in which each list has one schema for its items.
-// An outline has only the types and the properties. The order of keys is kept.
+// portable rewrites a schema so that every array has a single items schema, as vendors require. With outline, it keeps
+// only types and properties. The order of keys is kept.
 func portable(schema gjson.Result, outline bool) string {
 	if !schema.IsObject() {
 		if schema.Type == gjson.False && !outline {

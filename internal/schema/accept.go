@@ -20,11 +20,11 @@ import (
 type Accepted struct {
 	// Normalized is nil if the value fits as it was given.
 	Normalized json.RawMessage
-	// Undeclared names the first few fields that the schema allows, but does not know.
+	// Undeclared names the first few fields that the schema allows but does not declare.
 	Undeclared []string
 }
 
-// Or returns the value, given what it was before.
+// Or returns the normalized value, or given if that needed no change.
 func (a Accepted) Or(given json.RawMessage) json.RawMessage {
 	if a.Normalized == nil {
 		return given
@@ -62,19 +62,19 @@ func (l Limit) Accept(s *Schema, value json.RawMessage, isParameter func(name st
 // maxMisfits ends the rewriting of a value that is going to be refused anyway.
 const maxMisfits = 100
 
-// A normalizer goes through a value with all the parts that might apply to it. It need not
-// be exact, since what it writes is checked again.
+// A normalizer walks a value with all the subschemas that might apply to it. It need not be exact, since its output is
+// checked again.
 type normalizer struct {
 	*check
 	isParameter func(name string) bool
 	at          []string
 	undeclared  []string
-	names       []string // of those, without their paths
+	names       []string // the names in undeclared, without their paths
 
 	rewrite bool
-	misfits int // scalars that fit in no form
+	misfits int // counts the scalars that no conversion makes fit
 	given   string
-	out     []byte // given up to copied, with its changes; nil until there is one
+	out     []byte // given[:copied] with the changes applied; nil until the first change
 	copied  int
 }
 
@@ -107,13 +107,13 @@ func (n *normalizer) fitsAny(parts []*jsonschema.Schema, value string) bool {
 	return slices.ContainsFunc(parts, func(part *jsonschema.Schema) bool { return n.fitsUnexplained(part, gjson.Parse(value)) })
 }
 
-// A number with a leading zero or an exponent is more likely a code.
+// plainScalar matches strings that are safe to convert. A number with a leading zero or an exponent is more likely a code.
 var plainScalar = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(true|false|-?(0|[1-9]\d{0,99})(\.\d{1,100})?)$`)
 })
 
-// otherForms lists what means the same as a scalar. A fraction does not become a string
-// in JSON, since 1.10 has lost its zero by then.
+// otherForms lists the conversions to try for a scalar. A fraction becomes a string only in a parameter, since 1.10 has
+// already become 1.1.
 func otherForms(value gjson.Result, isParameter bool) (forms []string) {
 	switch {
 	case value.Type == gjson.Null, mayBeRounded(value):
@@ -131,12 +131,12 @@ func otherForms(value gjson.Result, isParameter bool) (forms []string) {
 	return forms
 }
 
-// mayBeRounded reports whether a number is what JavaScript makes of a longer integer, such as an id without its quotes.
+// mayBeRounded reports whether a number may have lost digits in JavaScript, as a long id written without quotes does.
 func mayBeRounded(value gjson.Result) bool {
 	return value.Type == gjson.Number && math.Abs(value.Num) >= 1<<53 && (!isDigits(value) || strconv.FormatFloat(value.Num, 'f', -1, 64) == value.Raw)
 }
 
-// expand adds the parts that these may apply to the same value.
+// expand returns parts, plus every subschema that they may apply to the same value, as by $ref or allOf.
 func (n *normalizer) expand(parts []*jsonschema.Schema) (all []*jsonschema.Schema) {
 	var add func(parts ...*jsonschema.Schema)
 	add = func(parts ...*jsonschema.Schema) {
@@ -187,7 +187,7 @@ func (n *normalizer) array(parts []*jsonschema.Schema, array gjson.Result, isPar
 }
 
 func (n *normalizer) object(parts []*jsonschema.Schema, object gjson.Result) {
-	end, kept := object.Index+1, false // of the last member, and whether any is left
+	end, kept := object.Index+1, false // where the previous member ends, and whether any was kept
 	for key, member := range object.ForEach {
 		n.spendReading(key, member)
 		name := n.text(key)
@@ -201,7 +201,7 @@ func (n *normalizer) object(parts []*jsonschema.Schema, object gjson.Result) {
 			continue
 		}
 		if !kept && from > object.Index+1 {
-			n.replace(from, key.Index, "") // the comma after those that were left out
+			n.replace(from, key.Index, "") // remove the comma left by dropped members
 		}
 		if kept = true; ofMember == nil {
 			n.noteUndeclared(parts, name)
@@ -231,9 +231,9 @@ func (n *normalizer) partsOf(parts []*jsonschema.Schema, name string) (ofMember 
 	return ofMember
 }
 
-// noteUndeclared passes over an object that lists no fields, or says that it welcomes others.
+// noteUndeclared records an undeclared field, unless the object's schema declares no fields or explicitly allows others.
 func (n *normalizer) noteUndeclared(parts []*jsonschema.Schema, name string) {
-	if len(n.names) == maxProblems || slices.Contains(n.names, name) { // the items of a list share their mistakes
+	if len(n.names) == maxProblems || slices.Contains(n.names, name) { // report a name once, as list items repeat mistakes
 		return
 	}
 	var declared []string

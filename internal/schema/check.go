@@ -13,8 +13,8 @@ import (
 
 const (
 	maxScope     = 4096 // depth of nested subschemas
-	maxFaults    = 1000 // after which each part stops at its first
-	maxMemoized  = 4096 // short values that fit
+	maxFaults    = 1000 // after this many faults, each subschema stops at its first
+	maxMemoized  = 4096 // how many short values are remembered as fitting
 	stepsPerPart = 10
 )
 
@@ -23,7 +23,7 @@ const (
 type check struct {
 	*meter
 	scope     []*jsonschema.Schema // the parts being applied, the outermost first
-	sameValue int                  // the index in scope of the first that applies to the current value
+	sameValue int                  // the index in scope of the first subschema applied to the current value
 	dynamic   bool
 	// guesses counts the patterns that Go cannot compile, which are assumed to match.
 	// A result that depends on one never rejects the value.
@@ -31,7 +31,7 @@ type check struct {
 	fitted    map[application]bool
 	marksLeft int // bounds the memory of all live [marks]
 
-	// A value that does not fit is gone over again, to explain why.
+	// These are used in a second pass over a value that does not fit, to explain why.
 	explaining bool
 	path       []string
 	faults     []*jsonschema.ValidationError
@@ -43,8 +43,8 @@ type application struct {
 	value string
 }
 
-// marks say which members or items, by position, have been evaluated. Nil is for when no
-// unevaluatedProperties or unevaluatedItems will ask.
+// marks say which members or items, by position, have been evaluated. They are nil if no unevaluatedProperties or
+// unevaluatedItems needs them.
 type marks []bool
 
 func (m marks) set(position int) {
@@ -76,7 +76,7 @@ func (v *visit) fail(fault jsonschema.ErrorKind, causes ...*jsonschema.Validatio
 	}
 }
 
-// fits applies a part to a value. If it fits, what the part evaluated is added to outer.
+// fits applies a subschema to a value. If the value fits, the members that were evaluated are marked in outer.
 func (c *check) fits(part *jsonschema.Schema, value gjson.Result, outer marks) bool {
 	c.spend(stepsPerPart + (len(c.scope)-c.sameValue)/8)
 	v := visit{check: c, part: part, value: value}
@@ -130,7 +130,7 @@ func (c *check) quietly(part *jsonschema.Schema, value gjson.Result, outer marks
 
 // fitsInside applies a part to a member or an item, whose key is a name or a position.
 func (c *check) fitsInside(part *jsonschema.Schema, key, value gjson.Result) bool {
-	// The items of a long list repeat themselves, and each may have hundreds of alternatives to try.
+	// Remember short values that fit: a long list repeats its items, and each may have hundreds of alternatives to try.
 	memoize := len(value.Raw) <= 64 && !c.dynamic && c.spent > pollEvery
 	if memoize && c.fitted[application{part, value.Raw}] {
 		return true
@@ -156,7 +156,7 @@ func (c *check) fitsInside(part *jsonschema.Schema, key, value gjson.Result) boo
 func (v *visit) checkKeywords() {
 	if v.part.Ref != nil {
 		if v.apply(v.part.Ref); v.part.DraftVersion < 2019 {
-			return // those drafts ignore what stands beside a reference
+			return // those drafts ignore the other keywords next to $ref
 		}
 	}
 	switch {

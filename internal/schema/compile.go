@@ -17,10 +17,10 @@ const location = "fermata:///schema"
 // The library's compiler takes time that grows with the square of a schema's parts, and
 // cannot be stopped everywhere, so a schema is measured first.
 const (
-	maxSize      = 50_000 // the sum of its parts' depths
+	maxSize      = 50_000 // the sum of the subschemas' depths
 	maxParts     = 10_000
 	maxValues    = 200_000
-	maxRefCost   = 5_000_000 // its parts, times its references, ids and anchors
+	maxRefCost   = 5_000_000 // subschemas, multiplied by references, ids and anchors
 	maxFootprint = 32 << 20
 )
 
@@ -37,7 +37,7 @@ var errTooLarge = errors.New("the schema has too many parts or too large pattern
 type compilation struct {
 	*meter
 	schema   *Schema
-	limited  bool // a source's definitions are not
+	limited  bool // the size limits apply; false for a source's shared definitions
 	parts    []*jsonschema.Schema
 	patterns map[string]*pattern
 	stubs    map[string]*definition // by name, the definitions that are only stubs in the document
@@ -74,7 +74,7 @@ type dimensions struct {
 }
 
 func (d *dimensions) add(node any, depth, pathBytes int) {
-	d.pathBytes += depth // an error about any value names its place
+	d.pathBytes += depth // the library builds a path for any value that has an error
 	switch node := node.(type) {
 	case bool:
 		d.addPart(depth, pathBytes)
@@ -114,7 +114,7 @@ func (c *compilation) compile(document any) (*Schema, error) {
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // the default reads files
 	compiler.UseRegexpEngine(func(text string) (jsonschema.Regexp, error) { return c.pattern(text), nil })
-	// The compiler shows a schema's parts only to vocabularies, so this is one with no keyword.
+	// Register a vocabulary with no keywords, since that is the library's only hook for visiting each subschema.
 	compiler.AssertVocabs()
 	compiler.RegisterVocabulary(&jsonschema.Vocabulary{URL: "fermata:///parts", Compile: c.prepare})
 	if err := compiler.AddResource(location, document); err != nil {
@@ -129,15 +129,15 @@ func (c *compilation) compile(document any) (*Schema, error) {
 	return c.schema, nil
 }
 
-// prepared is what checks need of a part, besides its keywords. It is the part's only extension.
+// prepared holds what checks precompute for a subschema. It is stored as the subschema's only extension.
 type prepared struct {
 	constant      digest
 	wrongConstant jsonschema.ErrorKind
 	types         []string
-	choiceBytes   int // of those that a fault quotes
+	choiceBytes   int // the size of the enum values that an error quotes
 	choices       map[digest]bool
-	definition    *definition                   // if the part is a stub
-	anchors       map[string]*jsonschema.Schema // the dynamic ones of its resource; "" is the recursive one
+	definition    *definition                   // set if the subschema is a stub for a shared definition
+	anchors       map[string]*jsonschema.Schema // the dynamic anchors of its resource; "" is the recursive anchor
 }
 
 // Validate is never called: the library compiles, and [check] validates.
@@ -149,7 +149,7 @@ func (c *compilation) prepare(current *jsonschema.CompilerContext, _ map[string]
 	c.poll()
 	part, p := current.Enqueue(nil), new(prepared)
 	c.parts = append(c.parts, part)
-	if !strings.HasPrefix(part.Location, location) { // of a metaschema
+	if !strings.HasPrefix(part.Location, location) { // it belongs to a metaschema
 		c.hold(partBytes)
 	} else if path := PointerTokens(part.Location); len(path) == 2 && path[0] == "$defs" {
 		p.definition = c.stubs[path[1]]
@@ -177,7 +177,7 @@ func encode(decoded any) gjson.Result {
 	return gjson.ParseBytes(text)
 }
 
-// findAnchors gives each part the dynamic anchors of its resource, which the library keeps to itself.
+// findAnchors gives each subschema the dynamic anchors of its resource, which the library does not export.
 func (c *compilation) findAnchors() {
 	if !slices.ContainsFunc(c.parts, func(part *jsonschema.Schema) bool { return part.DynamicAnchor != "" || part.RecursiveAnchor }) {
 		return

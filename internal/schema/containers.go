@@ -55,13 +55,13 @@ func (v *visit) checkObject() {
 		}
 	})
 	if unknown != nil && v.explaining {
-		v.spend(200 * len(s.Properties)) // to look for what was meant
+		v.spend(200 * len(s.Properties)) // the cost of spelling suggestions
 		v.faultCount += len(s.Properties) / 10
 		v.fail(&unknownKeys{kind.AdditionalProperties{Properties: unknown}, slices.Sorted(maps.Keys(s.Properties))})
 	}
 }
 
-// weigh returns what faults add to faultCount, which is nothing unless they are being explained.
+// weigh returns faults in the explaining pass, and otherwise 0, for adding to faultCount.
 func (c *check) weigh(faults int) int {
 	if c.explaining {
 		return faults

@@ -15,8 +15,8 @@ import (
 // Exact arithmetic on a number takes time and memory that grow with its digits.
 const maxDigits = 1000
 
-// scan counts the tokens of one JSON value. A repeated key is an error, since the check and
-// the tool might each believe a different one.
+// scan validates one JSON value, and counts its tokens. A repeated key is an error, since the check and the tool might
+// each use a different one of its values.
 func (m *meter) scan(data []byte) (tokens int, err error) {
 	m.spend(len(data) / 4)
 	decoder := codec.ReadTokens(data, codec.RefuseRepeats)

@@ -34,7 +34,7 @@ func NewDefinitions(texts map[string]json.RawMessage) *Definitions {
 	return d
 }
 
-// schema takes no lock, so checks that arrive together may each compile the definition.
+// schema compiles the definition on first use. It takes no lock, so concurrent checks may each compile it.
 func (d *definition) schema(m *meter) *Schema {
 	if compiled := d.compiled.Load(); compiled != nil {
 		return compiled

@@ -142,7 +142,7 @@ func describeUnknownKeys(at, unknown, accepted []string) string {
 	return text + ": the keys are " + shorten.Bytes(join(accepted, ", ", maxChoices), maxChoices*maxQuoted)
 }
 
-// describeAlternatives leaves out the alternatives of another type, unless all are.
+// describeAlternatives explains a failed anyOf or oneOf. It skips alternatives of the wrong type, unless all of them are.
 func describeAlternatives(failure *jsonschema.ValidationError) string {
 	at := failure.InstanceLocation
 	if len(failure.Causes) == 0 {
@@ -216,7 +216,7 @@ func quote(value any) string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // it came from JSON
+	_ = encoder.Encode(value) // cannot fail: the value came from JSON
 	return shorten.Bytes(strings.TrimSpace(text.String()), maxQuoted)
 }
 

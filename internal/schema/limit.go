@@ -10,8 +10,7 @@ import (
 type Limit struct {
 	// Context, if set, stops the work soon after it ends, with its cause as the error.
 	Context context.Context
-	// Steps, of about ten nanoseconds, are counted alike on every machine. By default they
-	// grow with the input.
+	// Steps limits the work, in units of about 10 ns that are counted the same on every machine. The default grows with the input.
 	Steps int64
 }
 

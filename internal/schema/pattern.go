@@ -10,7 +10,7 @@ import (
 type pattern struct {
 	text     string
 	compiled *regexp.Regexp // nil if Go cannot compile it, as with a lookahead
-	size     int            // roughly its instructions, which is the worst cost of matching one character
+	size     int            // roughly its instruction count, the worst cost of matching one character
 }
 
 func (p *pattern) String() string { return p.text }
@@ -20,10 +20,10 @@ func (p *pattern) MatchString(text string) bool {
 	return p.compiled == nil || p.compiled.MatchString(text)
 }
 
-// foldsWideRanges finds the patterns in which a range may take milliseconds to parse.
+// foldsWideRanges matches case-insensitive patterns with wide Unicode characters, whose ranges may take milliseconds to parse.
 var foldsWideRanges = regexp.MustCompile(`(?s)\(\?[msU]*i.*(\\x\{|[^\x00-\xff])`)
 
-// pattern counts the cost of each stage before running it, since ten bytes may compile to a megabyte.
+// pattern compiles a regular expression. It charges for each stage before running it, since ten bytes may compile to a megabyte.
 func (c *compilation) pattern(text string) *pattern {
 	if known := c.patterns[text]; known != nil {
 		return known
@@ -37,10 +37,10 @@ func (c *compilation) pattern(text string) *pattern {
 	if tree, err := syntax.Parse(text, syntax.Perl); err == nil {
 		instructions, runes := measurePattern(tree)
 		if runes > maxCopiedRunes {
-			text = "()" + text // Go would copy a class for each repeat, if the pattern began with ^
+			text = "()" + text // hide any leading ^, with which Go copies a class for each repeat
 		}
 		c.hold(instructions*instructionBytes + min(runes, maxCopiedRunes)*16)
-		p.compiled, _ = regexp.Compile(text) // it has been parsed
+		p.compiled, _ = regexp.Compile(text) // cannot fail: it has been parsed
 		p.size = instructions
 	}
 	return p
@@ -50,7 +50,7 @@ const (
 	patternBytes      = 1 << 10
 	instructionBytes  = 150
 	unicodeClassBytes = 12 << 10
-	wideRangeBytes    = 256 << 10 // stands for time, not memory
+	wideRangeBytes    = 256 << 10 // charges for parsing time, not for memory
 	maxCopiedRunes    = 4096
 )
 

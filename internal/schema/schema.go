@@ -44,7 +44,7 @@ func (l Limit) compile(schema json.RawMessage, definitions *Definitions, lazy bo
 		c.measure(document)
 		if root, ok := document.(map[string]any); ok && definitions != nil {
 			c.limited = false
-			// A schema's own draft and $defs change what the definitions mean.
+			// Stubs cannot be used if the schema has its own draft or $defs, which change what the definitions mean.
 			c.embed(root, root, definitions, lazy && root["$schema"] == nil && root["$defs"] == nil)
 		}
 		compiled, err = c.compile(document)
@@ -75,7 +75,7 @@ func (m *meter) begin(s *Schema, value json.RawMessage) (*check, gjson.Result, e
 		return nil, gjson.Result{}, fmt.Errorf("the value is not valid JSON: %w", err)
 	}
 	parsed := gjson.ParseBytes(value)
-	parsed.Index = 0 // so that those of its members count from its own start
+	parsed.Index = 0 // so that members' offsets are relative to the value's start
 	return &check{meter: m, dynamic: s.dynamic, marksLeft: 4*len(value) + 1<<16}, parsed, nil
 }
 

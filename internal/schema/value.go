@@ -39,7 +39,7 @@ func (m *meter) count(container gjson.Result) (count int) {
 	return count
 }
 
-// text returns a string's characters. After half of a surrogate pair, gjson would lose the next escape.
+// text decodes a JSON string. It cannot always use gjson, which loses the escape that follows a lone surrogate.
 func (m *meter) text(value gjson.Result) string {
 	if len(value.Raw) == len(value.Str)+2 { // it has no escape
 		return value.Str
@@ -49,12 +49,12 @@ func (m *meter) text(value gjson.Result) string {
 	}
 	decoder := codec.ReadTokens([]byte(value.Raw), codec.RefuseRepeats)
 	defer decoder.Close()
-	token, _ := decoder.ReadToken() // it has been scanned
+	token, _ := decoder.ReadToken() // scan has validated it
 	return token.String()
 }
 
 func (m *meter) number(value gjson.Result) *big.Rat {
-	number, _ := new(big.Rat).SetString(value.Raw) // it has been scanned
+	number, _ := new(big.Rat).SetString(value.Raw) // scan has validated it
 	m.spend(stepsFor(number) + len(value.Raw))
 	return number
 }
@@ -68,8 +68,8 @@ func (m *meter) isWhole(number gjson.Result) bool {
 	return isDigits(number) || m.number(number).IsInt()
 }
 
-// A digest is the same for values that JSON Schema calls equal. It has 128 bits under secret
-// seeds, so others do not collide.
+// A digest is a hash that is equal for values that JSON Schema considers equal. It has 128 bits and random seeds, so
+// collisions can be ignored.
 type digest [2]uint64
 
 var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
@@ -98,7 +98,7 @@ func (m *meter) digest(value gjson.Result) digest {
 				place = m.digest(key)
 			}
 			entry := hash([2]digest{place, m.digest(inner)})
-			sum = digest{sum[0] + entry[0], sum[1] + entry[1]} // the order of members does not count
+			sum = digest{sum[0] + entry[0], sum[1] + entry[1]} // add, so that the order of members does not matter
 			return true
 		})
 	}

@@ -59,8 +59,8 @@ func ReadStatusError(server *url.URL, response *http.Response) *StatusError {
 	var reply struct {
 		Error string `json:"error"`
 	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // the status says enough without it
-	// Anything else may be a proxy's page, which tends to repeat the path.
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // on failure, the status is enough
+	// Do not quote any other body: it may be a proxy's page that repeats the URL, with the key in it.
 	if codec.Unmarshal(body, &reply) != nil || reply.Error == "" {
 		reply.Error = "check the URL, and the key in it"
 	}

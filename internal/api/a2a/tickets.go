@@ -78,7 +78,7 @@ func (h *handler) claim(ctx context.Context, t *ticket) (*ticket, *agent.Run, er
 		return nil, nil, invalid("this messageId was used for another message. Give each message an id of its own.")
 	}
 	run, err := h.Agents.Run(ctx, h.caller, first.RunID)
-	if protocol.CodeOf(err) == protocol.CodeNotFound && time.Since(first.CreatedAt) < h.Retention { // too recent to be pruned, so it never started
+	if protocol.CodeOf(err) == protocol.CodeNotFound && time.Since(first.CreatedAt) < h.Retention { // so it never started
 		return first, nil, nil
 	}
 	return first, run, err

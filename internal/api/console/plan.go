@@ -64,7 +64,7 @@ func holdsTool(pause *history.Pause) bool {
 	return pause.Span.IsTool && pause.Type == protocol.CallbackApproval
 }
 
-// A room limits how much of a page one execution may take.
+// room limits how much of a page one execution may take.
 type room struct{ cards, cardBytes, planBytes int }
 
 // cardsWithPlan returns the cards for open callbacks. If there is a plan of several calls, one card for the plan replaces

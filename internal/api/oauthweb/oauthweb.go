@@ -84,5 +84,5 @@ func show(w http.ResponseWriter, consent linked.Consent, err error) {
 	if failure != nil {
 		w.WriteHeader(httpapi.Status(w.Header(), failure))
 	}
-	_ = page().Execute(w, map[string]any{"Consent": consent, "Failure": failure, "Minutes": linked.CodeLife.Minutes()}) // fails only if the browser has gone
+	_ = page().Execute(w, map[string]any{"Consent": consent, "Failure": failure, "Minutes": linked.CodeLife.Minutes()}) // the browser has left
 }

@@ -82,7 +82,7 @@ func (d *discovery) fetchResource(ctx context.Context, address string) (found re
 	request.Header.Set("Accept", "application/json")
 	reply, err := client.HTTP().Do(request)
 	if err != nil {
-		return found, oauthutil.Unavailable(d.source.Name, "the server's metadata cannot be read: "+errors.Unwrap(err).Error()) // unwrapped, to omit the URL
+		return found, oauthutil.Unavailable(d.source.Name, "the server's metadata cannot be read: "+errors.Unwrap(err).Error()) // omits the URL
 	}
 	defer reply.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(reply.Body, oauthutil.MaxReplyBytes))

@@ -10,9 +10,9 @@ type Document struct {
 	Source, Name string
 	Description  string
 	Tags         string
-	// Parameters holds their names, Choices the values that they list, and ParameterNotes what is said of them.
+	// Parameters holds the parameters' names, Choices their enum values, and ParameterNotes their descriptions.
 	Parameters, Choices, ParameterNotes string
-	// Route is such as "GET /orders/{id}", if the tool has one.
+	// Route is the tool's HTTP route, if it has one, such as "GET /orders/{id}".
 	Route string
 	// Effect is "read", another word for a write, or empty if the tool does not say.
 	Effect string
@@ -46,8 +46,8 @@ const (
 )
 
 const (
-	subjectShare    = 0.2  // of what a tool is about, for the last segment of its path
-	segmentPenalty  = 0.08 // for each further segment, as the deeper a path the more specialised its tool
+	subjectShare    = 0.2  // the part of a tool's topic (see shares) given to its path's last segment
+	segmentPenalty  = 0.08 // for each further segment, since a deeper path means a more specialised tool
 	deprecatedPrior = 0.6
 )
 
@@ -78,7 +78,7 @@ func (b *builder) add(id int32, d *Document) trait {
 	}
 	shares := b.shares(b.count(nameField, name)+b.count(summaryField, summary), segments)
 
-	if verb, _, _ := strings.Cut(verbWords[t.action], " "); verb != "" { // allCustomers lists, though it does not say so
+	if verb, _, _ := strings.Cut(verbWords[t.action], " "); verb != "" { // index the action's verb, so that "list" finds allCustomers
 		b.counts[b.stem(verb)] = max(b.counts[b.stem(verb)], 1)
 	}
 	b.count(detailField, words(detail))
@@ -104,7 +104,8 @@ func (d *Document) nameWords() (all []string, generated bool) {
 	return all, false
 }
 
-// shares divides what a document is about among the terms so far, which add up to total, and the end of its path.
+// shares returns each term's share of a document's topic. The terms counted so far, whose counts add up to total, split it
+// with the last segment of the path.
 func (b *builder) shares(total float32, segments []string) map[string]float32 {
 	shares := make(map[string]float32, len(b.counts))
 	if len(segments) > 0 {
@@ -135,7 +136,7 @@ func (b *builder) markSpellings(d *Document, summary []string) {
 	b.counts[wholeNameMark+squeeze(d.Source+" "+d.Name)] = 1
 }
 
-// toolWords is [words] with one word for all the ways to say "the caller".
+// toolWords is [words], with phrases such as "the authenticated user" replaced by "me".
 func toolWords(text string) []string {
 	return strings.Fields(aboutCaller.Replace(" " + strings.Join(words(text), " ") + " "))
 }
@@ -148,7 +149,7 @@ func segmentsOf(route string) []string {
 	})
 }
 
-// count returns the sum of what it has added.
+// count adds a field's words to the document's term counts, and returns the total weight added.
 func (b *builder) count(f field, all []string) float32 {
 	each := f.weight / (1 - lengthPenalty + lengthPenalty*float32(len(all))/f.typicalWords)
 	for _, word := range all {

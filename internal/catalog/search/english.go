@@ -57,11 +57,11 @@ var verbs = sync.OnceValue(func() map[string]action {
 	return actions
 })
 
-// changeWords name a change to one field, which many APIs leave to the tool that updates the whole.
+// changeWords are verbs that change one field, which many APIs do with a general update tool.
 const changeWords = `close reopen rename move archive unarchive assign unassign reassign enable disable activate deactivate
 	lock unlock hide unhide pause resume suspend mark resolve complete reschedule`
 
-// These tell what a request wants from how it begins.
+// wantedAction and readRequest look for these words at the start of a query.
 var (
 	changes     = wordSet(changeWords)
 	openers     = wordSet(`please can could would you i we want need like to d let s me help`)
@@ -69,7 +69,7 @@ var (
 	determiners = wordSet(`a an the this that it our someone somebody me on to up off with`)
 )
 
-// aboutCaller puts "me" for the ways in which a tool names its caller. It takes words with a space on each side.
+// aboutCaller replaces the phrases with which a tool names its caller by "me". Its input needs a space around each word.
 var aboutCaller = strings.NewReplacer(
 	" currently authenticated user ", " me user ", " authenticated user ", " me user ", " current user ", " me user ", " user current ", " me user ",
 	" logged in user ", " me user ", " signed in user ", " me user ", " calling user ", " me user ",
@@ -95,8 +95,8 @@ type idiom struct {
 	meant string
 }
 
-// synonyms maps a stem to the others that APIs use for the same thing. Words before a colon
-// lead to those after it, but not back.
+// synonyms maps a stem to the others that APIs use for the same thing. In a line with a colon, the words before it match
+// those after it, but not the reverse.
 var synonyms = sync.OnceValue(func() map[string][]string {
 	groups := verbWords[creating] + "\n" + verbWords[updating] + "\n" + verbWords[deleting] + "\n" + verbWords[getting] + "\n" +
 		strings.Join(strings.Fields(changeWords), " ") + `: update edit

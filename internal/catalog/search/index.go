@@ -17,14 +17,14 @@ import (
 // however large it is, so the garbage collector need not look through it.
 type Index struct {
 	documents int
-	terms     string    // in order, end to end
-	termAt    []int32   // where each term starts, and the last one ends
-	postingAt []int32   // likewise for each term's postings
+	terms     string    // all the terms, sorted and concatenated
+	termAt    []int32   // the offset of each term in terms, and then the end
+	postingAt []int32   // the offset of each term's postings, and then the end
 	postings  []posting // by term, then by document
 	traits    []trait   // by document
 }
 
-// A trait is what counts for a document whatever words it matches.
+// A trait holds the factors of a document's score that do not depend on which words match.
 type trait struct {
 	action action
 	prior  float32 // at most 1
@@ -33,7 +33,7 @@ type trait struct {
 type posting struct {
 	document int32
 	weight   float32 // below 1
-	share    float32 // of what the document is about that is this term
+	share    float32 // this term's share of the document's topic; see builder.shares
 }
 
 // NewIndex indexes documents, which a [Hit] then names by their position.

@@ -38,7 +38,7 @@ type matcher struct {
 // A tally is one document's running score.
 type tally struct {
 	score, covered float32
-	weight, share  float32 // of its best match for the current word
+	weight, share  float32 // from the document's best match for the current word
 }
 
 var matchers = sync.Pool{New: func() any { return new(matcher) }}
@@ -174,7 +174,7 @@ func sharedPrefix(a, b string) int {
 	return n
 }
 
-// capitalsIn returns the words of two capitals, in lower case.
+// capitalsIn returns the query's two-letter abbreviations, such as PR or PRs, in lower case.
 func capitalsIn(query string) (found []string) {
 	for _, run := range runs(query) {
 		if run = strings.TrimSuffix(run, "s"); len(run) == 2 && run == strings.ToUpper(run) {

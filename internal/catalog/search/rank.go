@@ -12,7 +12,7 @@ type Query struct {
 	Limit  int
 }
 
-// A Part is one index to search. Its slices go by the position of a document.
+// A Part is one index to search. Its slices are indexed by document.
 type Part struct {
 	Index   *Index
 	Visible []bool
@@ -26,7 +26,7 @@ type Part struct {
 // A Hit is a document that answers a query.
 type Hit struct {
 	Part, Document int
-	// Score is at most 1, plus 1 if the query spells the document's name, and 1 more if exactly.
+	// Score is at most 1, plus 1 if the query is the document's name in any spelling, and 1 more if the match is exact.
 	Score float32
 }
 
@@ -77,7 +77,7 @@ func normalise(scores []float32) {
 	}
 }
 
-// weigh lowers the scores of tools that do another kind of thing than is wanted, or are seldom wanted at all.
+// weigh lowers the scores of tools whose action differs from the wanted one, or that are specialised or deprecated.
 func weigh(scores []float32, wanted action, parts []Part) {
 	var fits [writing + 1]float32
 	for does := range fits {
@@ -108,7 +108,7 @@ func (t *topHits) admit(hit Hit) {
 	}
 }
 
-// A Vector is an embedding of length 1.
+// A Vector is an embedding scaled to unit length.
 type Vector []float32
 
 // NewVector scales an embedding, in place.
@@ -130,9 +130,9 @@ func (v Vector) dot(other Vector) (sum float32) {
 	return sum
 }
 
-const minSpread = 0.05 // of similarity; less is noise
+const minSpread = 0.05 // smaller differences in similarity are noise
 
-// semanticShare is how much meaning counts. A short command mostly uses the tools' own words, where prose does not.
+// semanticShare is the weight of embeddings against words. It is lower for a command, which mostly uses the tools' own words.
 func semanticShare(wanted action) float32 {
 	if wanted == anyAction {
 		return 0.6

@@ -12,7 +12,7 @@ import (
 
 const maxTextBytes = 8 << 10
 
-// Anything longer is a key or an address, which nobody searches for.
+// maxWordBytes excludes longer words, which are keys or addresses that nobody searches for.
 const maxWordBytes = 64
 
 // words returns the words of text in lower case and without accents, less the stop words.
@@ -45,14 +45,14 @@ func plain(text string) string {
 		return text
 	}
 	return norm.NFC.String(strings.Map(func(r rune) rune {
-		if r >= '\u0300' && r <= '\u036f' { // other marks are letters of their scripts
+		if r >= '\u0300' && r <= '\u036f' { // only these accents: other marks act as letters in their scripts
 			return -1
 		}
 		return r
 	}, strings.ReplaceAll(norm.NFKD.String(text), "ß", "ss")))
 }
 
-// runs cuts text at all that is no part of a word, and where a script without spaces starts or ends.
+// runs splits text at non-word characters, and where a script without spaces starts or ends.
 func runs(text string) []string {
 	var all []string
 	for field := range strings.FieldsFuncSeq(text, func(r rune) bool { return !inWord(r) }) {
@@ -72,7 +72,7 @@ func inWord(r rune) bool {
 	return unicode.IsLetter(r) || unicode.IsDigit(r) || r > unicode.MaxASCII && unicode.IsMark(r)
 }
 
-// Korean has spaces, but joins its particles to the word.
+// unspaced reports whether r's script has no spaces between words. Korean counts, since it joins particles to words.
 func unspaced(r rune) bool {
 	return r > unicode.MaxLatin1 && (r == 'ー' ||
 		unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar))
@@ -91,7 +91,7 @@ func appendGrams(grams []string, run string) []string {
 	return grams
 }
 
-// splitCompound turns parseHTMLPage2 into parse, HTML, Page and 2, and leaves URLs whole.
+// splitCompound turns parseHTMLPage2 into parse, HTML, Page and 2. A plural such as "URLs" stays one word.
 func splitCompound(run string) []string {
 	var parts []string
 	start, previous := 0, rune(0)
@@ -116,7 +116,7 @@ func Spaced(name string) string {
 	return strings.Join(parts, " ")
 }
 
-// stem leaves the ending -er, since a customer is not a custom, nor a reviewer a review.
+// stem returns a word's stem. It keeps the ending -er, since "customer" must not match "custom".
 func stem(word string) string {
 	if singular := strings.TrimSuffix(word, "s"); strings.HasSuffix(singular, "er") {
 		return singular

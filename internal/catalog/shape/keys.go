@@ -13,10 +13,10 @@ import (
 
 const (
 	maxNameBytes = 48
-	minTableKeys = 12 // so many values of one type, other than text, make a table
+	minTableKeys = 12 // this many keys with values of one non-string type make a lookup table
 )
 
-// A field's name is words, with at most one short number attached to a word: line1, sha256.
+// namePattern matches a field's name: words, with at most one short number attached, as in line1 or sha256.
 var namePattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^[_$@]*\pL[\pL_-]*(\p{Ll}\d{1,3}[\pL_-]*)?$|^\p{Ll}\d[\pL_-]*$`)
 })
@@ -42,7 +42,7 @@ func (s *shape) forgetDataKeys() {
 	}
 }
 
-// isTable reports whether keys that could each be a name are, taken together, those of a lookup table.
+// isTable reports whether an object is a lookup table, although each of its keys could be a field's name.
 func (s *shape) isTable(keys []string) bool {
 	if len(keys) == 0 {
 		return false
@@ -63,7 +63,7 @@ func (s *shape) isTable(keys []string) bool {
 	}
 }
 
-// isCode reports whether a key is such as EUR or user7.
+// isCode reports whether a key looks like a code, such as EUR or user7.
 func isCode(key string) bool {
 	return key == strings.ToUpper(key) && key != strings.ToLower(key) || strings.ContainsFunc(key, unicode.IsDigit)
 }
@@ -73,7 +73,7 @@ func resemble(a, b *shape) bool {
 	return sharedKeys(a.Fields, b.Fields)*3 >= max(len(a.Fields), len(b.Fields))*2
 }
 
-// keysVary reports whether two objects in one place have no key in common, and values of one type.
+// keysVary reports whether two objects share no key, and all their values have one type. Their keys are then data.
 func keysVary(a, b map[string]*shape) bool {
 	var types []string
 	for _, fields := range []map[string]*shape{a, b} {

@@ -23,10 +23,10 @@ const (
 	maxSampleBytes = 1 << 20 // only the start of a larger result is read
 	maxQueuedBytes = 16 << 20
 	maxQueued      = 256
-	maxQueuedAlike = 8 // of one user and tool, so that a loop leaves room for others
+	maxQueuedAlike = 8 // for one user and tool, so that a loop leaves room for others
 	maxTracked     = 4096
 
-	// Once so many samples in a row have changed nothing, only one result in sampleEvery is looked at.
+	// After stableAfter samples in a row that change nothing, only one result in sampleEvery is sampled.
 	stableAfter = 16
 	sampleEvery = 64
 

@@ -14,21 +14,21 @@ import (
 
 const (
 	maxDepth  = 8
-	maxFields = 128  // an object with more is a record
-	maxItems  = 64   // that are looked at, of one array
-	maxValues = 5000 // that are looked at, of one result
-	maxParts  = 1000 // of one shape
+	maxFields = 128  // an object with more fields is treated as a map
+	maxItems  = 64   // items sampled from one array
+	maxValues = 5000 // values sampled from one result
+	maxParts  = 1000 // nested shapes kept in one shape
 )
 
 // A shape is the union of the types of some values. Nil is the empty union. This is its stored form.
 type shape struct {
-	Types    []string          `json:"types,omitempty"` // of JSON Schema, in order
+	Types    []string          `json:"types,omitempty"` // JSON Schema type names, sorted
 	Items    *shape            `json:"items,omitempty"`
 	Fields   map[string]*shape `json:"fields,omitempty"`
-	Others   *shape            `json:"others,omitempty"`  // of the members whose keys are data
+	Others   *shape            `json:"others,omitempty"`  // the shape of the values whose keys are data
 	Record   bool              `json:"record,omitzero"`   // all keys are data
-	Optional bool              `json:"optional,omitzero"` // as a field
-	Unread   bool              `json:"unread,omitzero"`   // nothing is known of what is inside
+	Optional bool              `json:"optional,omitzero"` // some objects lack this field
+	Unread   bool              `json:"unread,omitzero"`   // the contents were not examined
 }
 
 // Of returns the JSON Schema that one value suggests.

@@ -8,7 +8,7 @@ import (
 	"github.com/fermata/fermata/protocol"
 )
 
-// What the short form leaves unsaid for each tool, and says once for all.
+// The legends explain the short form once for a whole reply, rather than for each tool.
 const (
 	sketchLegend = "// In a result, a bare field is a string, and ? may be null. … is left out: search with names shows more.\n"
 	fullLegend   = `// Add $full: true to get {status, headers, body} from OpenAPI, {content} from MCP, {data, errors} from GraphQL.` + "\n"
@@ -18,14 +18,14 @@ const (
 	MaxLegendBytes = len(sketchLegend + fullLegend + selectLegend)
 )
 
-// A Brief declares tools in a short form, for a model to read and not for tsc: each as a script
-// calls it, with its types in place. The zero value has declared none.
+// A Brief declares tools in a short form, for a model to read and not for tsc. Each tool is written as a script calls it,
+// with its types inline. The zero value has declared none.
 type Brief struct {
 	said                        []string // the comments so far, which are not repeated
 	hasTool, hasFull, hasSelect bool
 }
 
-// Declare writes the first tool of source in about budget bytes. It also returns the Brief to go on with if the text is used.
+// Declare writes the first tool of source in about budget bytes. If the caller uses the text, it continues with the new Brief.
 func (b Brief) Declare(source Source, budget int) (string, Brief) {
 	tool, shared := source.Tools[0], newLibrary(source)
 	input, output := shared.root("", tool.Input), shared.root("", tool.Output)
@@ -33,7 +33,7 @@ func (b Brief) Declare(source Source, budget int) (string, Brief) {
 	head := comment(append([]string{prose(tool.Description, budget/5)}, tool.tags()...)...) + "api." + source.Name + "." + tool.Name
 
 	room := budget - len(head)
-	// A wrong argument fails the script, where an unknown result costs only a look.
+	// Arguments get most of the room: a wrong argument fails the script, while an unknown result can just be inspected.
 	arguments := fit(input, inputSketches, room-min(room/3, len(fit(output, outputSketches, room, nil).text)), b.said)
 	result := fit(output, outputSketches, room-len(arguments.text), nil)
 	if arguments.text == unknown.text {
@@ -61,7 +61,7 @@ func (b Brief) Legend() (text string) {
 	return text
 }
 
-// Instructions returns those of a source as a comment of about budget bytes, or "" if it has none.
+// Instructions returns a source's instructions as a comment of about budget bytes, or "" if it has none.
 func Instructions(source Source, budget int) string {
 	text := prose(source.Instructions, budget)
 	if text == "" {

@@ -2,9 +2,9 @@ package typescript
 
 // A detail says how much of a definition is written.
 type detail struct {
-	commentDepth, commentBytes int // objects this deep have comments, this long
-	depth                      int // of objects within objects
-	choices, fields            int // of one union, and of one object
+	commentDepth, commentBytes int // how deep fields still get comments, and how long one may be
+	depth                      int // the deepest nesting of objects
+	choices, fields            int // the most members of one union, and fields of one object
 }
 
 // details go from the fullest to the barest.
@@ -18,10 +18,10 @@ var details = [...]detail{
 	{depth: 1, choices: 12, fields: 150},
 }
 
-// unplanned is the level of a definition that no tool can afford.
+// unplanned is the level of a definition that fits no tool's budget, and so is omitted.
 const unplanned = len(details)
 
-// With less of a budget left, it is not worth looking for a type that fits.
+// minUsefulBytes is the remaining budget below which plan stops looking for a type that fits.
 const minUsefulBytes = 50
 
 // A draft is a definition written at one level of detail, to see what it would cost.
@@ -30,7 +30,7 @@ type draft struct {
 	reaches []step
 }
 
-// A step is a reference to a named type. If it is outside any object, that type's fields are the tool's own.
+// A step is a reference to a named type. outside says that no object encloses it, so the type's fields are top-level ones.
 type step struct {
 	to      *definition
 	outside bool
@@ -59,9 +59,9 @@ func (p allocation) cost() int {
 	return len("type  = ;\n") + len(p.wantedName()) + len(p.draft(p.afforded).text)
 }
 
-// plan shares a budget among root and the types that it reaches, the nearest first. The tool's
-// own fields get their comments at once, and the rest only from what is left in the end.
-// A type that several tools reach gets the most detail that any of them can afford.
+// plan chooses a level of detail for root and the types that it reaches, nearest first, within a budget. Top-level fields
+// get their comments at once, and other types only if budget is left at the end. A type that several tools reach gets the
+// most detail that any of them can afford.
 func plan(root *definition, budget int) {
 	var chosen []allocation
 	complete := true

@@ -44,7 +44,7 @@ const (
 	inputBudget        = 7000
 	outputBudget       = 3500
 	descriptionBudget  = 2000
-	instructionsBudget = 8000 // of a source
+	instructionsBudget = 8000 // for each source
 )
 
 // Our own types start with $, which those of a source never do.
@@ -71,7 +71,7 @@ func Declare(sources []Source) string {
 	}
 	var text strings.Builder
 	text.WriteString("declare const api: " + block(members) + ";\n")
-	for ; len(f.reached) > 0; f.reached = f.reached[1:] { // declaring one may reach more
+	for ; len(f.reached) > 0; f.reached = f.reached[1:] { // declaring a type may add more to f.reached
 		d := f.reached[0]
 		f.declare(d, 0)
 		text.WriteString("type " + d.name + " = " + d.text + ";\n")
@@ -91,7 +91,7 @@ func Declare(sources []Source) string {
 // A file is the declarations being written.
 type file struct {
 	reached []*definition  // named, and yet to be written out
-	taken   map[string]int // names of types, each with the last number that was put after it
+	taken   map[string]int // the type names in use, each with the last numeric suffix given to it
 
 	omits, hasFull, hasSelect bool
 }
@@ -138,7 +138,7 @@ func (f *file) source(source Source) string {
 	return tools
 }
 
-// tags say what a tool's description and types do not.
+// tags returns the JSDoc tags for a tool: whether it writes, and whether its result type was inferred.
 func (tool Tool) tags() (notes []string) {
 	if tool.Operation != protocol.Read {
 		notes = append(notes, "@"+string(tool.Operation))

@@ -15,14 +15,14 @@ import (
 // A definition is a schema that is written once: a tool's input or output, or a named type.
 type definition struct {
 	library  *library
-	document *document // nil for one of the source's own
+	document *document // nil for a definition shared by the source
 	schema   gjson.Result
 	title    string
 	sharedAs string // its name among the source's definitions, if it is one of them
 	isInput  bool
-	members  map[string]gjson.Result // of schema, once a reference has led through it
+	members  map[string]gjson.Result // caches the members of schema, once a reference has led through it
 
-	level  int // in details
+	level  int // an index into details
 	drafts [len(details)]*draft
 
 	name, text string
@@ -33,16 +33,16 @@ type definition struct {
 type document struct {
 	title  string
 	schema gjson.Result
-	owners map[string]*document // by the keyword of its definitions; see [library.owner]
+	owners map[string]*document // by "$defs" or "definitions"; see [library.owner]
 }
 
 // A library holds the definitions of one source.
 type library struct {
 	Source
 	found map[reference]*definition
-	// Tools often repeat the same $defs, which are then declared once.
+	// byDefs finds a document by the text of its $defs. Tools often repeat the same $defs, which are then declared once.
 	byDefs map[string]*document
-	// size is the bytes of its schemas, and read those gone over so far, repeats included.
+	// size is the total bytes of the schemas. read is how many bytes have been visited, counting repeats; see mayRead.
 	size, read int
 }
 
@@ -65,8 +65,8 @@ func (l *library) root(title string, schema json.RawMessage) *definition {
 	return &definition{library: l, document: &document{title, parsed, map[string]*document{}}, schema: parsed, title: title, level: unplanned}
 }
 
-// mayRead bounds the work on a library, since a few lines of schema can ask for any amount.
-// Ordinary schemas are read once for each level of detail and of nesting.
+// mayRead counts a visit to schema, and reports whether the work is still within its limit. A few lines of recursive
+// schema could take unbounded work, while an ordinary one is read once for each level of detail and of nesting.
 func (l *library) mayRead(schema gjson.Result) bool {
 	const visitBytes = 100
 	l.read += visitBytes + len(schema.Raw)
@@ -97,7 +97,7 @@ func (d *definition) resolve(ref string) *definition {
 // named returns one of the source's own definitions, or nil.
 func (l *library) named(name string) *definition { return l.lookUp(nil, []string{"$defs", name}) }
 
-// owner returns the first document with the same $defs, if path leads into them and nothing leads out.
+// owner returns the document to resolve path in. Documents with identical, self-contained $defs all use the first one.
 func (l *library) owner(doc *document, path []string) *document {
 	if len(path) == 0 || path[0] != "$defs" && path[0] != "definitions" {
 		return doc
@@ -167,7 +167,7 @@ func keywordsOf(schema gjson.Result) keywords {
 	return schema.Map()
 }
 
-// wantedName is such as Shop_Order. No reserved word and no type of TypeScript's library has that form.
+// wantedName returns a name such as Shop_Order. No reserved word or built-in TypeScript type has that form.
 func (d *definition) wantedName() string {
 	return pascalCase(d.library.Name, "Api") + "_" + pascalCase(d.title[strings.LastIndexByte(d.title, '.')+1:], "Type")
 }

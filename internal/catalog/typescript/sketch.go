@@ -14,13 +14,13 @@ const (
 	anyRecord = "object"
 
 	maxSketchDepth = 6
-	envelopeFields = 5 // an object with no more, such as a page of items, only wraps what matters
-	maxSketchTypes = 3 // a value that may be of more is as good as unknown
+	envelopeFields = 5 // an object this small, such as a page of items, is only a wrapper
+	maxSketchTypes = 3 // a union of more types is written as unknown
 )
 
 // A sketchDetail says how much of a type is written in place.
 type sketchDetail struct {
-	fields                [3]int // of an object, by how many are around it
+	fields                [3]int // the most fields shown of an object, by nesting level
 	choices, commentBytes int
 }
 
@@ -40,11 +40,11 @@ var (
 type sketch struct {
 	sketchDetail
 	text string
-	said []string // comments
+	said []string // the comments already written, which are not repeated
 
 	ofInput    bool
-	level      int // the objects around the one being written, less envelopes
-	fieldsLeft int // past which it cannot fit, since types written in place multiply
+	level      int // the nesting level, not counting wrappers
+	fieldsLeft int // bounds the work, since inlined types can grow exponentially
 	open       []*definition
 }
 
@@ -53,7 +53,7 @@ func Sketch(schema json.RawMessage, budget int) string {
 	return fit(newLibrary(Source{}).root("", schema), outputSketches, budget, nil).text
 }
 
-// fit returns the fullest sketch within budget, or else the barest. It leaves out the comments that were said.
+// fit returns the fullest sketch within budget, or else the barest. It omits the comments that are already in said.
 func fit(root *definition, details []sketchDetail, budget int, said []string) (best *sketch) {
 	for _, detail := range details {
 		s := &sketch{sketchDetail: detail, said: slices.Clone(said), ofInput: root.isInput, fieldsLeft: max(budget/2, 100)}

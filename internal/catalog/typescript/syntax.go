@@ -86,7 +86,7 @@ func intersection(parts []expression) expression {
 	}
 }
 
-// objectType takes one line, unless a member has a comment.
+// objectType writes members on one line, unless one has a comment.
 func objectType(members []string) expression {
 	line := strings.Join(members, "; ")
 	if line != "" && !strings.Contains(line, "\n") {
@@ -128,7 +128,7 @@ func quote(text string) string {
 
 var lineBreaks = strings.NewReplacer("\u2028", `\u2028`, "\u2029", `\u2029`, "\u0085", `\u0085`)
 
-// key spells the name of a member. Unquoted, a method called new would be a constructor.
+// key returns a member's name, quoted if needed. Unquoted, a method called new would be a constructor.
 func key(name string) string {
 	odd := func(r rune) bool { return !isAlphanumeric(r) && r != '_' && r != '$' }
 	if name == "" || name == "new" || unicode.IsDigit(rune(name[0])) || strings.ContainsFunc(name, odd) {
@@ -169,14 +169,14 @@ func comment(notes ...string) string {
 }
 
 var (
-	// A hyperlink's URL and the HTML of a paragraph cost a model more than they tell it.
+	// markup matches link URLs and simple HTML tags, which cost tokens and tell a model little.
 	markup = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`\[([^\[\]]+)\]\((?:https?://|[/#])[^()\s]*\)|</?(?:p|code|a)>|<a href="[^"]*">`)
 	})
 	headingEnd = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\pL\d])\r?\n\r?\n`) })
 )
 
-// prose readies a description to stand on one line.
+// prose strips markup from a description and shortens it, for a one-line comment.
 func prose(text string, limit int) string {
 	if strings.ContainsAny(text, "[<") {
 		text = markup().ReplaceAllString(text, "$1")

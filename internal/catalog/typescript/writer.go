@@ -24,7 +24,7 @@ type writer struct {
 
 // A position is where in its definition a schema stands.
 type position struct {
-	depth int  // the objects around it
+	depth int  // how many objects enclose it
 	bare  bool // whether no object or array is around it
 }
 
@@ -170,7 +170,7 @@ func (w *writer) object(k keywords, at position) expression {
 	case len(fields) > w.fields:
 		members = append(members, indexSignature+w.omit().text)
 	case rest.text == never.text:
-	case len(fields) > 0: // TypeScript holds the named fields to the signature too
+	case len(fields) > 0: // TypeScript requires the named fields to fit the signature too
 		members = append(members, indexSignature+unknown.text)
 	default:
 		members = append(members, indexSignature+rest.text)
@@ -207,7 +207,7 @@ func (w *writer) fieldsOf(k keywords, at position) []field {
 	return fields
 }
 
-// The keywords that a comment repeats, since a type cannot say them.
+// These keywords are repeated in a field's comment, since a type cannot express them.
 var (
 	valueTags = []string{"format", "contentEncoding", "default", "minimum", "maximum", "pattern"}
 	flagTags  = []string{"deprecated", "readOnly"}

@@ -1,8 +1,8 @@
-// Package placeholder writes and reads markers: text that stands, inside JSON strings, for a
-// part of a result that looking ahead does not have.
+// Package placeholder writes and reads markers. A marker is text inside a JSON string that stands for part of a call's
+// result, which the engine does not have while it looks ahead.
 //
-// A marker is lower-case letters and digits, so escaping leaves it whole. Text that only looks
-// like one can cause a wrong guess, and nothing worse.
+// A marker is lower-case letters and digits, so escaping leaves it whole. Text that only looks like one can cause a wrong
+// guess, and nothing worse.
 package placeholder
 
 import (
@@ -18,7 +18,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Computed stands for a value that was worked out from a placeholder, and so refers to nothing.
+// Computed marks a value that was computed from a placeholder, and so cannot be filled in. It also begins every marker.
 const Computed = "fermataref"
 
 var (
@@ -50,7 +50,7 @@ func (r Reference) Marker() string {
 func parse(text string) Reference {
 	parts := marker.FindStringSubmatch(text)
 	r := Reference{Text: parts[1] == "t"}
-	r.Call, _ = strconv.Atoi(parts[2]) // the pattern has checked these
+	r.Call, _ = strconv.Atoi(parts[2]) // the pattern has validated the digits
 	for _, digits := range strings.Split(parts[3], "p")[1:] {
 		key, _ := hex.DecodeString(digits)
 		r.Path = append(r.Path, string(key))
@@ -58,10 +58,10 @@ func parse(text string) Reference {
 	return r
 }
 
-// In reports whether data holds a marker, or what is left of one.
+// In reports whether data holds a marker, even one that a script has altered.
 func In(data []byte) bool { return remnant.Match(data) }
 
-// References returns those in JSON. It fails if any value or key was computed from a placeholder.
+// References returns the references in JSON. ok is false if any value or key was computed from a placeholder.
 func References(data []byte) (references []Reference, ok bool) {
 	if !In(data) {
 		return nil, true
@@ -75,8 +75,8 @@ func References(data []byte) (references []Reference, ok bool) {
 
 var errUnfilled = errors.New("a reference has no value that fits")
 
-// Fill replaces each reference in JSON by what value returns for it, given the pointer to its
-// string. It fails if that is nil, or is an object or an array inside a string.
+// Fill replaces each reference in JSON with value's result, given the JSON Pointer of the string that holds it. It fails
+// if that result is nil, or is an object or an array that would go inside a string.
 func Fill(data []byte, value func(r Reference, pointer string) json.RawMessage) (json.RawMessage, error) {
 	var filled bytes.Buffer
 	decoder, copied := jsontext.NewDecoder(bytes.NewReader(data), jsontext.AllowInvalidUTF8(true)), int64(0)
@@ -100,7 +100,7 @@ func Fill(data []byte, value func(r Reference, pointer string) json.RawMessage) 
 		end := decoder.InputOffset()
 		filled.Write(data[copied : end-int64(len(quoted))])
 		copied = end
-		text := string(quoted) // before the decoder is used again
+		text := string(quoted) // copy before the decoder is used again
 		pointer := string(decoder.StackPointer())
 		replaced, err := fillString(text, func(r Reference) json.RawMessage { return value(r, pointer) })
 		if err != nil {
@@ -110,7 +110,7 @@ func Fill(data []byte, value func(r Reference, pointer string) json.RawMessage) 
 	}
 }
 
-// fillString works on a JSON string with its quotes, since a marker needs no escapes.
+// fillString fills the markers in a quoted JSON string. It need not decode the string, since a marker has no escapes.
 func fillString(quoted string, value func(Reference) json.RawMessage) (_ string, err error) {
 	if whole := marker.FindString(quoted); len(whole)+2 == len(quoted) && !parse(whole).Text {
 		if v := value(parse(whole)); v != nil {

@@ -69,7 +69,7 @@ func (f *File) Reread() error {
 	return err
 }
 
-// decode gives every file a mapping under its key.
+// decode parses text, and adds an empty mapping under the file's key if there is none.
 func (f *File) decode(text []byte) (values Entry, err error) {
 	if err := f.format.decode(text, &values); err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func (f *File) decode(text []byte) (values Entry, err error) {
 	return values, nil
 }
 
-// entriesIn adds the mappings that are missing. It is nil if there is another kind of value on the way.
+// entriesIn returns the mapping at the file's key, creating any that are missing. It is nil if the path has a non-mapping.
 func (f *File) entriesIn(values Entry) Entry {
 	for key := range strings.SplitSeq(f.key, "/") {
 		if values != nil && values[key] == nil {
@@ -94,7 +94,7 @@ func (f *File) entriesIn(values Entry) Entry {
 	return values
 }
 
-// Entries must not be changed.
+// Entries returns the file's entries by name. The caller must not modify them.
 func (f *File) Entries() Entry { return f.entriesIn(f.values) }
 
 // Has reports whether there is an entry of that name.
@@ -122,7 +122,7 @@ func (f *File) Remove(name string) error {
 }
 
 func (f *File) accept(text []byte, err error, name string, added bool) error {
-	before, _ := f.decode(f.text) // a copy of what was read before
+	before, _ := f.decode(f.text) // decode again, to get a copy to modify
 	if after, unread := f.decode(text); cmp.Or(err, unread) == nil {
 		entry, found := f.entriesIn(after)[name]
 		if delete(f.entriesIn(before), name); added {
@@ -144,7 +144,7 @@ func (f *File) Save() error {
 	return replace(f.Path, f.text)
 }
 
-// replace keeps a file's mode, and a link to it. A new file is private.
+// replace writes a file atomically, keeping its mode and following a symlink. A new file is private to the user.
 func replace(path string, data []byte) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target

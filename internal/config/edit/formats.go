@@ -92,7 +92,7 @@ func (y yamlFormat) remove(text []byte, key, name string) ([]byte, error) {
 	return joined(slices.Delete(lines, k.Line-1, y.end(lines, k))), nil
 }
 
-// jsonFormat has comments and trailing commas, as editors allow.
+// jsonFormat is JSON with comments and trailing commas, as editors allow.
 type jsonFormat struct{}
 
 func (jsonFormat) decode(text []byte, into *Entry) error {
@@ -133,17 +133,17 @@ func (jsonFormat) remove(text []byte, key, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	object := root.Find("/" + key).Value.(*hujson.Object) // as it holds the entry
+	object := root.Find("/" + key).Value.(*hujson.Object) // cannot fail: the entry exists
 	i := slices.IndexFunc(object.Members, func(m hujson.ObjectMember) bool { return m.Name.Value.(hujson.Literal).String() == name })
 	gone, next := object.Members[i], &object.AfterExtra
 	if object.Members = slices.Delete(object.Members, i, i+1); i < len(object.Members) {
 		next = &object.Members[i].Name.BeforeExtra
-	} else if last := i - 1; last >= 0 && gone.Value.AfterExtra == nil { // anything after the last value is written with a comma
+	} else if last := i - 1; last >= 0 && gone.Value.AfterExtra == nil { // hujson adds a trailing comma if the last value has AfterExtra
 		*next, object.Members[last].Value.AfterExtra = slices.Concat(object.Members[last].Value.AfterExtra, *next), nil
 	} else if last >= 0 && object.Members[last].Value.AfterExtra == nil {
 		object.Members[last].Value.AfterExtra = hujson.Extra{}
 	}
-	if comments := bytes.TrimRight(gone.Name.BeforeExtra, " \t\n"); len(comments) > 0 { // which may be about something else
+	if comments := bytes.TrimRight(gone.Name.BeforeExtra, " \t\n"); len(comments) > 0 { // keep comments, which may be about other entries
 		if !bytes.HasPrefix(*next, []byte("\n")) {
 			comments = gone.Name.BeforeExtra
 		}

@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// Hosts are the names of those whose config can be edited.
+// Hosts are the MCP hosts whose config can be edited.
 var Hosts = []string{"claude-code", "claude-desktop", "cursor", "vscode", "codex"}
 
 // OpenHost reads a host's config: the one at path or, without one, that of the user.
@@ -73,7 +73,7 @@ func (f *File) BackedUp() (Entry, error) {
 	return entries, err
 }
 
-// SourceName is what a host's server is called as a source.
+// SourceName returns the source name for a server in a host's config.
 func SourceName(server string) string { return strings.ReplaceAll(server, ".", "-") }
 
 // AsSource turns a host's server into a source, or says why it would not work the same.

@@ -24,7 +24,7 @@ func (s *Sources) AddScript(script *protocol.SavedScript) (path string, err erro
 	path = filepath.Join(filepath.Dir(s.file.Path), name+".ts")
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
-		if there, _ := os.ReadFile(path); string(there) == script.Code { // it is the file that was run
+		if there, _ := os.ReadFile(path); string(there) == script.Code { // the file already holds this script
 			return path, s.Save()
 		}
 		return "", fmt.Errorf("%s exists, with other code; choose another name, or move that file", path)
@@ -36,13 +36,13 @@ func (s *Sources) AddScript(script *protocol.SavedScript) (path string, err erro
 		err = s.Save()
 	}
 	if err != nil {
-		_ = os.Remove(path) // the first error says more
+		_ = os.Remove(path) // best effort; report the first error
 	}
 	return path, err
 }
 
 func (s *Sources) addScriptEntry(source, name string, script *protocol.SavedScript) error {
-	literal := strings.NewReplacer("${", "$${").Replace // or the config's reader would put in a variable, perhaps a secret
+	literal := strings.NewReplacer("${", "$${").Replace // escape ${, or the config's reader would expand it, perhaps to a secret
 	entry := Entry{"file": "./" + name + ".ts", "description": literal(script.Description)}
 	var allow []any
 	for _, right := range script.Allow {

@@ -23,7 +23,7 @@ import (
 // Sources is Fermata's config, with the .env file that holds its secrets.
 type Sources struct {
 	file       *File
-	env        []string // its lines
+	env        []string // the lines of the .env file
 	envChanged bool
 }
 
@@ -61,7 +61,7 @@ func (s *Sources) Alone(name string, source Entry) (config.Config, error) {
 	return config.Parse(s.file.Path, codec.MustMarshal(Entry{"sources": Entry{name: source}}))
 }
 
-// Add writes a variable in place of each of the source's secrets.
+// Add adds a source. Each of its secrets goes to the .env file, and the config refers to it by a variable.
 func (s *Sources) Add(name string, source Entry) error {
 	alone, err := s.Alone(name, source)
 	if err != nil {
@@ -92,7 +92,7 @@ func (s *Sources) Add(name string, source Entry) error {
 	return err
 }
 
-// mayBeSecret returns a test that counts every header and variable as secret, since no rule can tell all those that are.
+// mayBeSecret returns a test for a source's secrets. Every header and variable counts, since no rule could spot all secret ones.
 func mayBeSecret(source config.Source) func(text string) bool {
 	parts, whole := source.Secrets(), slices.Collect(maps.Values(source.Headers))
 	if mcp := source.MCP; mcp != nil {
@@ -104,7 +104,7 @@ func mayBeSecret(source config.Source) func(text string) bool {
 	}
 }
 
-// envLine returns a line that reads back as the value, or "".
+// envLine returns a .env line that parses back to exactly the value, or "" if no quoting achieves that.
 func envLine(variable, value string) string {
 	escaped, _ := godotenv.Marshal(map[string]string{variable: value}) // it never fails
 	for _, line := range []string{variable + "='" + value + "'", escaped, variable + "=" + value} {

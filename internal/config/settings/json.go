@@ -13,8 +13,8 @@ import (
 	"github.com/fermata/fermata/internal/codec"
 )
 
-// asYAML mends what JSON may hold and YAML may not: the comments and trailing commas that
-// editors allow, and escaped surrogate pairs. Lines stay where they are.
+// asYAML rewrites what a JSON file may hold but YAML cannot parse: comments, trailing commas and escaped surrogate pairs.
+// Line numbers are unchanged.
 func asYAML(file string, text []byte) []byte {
 	plain := pretty.Spec(text)
 	if !json.Valid(plain) && !strings.EqualFold(filepath.Ext(file), ".jsonc") {
@@ -30,7 +30,7 @@ func asYAML(file string, text []byte) []byte {
 	})
 }
 
-// maxJSONBytes also stops aliases that nest into more than any schema needs.
+// maxJSONBytes limits a JSONObject, which nested YAML aliases could otherwise make huge.
 const maxJSONBytes = 1 << 20
 
 // JSONObject decodes a mapping as JSON, with its keys in order and no variable replaced.

@@ -44,7 +44,7 @@ func OptionalText(into *string) Field {
 	}, verbatim.describe}
 }
 
-// Argument is [OptionalText] in which a bare ~ is itself, and not YAML's null.
+// Argument is [OptionalText], except that a bare ~ is the text "~" and not YAML's null.
 func Argument(into *string) Field {
 	text := OptionalText(into)
 	return Field{func(v place) error {
@@ -66,7 +66,7 @@ func Text(into *string) Field {
 	return Field{text.decode, func() schema { return schema{"type": []string{"string", "number", "boolean"}, "minLength": 1} }}
 }
 
-// TextOr decodes a string as the short form of what long decodes.
+// TextOr decodes a scalar with [Text], and any other value with long. It is for a setting with a short form.
 func TextOr(into *string, long Field) Field {
 	short := Text(into)
 	return Field{func(v place) error {
@@ -104,7 +104,7 @@ func Count(into *int) Field {
 	})
 }
 
-// Duration decodes a positive duration: what [time.ParseDuration] takes, after any days.
+// Duration decodes a positive duration as [time.ParseDuration] does, with an optional leading number of days: 1d12h.
 func Duration(into *time.Duration) Field {
 	const pattern = `([+-]?[\d. ]+(d|h|m|s|ms|us|µs|μs|ns)\s*)+`
 	return parsed(into, "a duration above 0 with its unit, such as 30s, 10m, 12h or 7d", nil, pattern, func(text string) (time.Duration, bool) {
@@ -122,10 +122,10 @@ func Duration(into *time.Duration) Field {
 	})
 }
 
-// Size decodes a number of bytes, which must reach least, as otherwise the unit was surely
-// forgotten. A comma may be a decimal one, so it is refused.
+// Size decodes a number of bytes. It refuses a size below least, which suggests a forgotten unit, and a comma, which may
+// be meant as a decimal point.
 func Size(into *int64, least string) Field {
-	floor, _ := humanize.ParseBytes(least) // written in our own code
+	floor, _ := humanize.ParseBytes(least) // least is a constant in our code
 	number, pattern := schema{"type": "number", "minimum": floor}, `[\d.]+\s*([kKmMgGtTpPeE][iI]?)?[bB]?`
 	return parsed(into, "a size of at least "+least+" with its unit, such as 512MiB or 1.5GiB", number, pattern, func(text string) (int64, bool) {
 		n, err := humanize.ParseBytes(text)
@@ -142,7 +142,7 @@ func parsed[T any](into *T, want string, usual schema, pattern string, parse fun
 		}
 		value, ok := parse(strings.TrimSpace(text))
 		if !ok {
-			return v.errorf("is %q, but must be %s", v.node.Value, want) // as written, not as expanded
+			return v.errorf("is %q, but must be %s", v.node.Value, want) // quote the unexpanded text, as a variable may be secret
 		}
 		*into = value
 		return nil
@@ -160,7 +160,7 @@ func expand(text, file string) (string, error) {
 		return before + "{" + rest, err
 	}
 	name, after, closed := strings.Cut(after, "}")
-	name = strings.TrimPrefix(name, "env:") // as editors write it
+	name = strings.TrimPrefix(name, "env:") // editors write ${env:NAME}
 	if !closed || name == "" || strings.ContainsFunc(name, notInName) {
 		return "", errors.New("has a ${ that does not start a variable; write ${NAME}, or $${ for the characters themselves")
 	}
@@ -172,7 +172,7 @@ func expand(text, file string) (string, error) {
 	return before + value + rest, err
 }
 
-// EnvFile is where a file's variables are, unless the environment has them.
+// EnvFile returns the path of the .env file beside file, which has the variables that the environment lacks.
 func EnvFile(file string) string { return filepath.Join(filepath.Dir(file), ".env") }
 
 func variable(name, file string) (string, error) {
@@ -184,7 +184,7 @@ func variable(name, file string) (string, error) {
 		return "", fmt.Errorf("needs the variable %s, but %w", name, err)
 	}
 	env, err := godotenv.UnmarshalBytes(text)
-	if err != nil { // which quotes the file
+	if err != nil { // do not pass err on, as it quotes the file
 		return "", fmt.Errorf("needs the variable %s, but %s has a line that is not NAME=value", name, EnvFile(file))
 	}
 	value, set := env[name]

@@ -17,7 +17,7 @@ var mappingTypes = []string{"object", "null"}
 func Schema(title string, root Field) json.RawMessage {
 	document := root.describe()
 	document["$schema"], document["title"] = "http://json-schema.org/draft-07/schema#", title // the draft that editors know best
-	text, _ := json.Marshal(document)                                                         // of maps, strings and numbers
+	text, _ := json.Marshal(document)                                                         // cannot fail for maps, strings and numbers
 	return text
 }
 

@@ -20,7 +20,7 @@ import (
 	"github.com/fermata/fermata/internal/schema/spelling"
 )
 
-// A Field decodes one value of the file into wherever it was told to.
+// A Field decodes one value of the file into the variable that it was made with, and describes that value's schema.
 type Field struct {
 	decode   func(place) error
 	describe func() schema
@@ -29,7 +29,7 @@ type Field struct {
 // Keys are the fields of an object, by name.
 type Keys map[string]Field
 
-// A place is a value of the file, and where it is.
+// A place is a value in the file, with its position for error messages.
 type place struct {
 	file, path string
 	line       int
@@ -63,7 +63,7 @@ func syntaxError(file string, text []byte, err error) error {
 		return fmt.Errorf("%s: %w", file, err)
 	}
 	line := max(problem.Mark.Line, 1)
-	// The parser may notice a line late. The text is never quoted, as it may hold a secret.
+	// The parser may report an error one line late, so look at two. Never quote the text, as it may hold a secret.
 	lines := strings.Split(string(text), "\n")
 	near := strings.Join(lines[min(max(line-2, 0), len(lines)):min(line, len(lines))], "\n")
 	return fmt.Errorf("%s:%d: not valid YAML or JSON: %s%s", file, line, problem.Message, syntaxHint("\n"+near))
@@ -85,7 +85,7 @@ func syntaxHint(near string) string {
 	return ""
 }
 
-// at moves to node, which the file introduces at key.
+// at returns the place of node, a child of v. key gives its line and, if it is a scalar, the next step of its path.
 func (v place) at(key, node *yaml.Node) place {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
@@ -171,7 +171,7 @@ func conditional(then, otherwise Field, condition schema, holds func(*yaml.Node)
 	}, func() schema { return schema{"if": condition, "then": then.describe(), "else": otherwise.describe()} }}
 }
 
-// Anything passes over a value.
+// Anything accepts and ignores any value.
 func Anything() Field {
 	return Field{func(place) error { return nil }, func() schema { return schema{} }}
 }
@@ -253,7 +253,7 @@ func List[T any](into *[]T, element func(*T) Field) Field {
 	}}
 }
 
-// At notes where the file has the value, as a message about it would begin.
+// At stores the value's position, as "file:line: key", for later error messages.
 func (f Field) At(into *string) Field {
 	return Field{func(v place) error {
 		*into = v.String()
@@ -261,7 +261,7 @@ func (f Field) At(into *string) Field {
 	}, f.describe}
 }
 
-// Then runs check once f has succeeded. Its error continues a sentence that begins with the key.
+// Then runs check once f has succeeded. The error of check is worded to follow the key's name.
 func (f Field) Then(check func() error) Field {
 	return Field{func(v place) error {
 		if err := f.decode(v); err != nil {

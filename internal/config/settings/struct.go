@@ -99,7 +99,7 @@ func (r *Reader) keys(members []member) Keys {
 			continue
 		}
 		keys[m.key] = r.field(m.value, m.tag).Then(func() error {
-			if slices.Contains(m.options, "nonempty") && m.value.Len() == 0 { // which reads as "none", but would match everything
+			if slices.Contains(m.options, "nonempty") && m.value.Len() == 0 { // an empty list looks like "none", but would match everything
 				return errors.New("is empty; name at least one, or leave the key out to match all")
 			}
 			return nil

@@ -92,10 +92,10 @@ func (e *Endpoint) Root() string {
 
 // Do returns a successful response, with its body bounded.
 func (e *Endpoint) Do(request *http.Request) (*http.Response, error) {
-	request.URL.User, request.URL.RawQuery = e.base.User, e.base.RawQuery // which the SDKs would drop
+	request.URL.User, request.URL.RawQuery = e.base.User, e.base.RawQuery // restore these, which the SDKs drop
 	response, err := e.client.Do(request)
 	if err != nil {
-		return nil, errors.Unwrap(err) // without the URL
+		return nil, errors.Unwrap(err) // unwrap, to leave out the URL
 	}
 	if response.StatusCode/100 == 2 {
 		if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
@@ -109,14 +109,14 @@ func (e *Endpoint) Do(request *http.Request) (*http.Response, error) {
 		return response, nil
 	}
 	defer response.Body.Close()
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // the status says enough without it
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // on failure, the status is enough
 	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 32)
 	return nil, &refusal{status: response.StatusCode, body: string(body), wait: time.Duration(seconds) * time.Second}
 }
 
 // A refusal is a vendor's own report of a failure.
 type refusal struct {
-	status int // 0 inside a reply that began well
+	status int // 0 for an error inside a successful response
 	body   string
 	wait   time.Duration
 }
@@ -193,7 +193,7 @@ func (e *Endpoint) Retry(ctx context.Context, attempt func(context.Context) (rep
 
 func (e *Endpoint) explain(err error) *protocol.Error {
 	redactor := redact.New(append(redact.InURL(e.base.String()), e.Key))
-	if own, ok := errors.AsType[*protocol.Error](err); ok { // from the guard on the HTTP client
+	if own, ok := errors.AsType[*protocol.Error](err); ok { // the HTTP client's address guard refused
 		return redactor.Error(own)
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {

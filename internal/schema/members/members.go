@@ -66,7 +66,7 @@ func (c *checker) walk(value gjson.Result, t reflect.Type, path string) {
 	})
 }
 
-// restriction matches what other hosts call their tool filters and approval switches.
+// restriction matches the names that other products use for tool filters and approval switches.
 var restriction = regexp.MustCompile(`(?i)^(allow|block|den[yi]|disallow|disable|enable|include|exclude).*(tool|api|group|source|type|level)s?$` +
 	`|^(requires?|needs?)_?approval|^tools?_?filter|^read_?only$`)
 
@@ -81,7 +81,7 @@ func (c *checker) unknown(name string, value gjson.Result, fields []field, path 
 	}
 }
 
-// meantBy returns "" for a name that is like no field.
+// meantBy returns the field that name was probably meant to be, or "".
 func meantBy(name string, fields []field) string {
 	for _, f := range fields {
 		if spelling.IsTypo(name, f.name) {

@@ -12,7 +12,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Comparing costs the product of two lengths, and nothing longer is a typo.
+// maxNameBytes bounds the quadratic cost of comparing. A longer name is not treated as a typo.
 const maxNameBytes = 200
 
 // Nearest returns up to limit candidates that resemble name, the closest first.
@@ -55,7 +55,7 @@ func IsTypo(name, meant string) bool {
 	return distance == 0 || max(len(a), len(b)) >= 5 && (distance == 1 || swapped)
 }
 
-// compare accepts a few typos, or a name that is part of the other.
+// compare returns the edit distance, and whether the names are alike: a few typos apart, or one contains the other.
 func compare(a, b string) (distance int, alike bool) {
 	if len(a) > len(b) {
 		a, b = b, a

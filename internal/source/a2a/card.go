@@ -152,7 +152,7 @@ func (c *Card) choose(origin *url.URL) error {
 	refusal := protocol.Errorf(protocol.CodeToolFailed, "the agent's card offers A2A 1.0 or 0.3 over neither JSON-RPC nor HTTP+JSON").
 		WithHint("Fermata does not speak gRPC.")
 	old := c.interfacesOf(string(a2av0.Version))
-	slices.SortStableFunc(old, func(a, b a2a.AgentInterface) int { return cmp.Compare(b.ProtocolBinding, a.ProtocolBinding) }) // prefer JSON-RPC
+	slices.SortStableFunc(old, func(a, b a2a.AgentInterface) int { return cmp.Compare(b.ProtocolBinding, a.ProtocolBinding) }) // JSON-RPC first
 	for _, offered := range append(c.interfacesOf("1."), old...) {
 		endpoint, err := outbound.ParseURL("url", offered.URL)
 		switch {

@@ -10,11 +10,11 @@ import (
 	"unicode/utf8"
 )
 
-// maxNesting is how many times over a character may be escaped, as in JSON inside a JSON string.
+// maxNesting is how many layers of escaping are decoded, as for JSON inside a JSON string.
 const maxNesting = 4
 
-// readings yields what an escape at the start of text may stand for, and its size each time:
-// %252B is "%" in 3 bytes, or "+" in 5.
+// readings yields each character that an escape at the start of text may decode to, with the bytes it takes: %252B is "%"
+// in 3 bytes, or "+" in 5.
 func readings(text []byte) iter.Seq2[rune, int] {
 	return func(yield func(rune, int) bool) {
 		if len(text) == 0 {

@@ -15,7 +15,7 @@ type pattern struct {
 	encode func(string) string
 }
 
-// patternsOf returns a secret as it is, as a form has it, in UTF-16, and inside base64.
+// patternsOf returns a secret in each encoding: plain, with + for spaces as in a form, in UTF-16, and inside base64.
 func patternsOf(secret string) []pattern {
 	patterns := []pattern{{secret, plain}, {strings.ReplaceAll(secret, " ", "+"), plain}}
 	if len(secret) < MinResultBytes {
@@ -52,10 +52,10 @@ const (
 
 // A matcher finds patterns, also where some of their characters are escaped.
 type matcher struct {
-	short  []*pattern                    // too short for grams
-	filter [1 << 16 / 64]uint64          // a bit for the hash of each key of grams
-	grams  map[uint32][]position         // those at the first stride offsets
-	runes  [utf8.RuneSelf + 1][]position // those in the first MinResultBytes; the last is for all but ASCII
+	short  []*pattern                    // patterns too short for grams
+	filter [1 << 16 / 64]uint64          // a Bloom filter of the keys of grams
+	grams  map[uint32][]position         // each pattern's grams at its first stride offsets
+	runes  [utf8.RuneSelf + 1][]position // the characters in each pattern's first MinResultBytes; the last slot is all non-ASCII
 }
 
 type position struct {
@@ -136,7 +136,7 @@ func (m *matcher) tryGrams(s *search) {
 	}
 }
 
-// tryEscapes tries each escape as the first one in a pattern.
+// tryEscapes finds the patterns with an early escape, by trying each escape in the text as a pattern's first.
 func (m *matcher) tryEscapes(s *search) {
 	for _, lead := range []byte(`\%&`) {
 		for at := 0; ; at++ {
@@ -160,10 +160,10 @@ const stepsPerByte = 16
 type search struct {
 	text  []byte
 	found []match
-	steps int // that are left
+	steps int // the steps that are left
 }
 
-// tryAround tries the patterns that may have a position at at, with no escape before it.
+// tryAround tries each position's pattern, aligned so that the position is at at, if the text before matches literally.
 func (s *search) tryAround(at int, positions []position) {
 	for _, p := range positions {
 		if start := at - p.offset; start >= 0 && hasPrefix(s.text[start:], p.text[:p.offset]) {
@@ -174,7 +174,7 @@ func (s *search) tryAround(at int, positions []position) {
 
 // try adds the longest match of p at start, if there is one.
 func (s *search) try(p *pattern, start int) {
-	ends, next := append(make([]int, 0, 8), start), make([]int, 0, 8) // of the ways to read p so far
+	ends, next := append(make([]int, 0, 8), start), make([]int, 0, 8) // where each way of reading p so far ends
 	for rest := p.text; rest != ""; {
 		want, width := utf8.DecodeRuneInString(rest)
 		for _, end := range ends {

@@ -6,13 +6,13 @@ import (
 	"sync"
 )
 
-// folders matches what comes before an absolute path, its first folder, and its other folders.
+// folders matches an absolute path's folders. It captures the text before the path, and the first folder.
 var folders = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(^|file://|\\n|[\s"'(\[=])((?:/|[A-Za-z]:\\+)[^\s"'/\\:]+)(?:[/\\]+[^\s"'/\\:]+)*[/\\]+`)
 })
 
-// Paths leaves only the file's name of each path of this machine in a message: "…/shop.yaml".
-// A path that begins with no folder here, such as /v1/orders, stays.
+// Paths shortens each local file path in a message to its file name: "…/shop.yaml". A path whose first folder does not
+// exist here, such as /v1/orders, is left alone.
 func Paths(message string) string {
 	return folders().ReplaceAllStringFunc(message, func(found string) string {
 		parts := folders().FindStringSubmatch(found)

@@ -24,8 +24,7 @@ const (
 	// Placeholder stands for a secret in a message.
 	Placeholder = "[redacted]"
 
-	// MinResultBytes is the length below which a secret, such as the password "admin",
-	// occurs in honest data by chance.
+	// MinResultBytes is the length below which a secret, such as the password "admin", could occur in ordinary data by chance.
 	MinResultBytes = 12
 )
 
@@ -91,7 +90,7 @@ func (m *matcher) markJSON(data []byte) (out []byte) {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	for copied := 0; ; {
 		if kind := decoder.PeekKind(); kind != '"' && kind != '0' {
-			if _, err := decoder.ReadToken(); err != nil { // the end, as data is valid
+			if _, err := decoder.ReadToken(); err != nil { // the end of the input, since data is valid
 				return append(out, data[copied:]...)
 			}
 			continue

@@ -9,22 +9,22 @@ import (
 	"sync"
 )
 
-// This file is the one list of what is secret.
+// This file has all the rules for what counts as a secret.
 var (
 	secretName = lazily(`(?i)secret|passw|passphrase|credential|authorization|bearer|cookie|token$|` +
 		`(api|access|private|signing)[-_]?key|(auth|app|application|admin|master|license|subscription|encryption)[-_]?key$|` +
 		`[-_](auth|pwd|pass|pat)$|card[-_]?number|^(auth|pwd|pin|otp|cvv|cvc|ssn)$`)
-	// Stored destinations leave out the settings that these words name, so a change to them is a migration.
+	// Stored destinations omit the settings whose names match this, so changing it needs a migration.
 	suggestiveName = lazily(`(?i)auth|key|token|secret|password|cookie|session`)
-	// As in SECRET_NAME or COOKIE_DOMAIN.
+	// describingName matches a name that describes a secret without holding one, such as SECRET_NAME or COOKIE_DOMAIN.
 	describingName = lazily(`(?i)(name|id|file|path|dir|url|domain|type|mode|header|region|count|status|(?-i:[a-z]At))$`)
 	// A setting named just "key" is an API key, but an argument with that name is usually a map key.
 	bareKey     = lazily(`(?i)^(x-|-+)?key$`)
 	secretShape = lazily(`(?i:^(bearer|basic) \S{8,}$)|eyJ[\w-]{8,}\.[\w-]{8,}\.|PRIVATE KEY-----|://[^/\s:@]+:[^/\s@]+@|` +
 		`\b(sk[-_]|gh[pousr]_|xox[abprs]-|AKIA)[\w-]{16,}`)
-	// A flag, an address, or a path that is not base64, as in GOOGLE_APPLICATION_CREDENTIALS.
+	// plainSetting matches a boolean, a URL, or a path that cannot be base64, as in GOOGLE_APPLICATION_CREDENTIALS.
 	plainSetting = lazily(`^(true|false)$|://|^(/|[A-Z]:\\)(.*[.\\]|[a-z]+/)|^(~|\.\.?)/`)
-	// Words and short numbers, as people name things: website-redesign, PROJ-2024, ann@example.com.
+	// readable matches words and short numbers, as people name things: website-redesign, PROJ-2024, ann@example.com.
 	readable = lazily(`^[^\pL\d]*(((\p{Lu}{1,14}|\pL\p{Ll}{0,13}(\p{Lu}\p{Ll}{2,13})*)\d{0,4}|\d{1,8})([^\pL\d]+|$))*$`)
 )
 
@@ -81,12 +81,12 @@ func InSetting(name, value string) []string {
 	return secrets
 }
 
-// WithoutScheme returns a credential, and also its last word, as of "Bearer abc".
+// WithoutScheme returns a credential both whole and without its scheme: "Bearer abc" and "abc".
 func WithoutScheme(credential string) []string {
 	return []string{credential, credential[strings.LastIndexByte(credential, ' ')+1:]}
 }
 
-// MinSettingBytes tells a credential from a setting with a suggestive name, such as auth=false.
+// MinSettingBytes is the length below which a setting is not a credential, whatever its name, as in auth=false.
 const MinSettingBytes = 6
 
 // InURL returns the password of an address, and the credentials in its query.
@@ -97,7 +97,7 @@ func InURL(address string) []string {
 	}
 	secrets := InQuery(address, IsCredential)
 	if password, _ := parsed.User.Password(); password != "" {
-		// "user:password" is no coincidence, however short the password.
+		// Add "user:password@" too, which is long enough to be redacted in results even if the password is not.
 		secrets = append(secrets, password, parsed.User.Username()+":"+password+"@")
 	}
 	return secrets

@@ -24,9 +24,9 @@ const (
 	// MaxNoteBytes bounds the notes about one value, taken together.
 	MaxNoteBytes = 600
 
-	minItems     = 8  // of an array, kept even if each must be cut
-	previewItems = 4  // which with their commas leaves room for three
-	minValue     = 64 // bytes that are worth keeping of a member or an item
+	minItems     = 8  // the fewest items of an array to keep, even if each must be cut
+	previewItems = 4  // minItems for a preview; after commas, three fit
+	minValue     = 64 // the fewest bytes worth keeping of a member or an item
 	maxDepth     = 32 // bounds how often the same bytes are scanned
 	maxPathBytes = 80
 	ellipsis     = "…"
@@ -72,11 +72,11 @@ func (p place) inside(key gjson.Result) place {
 }
 
 type writer struct {
-	items      int // the fewest of an array to keep
+	items      int // the fewest items of an array to keep
 	cutsBase64 bool
 	out        []byte
 	notes      []string
-	noted      []string // paths
+	noted      []string // the paths that already have a note
 }
 
 func (w *writer) value(value gjson.Result, room int, at place) {
@@ -101,7 +101,7 @@ func (w *writer) text(whole string, room int, at place) {
 	}
 	kept := prefix(whole, room-len(`""`+ellipsis))
 	quoted := codec.MustMarshal(kept + ellipsis)
-	for len(quoted) > room { // escapes took room too
+	for len(quoted) > room { // escaping made it longer
 		kept = prefix(kept, len(kept)*room/len(quoted))
 		quoted = codec.MustMarshal(kept + ellipsis)
 	}
@@ -109,8 +109,8 @@ func (w *writer) text(whole string, room int, at place) {
 	w.note(at, "the first %d of %d characters", utf8.RuneCountInString(kept), utf8.RuneCountInString(whole))
 }
 
-// container keeps every key of an object if it can. Otherwise, as of an array, it keeps the
-// first few children in some detail rather than many in none.
+// container keeps every key of an object if it can. Otherwise, and for an array, it keeps the first few children in some
+// detail rather than many with none.
 func (w *writer) container(whole gjson.Result, room int, at place) {
 	if room -= len("[]"); at.depth == maxDepth {
 		room = 0
@@ -144,11 +144,11 @@ func (w *writer) container(whole gjson.Result, room int, at place) {
 // children are the first members of an object, or items of an array.
 type children struct {
 	keys, values []gjson.Result
-	total        int // with those left out
+	total        int // including the children that were left out
 	room         int // for the values, after keys and punctuation
 }
 
-// firstChildren takes as many as can have `least` bytes each, or all that they need.
+// firstChildren takes the leading children for as long as each can have least bytes, or its full size if that is smaller.
 func firstChildren(whole gjson.Result, room, least int) children {
 	kept, needed := children{room: room}, 0
 	for key, value := range whole.ForEach {
@@ -160,7 +160,7 @@ func firstChildren(whole gjson.Result, room, least int) children {
 			punctuation += len(key.Raw) + len(":")
 		}
 		if kept.total == 1 {
-			wanted = min(wanted, max(kept.room-punctuation, MinBudget)) // anything of the first is better than nothing
+			wanted = min(wanted, max(kept.room-punctuation, MinBudget)) // keep at least part of the first child
 		}
 		if needed+punctuation+wanted <= kept.room {
 			kept.keys, kept.values = append(kept.keys, key), append(kept.values, value)
@@ -170,7 +170,7 @@ func firstChildren(whole gjson.Result, room, least int) children {
 	return kept
 }
 
-// evenShare is the most that each value may take, given that the smaller ones leave some over.
+// evenShare returns the most that each value may take, after sharing out the room that the smaller ones do not need.
 func evenShare(values []gjson.Result, room int) int {
 	sizes := make([]int, len(values))
 	for i, value := range values {

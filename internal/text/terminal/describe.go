@@ -78,7 +78,7 @@ func row(label, text string) string {
 	return fmt.Sprintf("  %-12s %s\n", label, Indent(text, strings.Repeat(" ", 15)))
 }
 
-// DescribeLink tells a person how to consent to a link, in whole lines.
+// DescribeLink returns lines that tell a person how to link an account.
 func DescribeLink(link protocol.Link) string {
 	scopes := ""
 	if len(link.Scopes) > 0 {

@@ -15,14 +15,14 @@ const briefArguments = 100 // characters
 type Feed struct {
 	mu        sync.Mutex
 	out       io.Writer
-	questions int // open ones, during which lines wait in held
+	questions int // how many are open; while any is, output waits in held
 	held      bytes.Buffer
 }
 
 // NewFeed returns a feed that prints to out.
 func NewFeed(out io.Writer) *Feed { return &Feed{out: out} }
 
-// Show prints event, if it is one that a person follows.
+// Show prints a log, progress or call event, and ignores others.
 func (f *Feed) Show(event protocol.Event) {
 	line := eventLine(event)
 	if line == "" {

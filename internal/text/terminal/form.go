@@ -11,7 +11,7 @@ import (
 	"github.com/fermata/fermata/internal/codec"
 )
 
-// fill asks for each field until it fits. It returns nil if the input or ctx ends first.
+// fill asks for each field of a form until the answer is valid. It returns nil if the input or ctx ends first.
 func (p *Prompt) fill(ctx context.Context, form *callbacks.Form) json.RawMessage {
 	values := map[string]json.RawMessage{}
 	for inputs := form.Inputs(); len(inputs) > 0; {

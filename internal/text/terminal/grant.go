@@ -31,7 +31,7 @@ func (p *Prompt) askGrant(ctx context.Context, request protocol.ApprovalRequest)
 			terms.Calls = n
 		}
 	}
-	// askTerm asks until the answer makes a grant. With no names to choose from, it does not ask.
+	// askTerm asks for one term of the grant until the grant is valid. With no names to choose from, it does not ask.
 	askTerm := func(term *[]string, question string, names []string) bool {
 		for ok := true; ; {
 			if len(names) > 0 {

@@ -29,7 +29,7 @@ func (l layout) plan(plan *protocol.Plan) string {
 		width = len(strconv.Itoa(plan.Calls[n-1].N))
 	}
 	note := func(text string) { fmt.Fprintf(&out, "  %*s         %s\n", width, "", Line(text)) }
-	said := map[string]string{} // by tool: its last row's particulars, which the next need not repeat
+	said := map[string]string{} // by tool, the last reason and destination shown, so as not to repeat them
 	for _, call := range plan.Calls {
 		arguments, leftOut := l.cut(call.Arguments)
 		fmt.Fprintf(&out, "  %*d  %-5s  %s %s\n", width, call.N, Line(string(call.Decision)), Line(call.Tool), inline(arguments))
@@ -69,8 +69,8 @@ func particulars(call protocol.PlannedCall) string {
 	return "Goes to " + callbacks.Destination(call.Tool, call.Destination) + ". " + reason
 }
 
-// Review shows a plan, lets the person untick rows, and waits for the answer. It returns
-// [ErrLater] as [Prompt.Approve] does. The rows in unticked start out so.
+// Review shows a plan, lets the person untick rows, and waits for the answer. It returns [ErrLater] as [Prompt.Approve]
+// does. unticked lists the rows that start out denied.
 func (p *Prompt) Review(ctx context.Context, plan *protocol.Plan, unticked []int) (protocol.PlanAnswer, error) {
 	answer := protocol.PlanAnswer{ID: plan.ID, Deny: unticked, Reason: deniedHere}
 	if !p.begin(ctx) {

@@ -60,7 +60,7 @@ func OpenPrompt() (*Prompt, error) {
 // Close lets go of the terminal.
 func (p *Prompt) Close() {
 	for _, file := range p.files {
-		go file.Close() // on Windows it waits for a read, which a question that was answered elsewhere leaves open
+		go file.Close() // on Windows, Close blocks on a pending read, which a withdrawn question leaves
 	}
 }
 
@@ -92,7 +92,7 @@ func (p *Prompt) begin(ctx context.Context) bool {
 		return false
 	}
 	ok := ctx.Err() == nil
-	if ok && p.reading != nil { // a line begun for a question that was withdrawn must not answer this one
+	if ok && p.reading != nil { // a half-typed answer to a withdrawn question must not answer this one
 		_, ok = p.ask(ctx, "Press Enter for the next question: ")
 	}
 	if !ok {
@@ -171,7 +171,7 @@ func (p *Prompt) ask(ctx context.Context, question string) (answer string, ok bo
 	return answer, ok
 }
 
-// Confirm reports whether the person says yes. It takes no turn, so use it only on a prompt that asks for no approvals.
+// Confirm reports whether the person says yes. It does not take the lock, so use it only on a prompt that asks for no approvals.
 func (p *Prompt) Confirm(ctx context.Context, question string) bool {
 	answer, _ := p.ask(ctx, question+" [y]es, [n]o: ")
 	return callbacks.IsYes(answer)

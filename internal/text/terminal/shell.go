@@ -24,7 +24,7 @@ func shellQuote(system, word string) string {
 	case !strings.ContainsFunc(word, special):
 		return word
 	case system == "windows": // cmd.exe knows no single quotes
-		final := word[len(strings.TrimRight(word, `\`)):] // which would escape the closing quote
+		final := word[len(strings.TrimRight(word, `\`)):] // double any final backslashes, which would escape the closing quote
 		return `"` + inDoubleQuotes.Replace(word) + final + `"`
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

@@ -17,7 +17,7 @@ func steersTerminal(r rune) bool {
 	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// Clean drops control and bidirectional characters, but for newlines and tabs.
+// Clean drops control and bidirectional characters, except newlines and tabs.
 func Clean(text string) string {
 	return strings.Map(func(r rune) rune {
 		if steersTerminal(r) && r != '\n' && r != '\t' {
@@ -78,5 +78,5 @@ func escape(value string) string {
 	return out.String()
 }
 
-// invisible excludes the zero-width joiners, which emoji and several writing systems need.
+// invisible reports whether r is a format character, other than the joiners that emoji and several writing systems need.
 func invisible(r rune) bool { return unicode.Is(unicode.Cf, r) && !unicode.Is(unicode.Join_Control, r) }

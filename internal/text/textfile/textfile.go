@@ -1,7 +1,7 @@
-// Package textfile reads text as people save it.
+// Package textfile reads text files in the encodings that editors save.
 //
-// The result is UTF-8 with no byte order mark, whether the input was UTF-8 or, with a
-// mark, UTF-16. Line endings are left to the parser that reads the text.
+// The result is UTF-8 with no byte order mark, whether the input was UTF-8 or, with a mark, UTF-16. Line endings are left
+// to the parser that reads the text.
 package textfile
 
 import (

@@ -1,4 +1,4 @@
-// Package yamltext parses YAML as programs write it, where the library is stricter than they are.
+// Package yamltext parses YAML leniently, accepting what generators write but the YAML library refuses.
 package yamltext
 
 import (
@@ -20,7 +20,7 @@ func Parse(data []byte) ([]*yaml.Node, error) {
 	if err == nil {
 		return roots, nil
 	}
-	data = regexp.MustCompile(`(?m)^%YAML 1\.2`).ReplaceAll(data, []byte("%YAML 1.1")) // it reads 1.2, but refuses to be told so
+	data = regexp.MustCompile(`(?m)^%YAML 1\.2`).ReplaceAll(data, []byte("%YAML 1.1")) // the library handles 1.2, but rejects the directive
 	roots, err = parse(mask(data))
 	for _, root := range roots {
 		unmask(root)
@@ -40,8 +40,8 @@ func parse(data []byte) (roots []*yaml.Node, _ error) {
 	}
 }
 
-// The parser refuses control characters, and the escaped surrogates of JSON, which generators
-// write all the same. They pass through it as the private-use characters from maskBase on.
+// The parser refuses control characters and JSON's escaped surrogates, which generators still write. So mask maps them to
+// private-use characters from maskBase up, and unmask maps them back.
 const maskBase = 0x100000
 
 var refused = sync.OnceValue(func() *regexp.Regexp {
