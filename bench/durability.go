@@ -97,7 +97,7 @@ func (d *durability) crowdedStore() {
 	d.restart(s, long)
 }
 
-// restart kills the server once for each long execution, and has the next one finish it.
+// restart kills the server once for each long execution, and has the restarted server finish that execution.
 func (d *durability) restart(s *instance, long []*protocol.Execution) {
 	var starts, resumes []time.Duration
 	for i, x := range long {

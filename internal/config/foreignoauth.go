@@ -51,7 +51,7 @@ func (o *foreignOAuth) config(v *variables) *oauth.Config {
 		AuthorizeURL: value(o.authorizeURL), TokenURL: value(o.tokenURL),
 	}
 	if redirect, err := url.Parse(value(o.redirectURL)); err == nil {
-		c.CallbackPort, _ = strconv.Atoi(cmp.Or(value(o.port), redirect.Port())) // or any port
+		c.CallbackPort, _ = strconv.Atoi(cmp.Or(value(o.port), redirect.Port())) // with no port it is 0, for any free one
 	}
 	if audience := value(o.audiences...); audience != "" {
 		c.Params = map[string]string{"audience": audience}

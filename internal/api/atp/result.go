@@ -108,7 +108,8 @@ func (c *call) questionOf(callback protocol.Callback) question {
 	return q
 }
 
-// A gateContext adds the reason for an approval to its context, since a handler sees only the message and the context.
+// A gateContext is the `context` member of an approval request. It includes the reason, since an ATP client shows
+// its approval handler only that member and the message.
 type gateContext struct {
 	protocol.GateContext
 	Namespace    string          `json:"namespace,omitempty"`

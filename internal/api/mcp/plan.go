@@ -35,7 +35,8 @@ func firstPage(plan *protocol.Plan) *protocol.Plan {
 	page, size := *plan, 0
 	for i, call := range plan.Calls {
 		if size += shownBytes(call.Arguments) + shownBytes(call.Earlier); i == maxFormRows || size > maxFormBytes {
-			page.Calls, page.Complete = plan.Calls[:i], true // the form itself says how many calls are not shown
+			// An incomplete plan would get a note that more calls may follow, but the form already counts those left out.
+			page.Calls, page.Complete = plan.Calls[:i], true
 			break
 		}
 	}

@@ -18,7 +18,8 @@ const (
 	heapPerJSONByte = 32
 	// collectAfterBytes is how much allocation makes a forced collection worthwhile. It is well below Go's own trigger.
 	collectAfterBytes = 6 << 20
-	largeBytes        = 2 << 20 // of results
+	// largeBytes is the size of a step's results from which earlier garbage is collected before they are parsed.
+	largeBytes = 2 << 20
 )
 
 // heap keeps the collector away from running scripts, which it would slow with its write barriers
