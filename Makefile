@@ -1,9 +1,7 @@
 .DEFAULT_GOAL := help
-.PHONY: help build editor release installable test race-build race lint cross arm64 chromium postgresql pgbouncer gitea interop-install interop sdk-install sdk-lint sdk-test sweep bench fuzz crash chaos crash-mutant stored durability
+.PHONY: help build editor release installable test race-build race lint arm64 chromium postgresql pgbouncer gitea interop-install interop sdk-install sdk-lint sdk-test sweep bench fuzz crash chaos crash-mutant stored durability
 
 GOLANGCI_LINT_VERSION := 2.12.2
-PLATFORMS ?= darwin/arm64 windows/amd64 linux/arm64
-CROSS_PACKAGES ?= ./sandbox ./internal/source/mcp
 RELEASE_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 VERSION ?= $(shell git describe --tags --always --dirty)
 DIST ?= dist
@@ -54,9 +52,9 @@ RACE_TEST := CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(RACE) -vet=off
 race-build:
 	@CGO_ENABLED=1 go list $(RACE) -export -f '{{""}}' ./...
 
-# e2e and bench drive a binary that the detector cannot see into.
+# e2e and bench drive a binary that the detector cannot see into. The rest that are left out run on one goroutine.
 race: postgresql pgbouncer ## Run the tests under the race detector, the store's on PostgreSQL too
-	$(RACE_TEST) $$(go list ./... | grep -Ev '/(e2e|bench|internal/store)$$')
+	$(RACE_TEST) $$(go list ./... | grep -Ev '/(e2e|bench.*|cli|config|nodeparity|schema.*|typescript|internal/store)$$')
 	$(RACE_TEST) -tags interop ./internal/store
 
 # golangci-lint runs the checks of go vet too.
@@ -64,18 +62,9 @@ lint: sdk-lint $(GOLANGCI_LINT) $(addsuffix /node_modules/.package-lock.json,int
 	$(GOLANGCI_LINT) run --allow-parallel-runners
 	git ls-files '*tsconfig.json' ':!sdk' | xargs -r -t -n 1 interop/node_modules/.bin/tsc --noEmit -p
 
-# Nobody ships these builds, so the compiler need not optimise them.
-UNOPTIMISED := -gcflags 'all=-N -l -dwarf=false'
-
-# CROSS_PACKAGES=./cmd/fermata checks everything, in minutes.
-cross: ## Check that the packages with code for each system build for the others
-	@set -e; for platform in $(PLATFORMS); do \
-		echo "$$platform"; \
-		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build $(UNOPTIMISED) -o /dev/null $(CROSS_PACKAGES); \
-	done
-
+# Nobody ships this build, so the compiler need not optimise it.
 arm64: ## Run the main job on an arm64 build under qemu-user (Linux)
-	CGO_ENABLED=0 GOARCH=arm64 go build $(UNOPTIMISED) -o bin/arm64/ ./cmd/fermata
+	CGO_ENABLED=0 GOARCH=arm64 go build -gcflags 'all=-N -l -dwarf=false' -o bin/arm64/ ./cmd/fermata
 	sh scripts/arm64.sh go test -vet=off ./e2e -run '^TestPauseOutlivesKill$$' -count 1 -timeout 10m -v -unconfined -binary '$(CURDIR)/bin/arm64/fermata'
 
 # Of the package's 426 MB, the tests read four files.
