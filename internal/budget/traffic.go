@@ -81,7 +81,11 @@ func (b *Budget) Hold(user, things string, bytes int64) (*Account, error) {
 		return nil, nil
 	}
 	account := &Account{budget: b, user: user + "\x00" + things, lasting: true}
-	if !account.Queue(bytes) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	own := b.byUser[account.user] + bytes
+	pastShare := own > b.floor() && HasShare(own, b.lasting+bytes, b.limit/8*5)
+	if pastShare || !account.queueLocked(bytes) {
 		return nil, protocol.Errorf(protocol.CodeBusy, "this user's %s fill their share of the server's memory", things).
 			WithHint("Nothing was done. Close some of them, or raise limits.totalMemory.")
 	}
@@ -102,12 +106,13 @@ func (a *Account) Queue(bytes int64) bool {
 	if a == nil {
 		return true
 	}
+	a.budget.mu.Lock()
+	defer a.budget.mu.Unlock()
+	return a.queueLocked(bytes)
+}
+
+func (a *Account) queueLocked(bytes int64) bool {
 	b := a.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if own := b.byUser[a.user] + bytes; a.lasting && own > b.floor() && HasShare(own, b.lasting+bytes, b.limit/8*5) {
-		return false
-	}
 	if !b.fitsLocked(a.user, bytes) && (b.byUser[a.user] > b.limit/8 || b.used > 2*b.limit) {
 		return false
 	}
