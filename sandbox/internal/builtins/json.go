@@ -50,7 +50,7 @@ func revive(vm *goja.Runtime, reviver native.Func, holder *goja.Object, key stri
 	value := values.Get(holder, key)
 	if object, ok := value.(*goja.Object); ok {
 		var keys []string
-		if object.ClassName() == "Array" {
+		if values.IsArray(object) {
 			for i := range object.Get("length").ToInteger() {
 				keys = append(keys, strconv.FormatInt(i, 10))
 			}

@@ -37,7 +37,7 @@ var regexpMethods unsafe.Pointer
 
 // LearnRegExp checks the layout of a regular expression. Until then, [OpenRegExp] finds none.
 func LearnRegExp(sample *goja.Object) {
-	ours, theirs := reflect.TypeFor[*regexpObject](), reflect.ValueOf(sample).Elem().Field(0).Elem().Type()
+	ours, theirs := reflect.TypeFor[*regexpObject](), inside(sample).Addr().Type()
 	for _, next := range []string{"pattern", "regexp2Wrapper", "cache", "target"} {
 		if !known || !mirrors(ours.Elem(), theirs.Elem()) {
 			return
